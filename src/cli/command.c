@@ -11,6 +11,7 @@
 #include "cli/progress.h"
 #include "core/cpu.h"
 #include "core/text.h"
+#include "io/destination.h"
 #include "io/output.h"
 
 enum {
@@ -37,6 +38,15 @@ void cli_note(const char *format, ...)
     va_end(args);
 }
 
+void cli_fail(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_note(format, args);
+    va_end(args);
+    exit(EXIT_FAILURE);
+}
+
 void cli_usage_error(const char *format, ...)
 {
     va_list args;
@@ -57,6 +67,15 @@ bool cli_is_pipe(const char *path)
 {
     struct stat file;
     return cli_is_standard(path) || (stat(path, &file) == 0 && S_ISFIFO(file.st_mode));
+}
+
+FILE *cli_report_stream(const char *output_path)
+{
+    kjti_destination output;
+    kjti_destination standard;
+    const bool shared = kjti_find_destination(output_path, &output) &&
+                        kjti_find_destination("-", &standard) && kjti_destinations_clash(&output, &standard);
+    return shared || cli_is_pipe(output_path) ? stderr : stdout;
 }
 
 static void print_help(const cli_program *program, FILE *stream)

@@ -2,6 +2,8 @@
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
+#include <stdio.h>
+
 #include "core/error.h"
 
 /* Set one of the pointers, which says where the value goes. What it points at is the default. */
@@ -53,6 +55,9 @@ void cli_note(const char *format, ...) KJTI_PRINTF(1);
 /* Says what is wrong with the command line and exits with 2, so call it before opening anything. */
 _Noreturn void cli_usage_error(const char *format, ...) KJTI_PRINTF(1);
 
+/* The same for a failure that is not the command line's fault, with 1. */
+_Noreturn void cli_fail(const char *format, ...) KJTI_PRINTF(1);
+
 /* Whether a path is "-", which stands for standard input or output. */
 bool cli_is_standard(const char *path);
 
@@ -61,5 +66,8 @@ void cli_keep_off_terminal(const char *path);
 
 /* Whether a path is "-" or a pipe, which can neither seek nor be read twice. */
 bool cli_is_pipe(const char *path);
+
+/* Standard output, unless that may be where this output goes. */
+FILE *cli_report_stream(const char *output_path);
 
 #endif

@@ -64,7 +64,7 @@ static kjt_status start(embedder *e, kjt_error *err)
     if (given.lines)
         KJTI_TRY(kjti_output_open(given.lines, &e->lines, err));
     KJTI_TRY(kjti_output_open(given.output, &e->matrix, err));
-    return given.raw ? KJT_OK : cli_write_npy_header(e->matrix, 0, 0, err);
+    return given.raw ? KJT_OK : cli_begin_npy(e->matrix, err);
 }
 
 /* ---- The library names a sample of the batch, but the user needs a line of the file ---- */
@@ -194,7 +194,7 @@ kjt_status cli_embed_file(const kjt_model *model, const kjt_file_desc *file, con
     if (status == KJT_OK)
         status = cli_read_batches(kjt_model_spec(model), file, embed_batch, &e, err);
     if (status == KJT_OK && !given.raw)
-        status = cli_write_npy_header(e.matrix, e.rows, kjt_ebc_dim(e.ebc), err);
+        status = cli_finish_npy(e.matrix, e.rows, kjt_ebc_dim(e.ebc), err);
     /* New rows beside old line numbers would be matched to the wrong inputs. */
     if (status == KJT_OK && e.lines)
         status = kjti_output_sync(e.lines, err);

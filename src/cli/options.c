@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "io/destination.h"
+
 enum {
     MAX_OPTIONS = 32,
     FIRST_CODE = 256, /* getopt's code for an option without a letter is this plus its index */
@@ -133,28 +135,41 @@ static bool read_options(const option_set *set, int argc, char **argv)
 
 /* ---- Paths ---- */
 
-static bool same_file(const char *a, const char *b)
+static bool holds(const kjti_destination *destination, const char *input)
 {
-    struct stat first, second;
-    if (stat(a, &first) != 0 || stat(b, &second) != 0)
-        return false;
-    return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    struct stat file;
+    const bool found = cli_is_standard(input) ? fstat(STDIN_FILENO, &file) == 0 : stat(input, &file) == 0;
+    return found && S_ISREG(file.st_mode) && destination->exists && kjti_same_file(&file, &destination->file);
+}
+
+static bool clashes(const kjti_destination *destination, const char *output)
+{
+    kjti_destination other;
+    return kjti_find_destination(output, &other) && kjti_destinations_clash(destination, &other);
 }
 
 static void check_output(const cli_command *command, const option_set *set, int index, char *const *operands)
 {
     const cli_option *option = set->at[index];
     const char *path = *option->output;
+    /* Later, a file of our own might have the number of a descriptor that is closed now. */
+    kjti_destination destination;
+    if (!kjti_find_destination(path, &destination))
+        cli_fail("cannot write %s: %s", cli_is_standard(path) ? "standard output" : path, strerror(errno));
     if (option->binary)
         cli_keep_off_terminal(path);
-    for (int i = 0; i < count_operands(command) && !command->in_place; i++)
-        if (same_file(path, cli_is_standard(operands[i]) ? "/dev/stdin" : operands[i]))
-            cli_usage_error("--%s would replace the input %s", option->name, path);
+    for (int i = 0; i < count_operands(command) && !(command->in_place && destination.replaced); i++)
+        if (holds(&destination, operands[i]))
+            cli_usage_error("--%s would %s the input %s", option->name,
+                            destination.replaced ? "replace" : "write into",
+                            destination.replaced ? path : operands[i]);
     for (int i = 0; i < set->count; i++) {
-        const char **other = set->at[i]->output ? set->at[i]->output : set->at[i]->text;
-        if (i != index && other && *other &&
-            (same_file(path, *other) || (set->at[i]->output && strcmp(path, *other) == 0)))
-            cli_usage_error("--%s and --%s both name %s", set->at[i]->name, option->name, path);
+        const cli_option *other = set->at[i];
+        const char *input = other->text ? *other->text : NULL;
+        const char *output = other->output && i != index ? *other->output : NULL;
+        if ((input && holds(&destination, input)) ||
+            (output && (strcmp(path, output) == 0 || clashes(&destination, output))))
+            cli_usage_error("--%s and --%s both name %s", other->name, option->name, path);
     }
 }
 
@@ -214,6 +229,7 @@ void cli_print_command_help(const char *program_name, const cli_command *command
 
 void cli_keep_off_terminal(const char *path)
 {
-    if (cli_is_standard(path) && isatty(STDOUT_FILENO))
+    kjti_destination destination;
+    if (kjti_find_destination(path, &destination) && isatty(destination.descriptor))
         cli_usage_error("the output is binary, so send it to a file or a pipe and not to the terminal");
 }

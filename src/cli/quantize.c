@@ -79,10 +79,10 @@ static kjt_status quantize_model(const kjt_model *model, kjti_pool *pool, kjt_er
     kjt_quantize_report *reports = kjti_pool_alloc(pool, kjt_spec_num_tables(spec), sizeof *reports, err);
     if (!reports)
         return KJT_ERR_NO_MEMORY;
+    FILE *report_stream = cli_report_stream(output_path);
     KJTI_TRY(kjt_model_quantize(model, output_path, &quantize, reports, err));
     cli_clear_progress();
-    /* The model itself may have gone to standard output. */
-    print_reports(cli_is_pipe(output_path) ? stderr : stdout, spec, reports);
+    print_reports(report_stream, spec, reports);
     return KJT_OK;
 }
 

@@ -2,6 +2,7 @@ libkjt_io_sources = files(
   'arrow_rows.c',
   'checkpoint.c',
   'checkpoint_settings.c',
+  'destination.c',
   'encoder.c',
   'fields.c',
   'header.c',

@@ -242,7 +242,7 @@ static kjt_status write_file(model_writer *writer, const char *path, kjt_error *
     if (records_again && file < 0)
         return kjti_fail(
             err, KJT_ERR_INVALID,
-            "new outputs for the recorded batch cannot go into a pipe or device; name a file, or "
+            "new outputs for the recorded batch cannot go into a pipe or device, or be appended; name a file, or "
             "use --drop-record");
     KJTI_TRY(
         kjti_safetensors_begin(writer->output, writer->tensors, writer->num_tensors, writer->metadata, err));

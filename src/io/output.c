@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,14 +9,16 @@
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "io/destination.h"
 
 struct kjti_output {
     FILE *stream;
-    int directory;         /* -1 when writing directly */
-    char temporary[64];    /* the file's name in the directory, or empty while it has none */
-    const char *name;      /* the name that it gets in the end */
-    char target[PATH_MAX]; /* holds name */
-    char path[];           /* as given, for messages */
+    kjti_destination destination;
+    int directory;      /* -1 when writing directly */
+    char temporary[64]; /* the file's name in the directory, or empty while it has none */
+    int64_t start;      /* of our bytes, in a file that was open already */
+    int reopened;       /* that file again, to read and to write anywhere; or -1 */
+    char path[];        /* as given, for messages */
 };
 
 static const mode_t NEW_FILE_MODE = 0666;
@@ -55,33 +56,28 @@ static kjt_status cannot_write(const kjti_output *output, kjt_error *err)
                      is_standard_output(output) ? "standard output" : output->path, strerror(errno));
 }
 
-static int open_directory(kjti_output *output)
+typedef struct descriptor_link {
+    char path[32];
+} descriptor_link;
+
+static descriptor_link link_to(int file)
 {
-    if (!realpath(output->path, output->target)) {
-        if (errno != ENOENT || !output->path[0])
-            return -1;
-        (void)snprintf(output->target, sizeof output->target, "%s", output->path);
-    }
-    char *slash = strrchr(output->target, '/');
-    output->name = slash ? slash + 1 : output->target;
-    if (slash)
-        *slash = '\0';
-    const char *directory = !slash ? "." : slash == output->target ? "/" : output->target;
-    return open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    descriptor_link link;
+    (void)snprintf(link.path, sizeof link.path, "/proc/self/fd/%d", file);
+    return link;
 }
 
 /* Links the file under a name that nothing has, or creates one there if file is -1. Returns it, or -1. */
 static int name_temporary(kjti_output *output, int file)
 {
-    char link[32];
-    (void)snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    const descriptor_link link = link_to(file);
     for (unsigned attempt = 0;; attempt++) {
         char *name = output->temporary;
         (void)snprintf(name, sizeof output->temporary, "kjt-%d-%u.partial", (int)getpid(), attempt);
         int named = file;
         if (file < 0)
             named = openat(output->directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
-        else if (linkat(AT_FDCWD, link, output->directory, name, AT_SYMLINK_FOLLOW) != 0)
+        else if (linkat(AT_FDCWD, link.path, output->directory, name, AT_SYMLINK_FOLLOW) != 0)
             named = -1;
         if (named >= 0) {
             replace_in_list(NULL, output);
@@ -96,7 +92,7 @@ static int name_temporary(kjti_output *output, int file)
 /* A file without a name vanishes even if the process is killed, but not every file system has them. */
 static int open_temporary(kjti_output *output)
 {
-    output->directory = open_directory(output);
+    output->directory = open(output->destination.folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (output->directory < 0)
         return -1;
     const int file = access("/proc/self/fd", F_OK) == 0
@@ -105,21 +101,34 @@ static int open_temporary(kjti_output *output)
     return file >= 0 ? file : name_temporary(output, -1);
 }
 
+/* What a file that is open already holds must stay, so ours goes where its next byte would have. */
+static int open_directly(kjti_output *output)
+{
+    const kjti_destination *destination = &output->destination;
+    const bool regular = S_ISREG(destination->file.st_mode);
+    const int file = destination->descriptor >= 0
+                         ? fcntl(destination->descriptor, F_DUPFD_CLOEXEC, 0)
+                         : open(output->path, O_WRONLY | O_CLOEXEC | (regular ? O_APPEND : 0));
+    if (file >= 0 && regular) {
+        output->start =
+            fcntl(file, F_GETFL) & O_APPEND ? destination->file.st_size : lseek(file, 0, SEEK_CUR);
+        output->reopened = open(link_to(file).path, O_RDWR | O_CLOEXEC);
+    }
+    return file;
+}
+
 static kjt_status open_stream(kjti_output *output, kjt_error *err)
 {
-    struct stat old;
-    const bool standard = is_standard_output(output);
-    const bool exists = !standard && stat(output->path, &old) == 0;
-    const bool direct = exists && !S_ISREG(old.st_mode);
-    const int file = standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                     : direct ? open(output->path, O_WRONLY | O_CLOEXEC)
-                              : open_temporary(output);
+    kjti_destination *destination = &output->destination;
+    if (!kjti_find_destination(output->path, destination))
+        return cannot_write(output, err);
+    const int file = destination->replaced ? open_temporary(output) : open_directly(output);
     if (file < 0)
         return cannot_write(output, err);
     /* Whoever could read the old file should read the new one, as far as we may arrange that. */
-    if (exists && !direct) {
-        (void)!fchown(file, old.st_uid, old.st_gid);
-        (void)fchmod(file, old.st_mode & ACCESSPERMS);
+    if (destination->replaced && destination->exists) {
+        (void)!fchown(file, destination->file.st_uid, destination->file.st_gid);
+        (void)fchmod(file, destination->file.st_mode & ACCESSPERMS);
     }
     output->stream = fdopen(file, "wb");
     if (output->stream)
@@ -136,7 +145,7 @@ kjt_status kjti_output_open(const char *path, kjti_output **output, kjt_error *e
     kjti_output *made = kjti_alloc_zeroed(1, sizeof *made + path_size, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
-    made->directory = -1;
+    made->directory = made->reopened = -1;
     memcpy(made->path, path, path_size);
     const kjt_status status = open_stream(made, err);
     if (status != KJT_OK)
@@ -155,10 +164,18 @@ kjt_status kjti_output_write(kjti_output *output, const void *bytes, int64_t siz
 kjt_status kjti_output_rewrite(kjti_output *output, int64_t offset, const void *bytes, int64_t size,
                                kjt_error *err)
 {
-    if (fseeko(output->stream, offset, SEEK_SET) != 0)
+    KJTI_TRY(kjti_output_flush(output, err));
+    const int file = output->reopened >= 0 ? output->reopened : fileno(output->stream);
+    errno = ESPIPE; /* Linux appends to such a file, whatever offset it is given */
+    if (fcntl(file, F_GETFL) & O_APPEND && S_ISREG(output->destination.file.st_mode))
         return cannot_write(output, err);
-    KJTI_TRY(kjti_output_write(output, bytes, size, err));
-    return fseeko(output->stream, 0, SEEK_END) == 0 ? KJT_OK : cannot_write(output, err);
+    for (int64_t done = 0, written = 0; done < size; done += written) {
+        written =
+            pwrite(file, (const char *)bytes + done, (size_t)(size - done), output->start + offset + done);
+        if (written < 0)
+            return cannot_write(output, err);
+    }
+    return KJT_OK;
 }
 
 kjt_status kjti_output_flush(kjti_output *output, kjt_error *err)
@@ -168,7 +185,7 @@ kjt_status kjti_output_flush(kjti_output *output, kjt_error *err)
 
 int kjti_output_file(const kjti_output *output)
 {
-    return output->directory < 0 ? -1 : fileno(output->stream);
+    return output->directory >= 0 ? fileno(output->stream) : output->start == 0 ? output->reopened : -1;
 }
 
 kjt_status kjti_output_sync(kjti_output *output, kjt_error *err)
@@ -185,7 +202,7 @@ static kjt_status commit(kjti_output *output, kjt_error *err)
     if (output->directory < 0)
         return KJT_OK;
     if ((!output->temporary[0] && name_temporary(output, fileno(output->stream)) < 0) ||
-        renameat(output->directory, output->temporary, output->directory, output->name) != 0)
+        renameat(output->directory, output->temporary, output->directory, output->destination.name) != 0)
         return cannot_write(output, err);
     output->temporary[0] = '\0';
     /* The new file is in place, so it is too late to fail. */
@@ -206,6 +223,8 @@ kjt_status kjti_output_finish(kjti_output *output, kjt_status status, kjt_error 
     replace_in_list(output, NULL);
     if (output->directory >= 0)
         (void)close(output->directory);
+    if (output->reopened >= 0)
+        (void)close(output->reopened);
     kjt_free(output);
     return status;
 }

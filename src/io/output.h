@@ -6,8 +6,8 @@
 
 typedef struct kjti_output kjti_output;
 
-/* Starts a temporary file beside path, or beside the file that it links to. A device or a pipe cannot be
- * replaced, so it is written directly, as is "-", which is standard output. */
+/* Starts a temporary file beside path, or beside the file that it links to. A device, a pipe or a file that
+ * is open already, as "-" and /dev/stdout are, cannot be replaced, and is written directly. */
 kjt_status kjti_output_open(const char *path, kjti_output **output, kjt_error *err);
 
 kjt_status kjti_output_write(kjti_output *output, const void *bytes, int64_t size, kjt_error *err);
@@ -22,7 +22,8 @@ kjt_status kjti_output_flush(kjti_output *output, kjt_error *err);
 /* Also waits for the disk, which may only then turn out to be full. For files that belong together. */
 kjt_status kjti_output_sync(kjti_output *output, kjt_error *err);
 
-/* A descriptor, which stays the output's, for reading what was flushed so far; or -1 for a device or pipe. */
+/* A descriptor, which stays the output's, for reading what was flushed so far; or -1 for a device, a
+ * pipe, or a file that holds something else first. */
 int kjti_output_file(const kjti_output *output);
 
 /* Frees the output, which may be NULL. If status is KJT_OK, the file is synced and takes the place of path;
