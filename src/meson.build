@@ -7,8 +7,10 @@ utf8proc = dependency('libutf8proc')
 libkjt_sources = []
 libkjt_objects = []
 subdir('core')
+subdir('text')
 subdir('kernels')
 subdir('jagged')
+subdir('arrow')
 subdir('embedding')
 subdir('train')
 
@@ -38,7 +40,51 @@ kjt_internal = declare_dependency(
   dependencies: libkjt_dependencies,
 )
 
-subdir('io')
+libkjt_io_dependencies = [
+  dependency('jansson', version: '>=2.13', required: get_option('io')),
+  cc.find_library('csv', has_headers: 'csv.h', required: get_option('io')),
+  dependency('zlib', required: get_option('io')),
+  dependency('iconv', required: get_option('io')),
+  libm,
+  xxhash,
+]
+have_io = true
+foreach dependency : libkjt_io_dependencies
+  have_io = have_io and dependency.found()
+endforeach
+
+if have_io
+  libkjt_io_sources = []
+  subdir('files')
+  subdir('spec')
+  subdir('rows')
+  subdir('model')
+
+  libkjt_io = library('kjt-io', libkjt_io_sources,
+    c_args: coverage_args,
+    include_directories: private_includes,
+    dependencies: libkjt_io_dependencies,
+    link_with: libkjt,
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libkjt-io.map',
+    link_depends: 'libkjt-io.map',
+    install_rpath: '$ORIGIN',
+    version: meson.project_version(),
+    soversion: soversion,
+    install: true,
+  )
+  kjt_io_dep = declare_dependency(link_with: libkjt_io, dependencies: kjt_dep)
+  meson.override_dependency('kjt-io', kjt_io_dep)
+  pkgconfig.generate(libkjt_io,
+    description: 'Specs, delimited files and model files for kjt',
+    requires: libkjt,
+  )
+
+  kjt_io_internal = declare_dependency(
+    link_with: static_library('kjt-io-internal', objects: libkjt_io.extract_all_objects(recursive: true)),
+    dependencies: [kjt_internal, libkjt_io_dependencies],
+  )
+endif
+
 subdir('shard')
 subdir('cli')
 subdir('python')

@@ -7,7 +7,7 @@
 #include "cli/progress.h"
 #include "cli/tensors.h"
 #include "core/memory.h"
-#include "io/output.h"
+#include "files/sink.h"
 
 enum {
     AUTO,
@@ -123,10 +123,10 @@ static kjt_status write_batch(void *output, const kjt_tensor *batch, const kjt_r
         cli_clear_progress();
     const size_t length = strlen(text);
     text[length] = '\n';
-    const kjt_status status = kjti_output_write(output, text, (int64_t)length + 1, err);
+    const kjt_status status = kjti_sink_write(output, text, (int64_t)length + 1, err);
     free(text);
     /* Whoever reads a pipe should not wait for the end of a line that is ready. */
-    return status == KJT_OK ? kjti_output_flush(output, err) : status;
+    return status == KJT_OK ? kjti_sink_flush(output, err) : status;
 }
 
 static kjt_status write_bytes(void *output, const kjt_tensor *batch, const kjt_reader *reader, kjt_error *err)
@@ -154,14 +154,14 @@ static kjt_status run(char *const *operands, kjt_error *err)
     file.flags |= (given.dense ? KJT_READ_DENSE : 0) | (given.labels ? KJT_READ_LABELS : 0);
     cli_batch_fn *writer = choose_writer();
     kjt_spec *spec = NULL;
-    kjti_output *output = NULL;
+    kjti_sink *output = NULL;
     kjt_status status = cli_load_spec(operands[0], &spec, err);
     if (status == KJT_OK)
-        status = kjti_output_open(given.output, &output, err);
+        status = kjti_sink_open(given.output, &output, err);
     if (status == KJT_OK)
         status = cli_read_batches(spec, &file, writer, output, err);
     kjt_spec_free(spec);
-    return kjti_output_finish(output, status, err);
+    return kjti_sink_finish(output, status, err);
 }
 
 const cli_command cli_batch = {

@@ -10,9 +10,9 @@
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "core/cpu.h"
-#include "core/text.h"
-#include "io/destination.h"
-#include "io/output.h"
+#include "core/printout.h"
+#include "files/destination.h"
+#include "files/sink.h"
 
 enum {
     EXIT_USAGE = 2
@@ -116,7 +116,7 @@ static kjt_status dispatch(const cli_program *program, int argc, char **argv, kj
 
 static void clean_up_and_end(int number)
 {
-    kjti_output_remove_temporaries();
+    kjti_sink_remove_temporaries();
     signal(number, SIG_DFL);
     raise(number);
 }

@@ -6,7 +6,7 @@
 #include "cli/progress.h"
 #include "core/memory.h"
 #include "core/names.h"
-#include "io/spec.h"
+#include "spec/spec.h"
 
 static struct {
     const char *output, *lines;
@@ -29,7 +29,7 @@ typedef struct embedder {
     const kjt_ebc *ebc;
     const cli_pooler *pooler;
     kjti_buffer pooled;
-    kjti_output *matrix, *lines;
+    kjti_sink *matrix, *lines;
     int64_t *bad_ids; /* for each output of ebc */
     int64_t rows;
     double lookup_seconds;
@@ -62,8 +62,8 @@ static kjt_status start(embedder *e, kjt_error *err)
     if (!e->bad_ids)
         return KJT_ERR_NO_MEMORY;
     if (given.lines)
-        KJTI_TRY(kjti_output_open(given.lines, &e->lines, err));
-    KJTI_TRY(kjti_output_open(given.output, &e->matrix, err));
+        KJTI_TRY(kjti_sink_open(given.lines, &e->lines, err));
+    KJTI_TRY(kjti_sink_open(given.output, &e->matrix, err));
     return given.raw ? KJT_OK : cli_begin_npy(e->matrix, err);
 }
 
@@ -136,14 +136,14 @@ static void locate_failure(const embedder *e, const kjt_tensor *batch, kjt_array
 
 /* ---- Embedding ---- */
 
-static kjt_status write_lines(kjti_output *output, kjt_array lines, kjt_error *err)
+static kjt_status write_lines(kjti_sink *output, kjt_array lines, kjt_error *err)
 {
     for (int64_t i = 0; i < lines.count; i++) {
         char text[24];
         const int size = snprintf(text, sizeof text, "%" PRId64 "\n", kjt_int_at(lines, i));
-        KJTI_TRY(kjti_output_write(output, text, size, err));
+        KJTI_TRY(kjti_sink_write(output, text, size, err));
     }
-    return kjti_output_flush(output, err);
+    return kjti_sink_flush(output, err);
 }
 
 static kjt_status embed_batch(void *context, const kjt_tensor *batch, const kjt_reader *reader,
@@ -163,8 +163,8 @@ static kjt_status embed_batch(void *context, const kjt_tensor *batch, const kjt_
     e->lookup_seconds += cli_seconds() - before;
     e->rows += rows;
 
-    KJTI_TRY(kjti_output_write(e->matrix, pooled, rows * cols * (int64_t)sizeof *pooled, err));
-    KJTI_TRY(kjti_output_flush(e->matrix, err));
+    KJTI_TRY(kjti_sink_write(e->matrix, pooled, rows * cols * (int64_t)sizeof *pooled, err));
+    KJTI_TRY(kjti_sink_flush(e->matrix, err));
     return e->lines ? write_lines(e->lines, kjt_reader_lines(reader), err) : KJT_OK;
 }
 
@@ -197,9 +197,9 @@ kjt_status cli_embed_file(const kjt_model *model, const kjt_file_desc *file, con
         status = cli_finish_npy(e.matrix, e.rows, kjt_ebc_dim(e.ebc), err);
     /* New rows beside old line numbers would be matched to the wrong inputs. */
     if (status == KJT_OK && e.lines)
-        status = kjti_output_sync(e.lines, err);
-    status = kjti_output_finish(e.matrix, status, err);
-    status = kjti_output_finish(e.lines, status, err);
+        status = kjti_sink_sync(e.lines, err);
+    status = kjti_sink_finish(e.matrix, status, err);
+    status = kjti_sink_finish(e.lines, status, err);
     if (status == KJT_OK)
         report(&e, cli_seconds() - started);
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "cli/progress.h"
-#include "io/spec.h"
+#include "spec/spec.h"
 
 static struct {
     const char *spec, *prefix;

@@ -3,8 +3,8 @@
 
 #include "cli/input.h"
 #include "cli/tensors.h"
-#include "core/text.h"
-#include "io/spec.h"
+#include "core/printout.h"
+#include "spec/spec.h"
 
 /* ---- Models ---- */
 
@@ -79,39 +79,39 @@ static kjt_status add_batch(void *context, const kjt_tensor *batch, const kjt_re
 }
 
 /* Names come last in a row, where their width moves no column. */
-static void end_row(kjti_text *text, const char *name)
+static void end_row(kjti_printout *text, const char *name)
 {
-    kjti_text_append(text, "  ");
-    kjti_text_append_name(text, name);
-    kjti_text_append(text, "\n");
+    kjti_printout_append(text, "  ");
+    kjti_printout_append_name(text, name);
+    kjti_printout_append(text, "\n");
 }
 
-static void print_features(kjti_text *text, const kjt_spec *spec, const file_summary *summary)
+static void print_features(kjti_printout *text, const kjt_spec *spec, const file_summary *summary)
 {
     const double samples = (double)summary->samples;
-    kjti_text_append(text, "\n%10s %8s %7s %9s %12s %12s  feature\n", "ids/sample", "longest", "empty",
-                     "repeated", "min id", "max id");
+    kjti_printout_append(text, "\n%10s %8s %7s %9s %12s %12s  feature\n", "ids/sample", "longest", "empty",
+                         "repeated", "min id", "max id");
     for (int64_t k = 0; k < spec->num_features; k++) {
         const feature_summary *f = &summary->features[k];
-        kjti_text_append(text, "%10.2f %8" PRId64 " %6.1f%% %8.1f%%", (double)f->ids / samples,
-                         f->longest_bag, 100 * (double)f->empty_bags / samples,
-                         100 * (1 - (double)f->distinct_bags / samples));
+        kjti_printout_append(text, "%10.2f %8" PRId64 " %6.1f%% %8.1f%%", (double)f->ids / samples,
+                             f->longest_bag, 100 * (double)f->empty_bags / samples,
+                             100 * (1 - (double)f->distinct_bags / samples));
         if (f->ids)
-            kjti_text_append(text, " %12" PRId64 " %12" PRId64, f->min_id, f->max_id);
+            kjti_printout_append(text, " %12" PRId64 " %12" PRId64, f->min_id, f->max_id);
         else
-            kjti_text_append(text, " %12s %12s", "-", "-");
+            kjti_printout_append(text, " %12s %12s", "-", "-");
         end_row(text, spec->feature_names[k]);
     }
 }
 
-static void print_numbers(kjti_text *text, const char *title, const kjti_number_spec *columns, int64_t count,
-                          const number_summary *summaries, int64_t samples)
+static void print_numbers(kjti_printout *text, const char *title, const kjti_number_spec *columns,
+                          int64_t count, const number_summary *summaries, int64_t samples)
 {
     if (count)
-        kjti_text_append(text, "\n%12s %12s %12s  %s\n", "min", "mean", "max", title);
+        kjti_printout_append(text, "\n%12s %12s %12s  %s\n", "min", "mean", "max", title);
     for (int64_t i = 0; i < count; i++) {
-        kjti_text_append(text, "%12.6g %12.6g %12.6g", summaries[i].min, summaries[i].sum / (double)samples,
-                         summaries[i].max);
+        kjti_printout_append(text, "%12.6g %12.6g %12.6g", summaries[i].min,
+                             summaries[i].sum / (double)samples, summaries[i].max);
         end_row(text, columns[i].name);
     }
 }
@@ -119,16 +119,16 @@ static void print_numbers(kjti_text *text, const char *title, const kjti_number_
 static kjt_status print_summary(const kjt_spec *spec, const file_summary *summary, bool labels, char **string,
                                 kjt_error *err)
 {
-    kjti_text text = {0};
-    kjti_text_append(&text, "%" PRId64 " sample%s%s\n", summary->samples, cli_plural(summary->samples),
-                     cli_spec_option() ? "" : ", read with the spec that 'kjt spec' proposes");
+    kjti_printout text = {0};
+    kjti_printout_append(&text, "%" PRId64 " sample%s%s\n", summary->samples, cli_plural(summary->samples),
+                         cli_spec_option() ? "" : ", read with the spec that 'kjt spec' proposes");
     if (summary->samples) {
         print_features(&text, spec, summary);
         print_numbers(&text, "dense", spec->dense, spec->num_dense, summary->dense, summary->samples);
         print_numbers(&text, "label", spec->labels, labels ? spec->num_labels : 0, summary->labels,
                       summary->samples);
     }
-    return kjti_text_finish(&text, string, err);
+    return kjti_printout_finish(&text, string, err);
 }
 
 static kjt_status summarize(const kjt_spec *spec, kjt_file_desc file, char **text, kjt_error *err)

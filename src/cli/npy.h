@@ -2,9 +2,9 @@
 #ifndef CLI_NPY_H
 #define CLI_NPY_H
 
-#include "io/output.h"
+#include "files/sink.h"
 
-kjt_status cli_begin_npy(kjti_output *output, kjt_error *err);
-kjt_status cli_finish_npy(kjti_output *output, int64_t rows, int64_t cols, kjt_error *err);
+kjt_status cli_begin_npy(kjti_sink *output, kjt_error *err);
+kjt_status cli_finish_npy(kjti_sink *output, int64_t rows, int64_t cols, kjt_error *err);
 
 #endif

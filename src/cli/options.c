@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/destination.h"
+#include "files/destination.h"
 
 enum {
     MAX_OPTIONS = 32,

@@ -2,8 +2,8 @@
 
 #include "cli/input.h"
 #include "cli/progress.h"
-#include "core/text.h"
-#include "io/model.h"
+#include "core/printout.h"
+#include "model/model.h"
 
 static const char *output_path;
 static const char *table_list;
@@ -29,10 +29,10 @@ static const cli_option options[] = {
     {0},
 };
 
-static kjt_status split_table_list(kjti_pool *pool, kjt_quantize_options *quantize, kjt_error *err)
+static kjt_status split_table_list(kjti_arena *arena, kjt_quantize_options *quantize, kjt_error *err)
 {
-    char *rest = kjti_pool_join(pool, table_list, "", "", err);
-    const char **names = kjti_pool_alloc(pool, (int64_t)strlen(table_list) + 1, sizeof *names, err);
+    char *rest = kjti_arena_join(arena, table_list, "", "", err);
+    const char **names = kjti_arena_alloc(arena, (int64_t)strlen(table_list) + 1, sizeof *names, err);
     if (!rest || !names)
         return KJT_ERR_NO_MEMORY;
     while (rest)
@@ -61,7 +61,7 @@ static void print_reports(FILE *stream, const kjt_spec *spec, const kjt_quantize
             100 * (double)after / (double)before);
 }
 
-static kjt_status quantize_model(const kjt_model *model, kjti_pool *pool, kjt_error *err)
+static kjt_status quantize_model(const kjt_model *model, kjti_arena *arena, kjt_error *err)
 {
     kjt_quantize_options quantize = {
         .struct_size = sizeof quantize,
@@ -74,9 +74,9 @@ static kjt_status quantize_model(const kjt_model *model, kjti_pool *pool, kjt_er
         .flags = drop_record ? KJT_QUANTIZE_DROP_RECORD : 0,
     };
     if (table_list)
-        KJTI_TRY(split_table_list(pool, &quantize, err));
+        KJTI_TRY(split_table_list(arena, &quantize, err));
     const kjt_spec *spec = kjt_model_spec(model);
-    kjt_quantize_report *reports = kjti_pool_alloc(pool, kjt_spec_num_tables(spec), sizeof *reports, err);
+    kjt_quantize_report *reports = kjti_arena_alloc(arena, kjt_spec_num_tables(spec), sizeof *reports, err);
     if (!reports)
         return KJT_ERR_NO_MEMORY;
     FILE *report_stream = cli_report_stream(output_path);
@@ -90,9 +90,9 @@ static kjt_status run(char *const *operands, kjt_error *err)
 {
     kjt_model *model = NULL;
     KJTI_TRY(cli_load_model(operands[0], &model, err));
-    kjti_pool pool = {0};
-    const kjt_status status = quantize_model(model, &pool, err);
-    kjti_pool_free(&pool);
+    kjti_arena arena = {0};
+    const kjt_status status = quantize_model(model, &arena, err);
+    kjti_arena_free(&arena);
     kjt_model_free(model);
     return status;
 }

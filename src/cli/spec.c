@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "cli/input.h"
-#include "io/output.h"
+#include "files/sink.h"
 
 static const char *output_path = "-";
 
@@ -12,10 +12,10 @@ static const cli_option options[] = {
 
 static kjt_status write_spec(const char *json, kjt_error *err)
 {
-    kjti_output *output = NULL;
-    KJTI_TRY(kjti_output_open(output_path, &output, err));
-    kjt_status status = kjti_output_write(output, json, (int64_t)strlen(json), err);
-    return kjti_output_finish(output, status, err);
+    kjti_sink *output = NULL;
+    KJTI_TRY(kjti_sink_open(output_path, &output, err));
+    kjt_status status = kjti_sink_write(output, json, (int64_t)strlen(json), err);
+    return kjti_sink_finish(output, status, err);
 }
 
 static kjt_status run(char *const *operands, kjt_error *err)

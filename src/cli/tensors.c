@@ -4,23 +4,23 @@
 #include <stdio.h>
 
 #include "cli/input.h"
-#include "core/text.h"
+#include "core/printout.h"
 
 enum {
     READ_STEP = 1 << 20,
     ITEMS_SHOWN = 5,
 };
 
-kjt_status cli_write_tensor(kjti_output *output, const kjt_tensor *tensor, kjt_error *err)
+kjt_status cli_write_tensor(kjti_sink *output, const kjt_tensor *tensor, kjt_error *err)
 {
     int64_t size = 0;
     KJTI_TRY(kjt_tensor_to_bytes(tensor, NULL, 0, &size, err));
     void *bytes = kjti_alloc(size, 1, err);
     kjt_status status = bytes ? kjt_tensor_to_bytes(tensor, bytes, size, &size, err) : KJT_ERR_NO_MEMORY;
     if (status == KJT_OK)
-        status = kjti_output_write(output, bytes, size, err);
+        status = kjti_sink_write(output, bytes, size, err);
     kjt_free(bytes);
-    return status == KJT_OK ? kjti_output_flush(output, err) : status;
+    return status == KJT_OK ? kjti_sink_flush(output, err) : status;
 }
 
 bool cli_holds_tensors(const char *path)
@@ -89,12 +89,12 @@ kjt_status cli_describe_tensors(const char *path, char **text, kjt_error *err)
     kjti_buffer_free(&bytes);
     fclose(file);
     if (status == KJT_OK) {
-        kjti_text summary = {0};
-        kjti_text_append(&summary,
-                         "%" PRId64 " tensor%s, %" PRId64 " sample%s, %" PRId64 " stored value%s\n\n%s",
-                         sum.tensors, cli_plural(sum.tensors), sum.samples, cli_plural(sum.samples),
-                         sum.values, cli_plural(sum.values), sum.first ? sum.first : "");
-        status = kjti_text_finish(&summary, text, err);
+        kjti_printout summary = {0};
+        kjti_printout_append(&summary,
+                             "%" PRId64 " tensor%s, %" PRId64 " sample%s, %" PRId64 " stored value%s\n\n%s",
+                             sum.tensors, cli_plural(sum.tensors), sum.samples, cli_plural(sum.samples),
+                             sum.values, cli_plural(sum.values), sum.first ? sum.first : "");
+        status = kjti_printout_finish(&summary, text, err);
     } else {
         kjti_prefix_error(err, "%s, tensor %" PRId64 " (from 0)", path, sum.tensors);
     }

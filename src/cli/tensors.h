@@ -4,9 +4,9 @@
 
 #include <kjt/bytes.h>
 
-#include "io/output.h"
+#include "files/sink.h"
 
-kjt_status cli_write_tensor(kjti_output *output, const kjt_tensor *tensor, kjt_error *err);
+kjt_status cli_write_tensor(kjti_sink *output, const kjt_tensor *tensor, kjt_error *err);
 
 bool cli_holds_tensors(const char *path);
 

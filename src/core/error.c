@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/text.h"
+#include "core/printout.h"
 
 /* Far above any struct of ours; catches a struct_size that was never set. */
 enum {

@@ -1,1 +1,10 @@
-libkjt_sources += files('array.c', 'cpu.c', 'error.c', 'memory.c', 'names.c', 'parallel.c', 'text.c')
+libkjt_sources += files(
+  'arena.c',
+  'array.c',
+  'cpu.c',
+  'error.c',
+  'memory.c',
+  'names.c',
+  'parallel.c',
+  'printout.c',
+)

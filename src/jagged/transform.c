@@ -5,8 +5,8 @@
 
 #include "core/names.h"
 #include "jagged/gather.h"
-#include "jagged/ids.h"
 #include "jagged/positions.h"
+#include "text/ids.h"
 
 enum {
     UNCHOSEN = -1

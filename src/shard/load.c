@@ -12,7 +12,7 @@ typedef struct loader {
     const kjti_source *source;
     kjt_table **outline_tables;
     kjti_buffer drawn;
-    kjti_pool pool;
+    kjti_arena arena;
 } loader;
 
 /* ---- Rows ---- */
@@ -62,7 +62,7 @@ static kjt_status fill_state(loader *job, int64_t table, int64_t slot, const kjt
 {
     const kjti_layer layer = kjti_layer_of(job->plan, table, slot, shard);
     kjt_extra stored;
-    KJTI_TRY(kjti_state_tensor(&job->pool, job->plan->tables[table].desc->name,
+    KJTI_TRY(kjti_state_tensor(&job->arena, job->plan->tables[table].desc->name,
                                job->plan->optimizer.algorithm, slot,
                                kjt_matrix_f32(NULL, layer.whole.num_rows, layer.whole.dim), &stored, err));
     KJTI_TRY(kjti_checkpoint_find(job->source->checkpoint, &stored, err));
@@ -115,7 +115,7 @@ static kjt_status create_outline(loader *job, kjt_error *err)
     const kjt_ebc *ebc = job->source->model ? kjt_model_ebc(job->source->model) : NULL;
     const kjt_array *position_weights =
         ebc ? kjt_ebc_describe(ebc)->position_weights
-            : kjti_initial_position_weights(&job->plan->spec->model, &job->pool, err);
+            : kjti_initial_position_weights(&job->plan->spec->model, &job->arena, err);
     if (!ebc && !position_weights)
         return KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; t < job->plan->num_tables; t++)
@@ -129,7 +129,7 @@ static kjt_status create_outline(loader *job, kjt_error *err)
 static kjt_status create_optimizer(loader *job, kjt_optimizer_desc desc, bool replicas_only,
                                    kjt_optimizer **optimizer, kjt_error *err)
 {
-    kjt_table **tables = kjti_pool_alloc(&job->pool, job->plan->num_tables, sizeof(kjt_table *), err);
+    kjt_table **tables = kjti_arena_alloc(&job->arena, job->plan->num_tables, sizeof(kjt_table *), err);
     if (!tables)
         return KJT_ERR_NO_MEMORY;
     desc.tables = tables;
@@ -182,12 +182,12 @@ kjt_status kjti_load_shards(kjt_sharded *sharded, const kjti_source *source, kjt
 {
     loader job = {sharded, sharded->plan, source};
     const int64_t count = job.plan->num_tables;
-    sharded->shards = kjti_pool_zeroed(&sharded->pool, count, sizeof(kjt_table *), err);
-    job.outline_tables = kjti_pool_zeroed(&job.pool, count, sizeof(kjt_table *), err);
+    sharded->shards = kjti_arena_zeroed(&sharded->arena, count, sizeof(kjt_table *), err);
+    job.outline_tables = kjti_arena_zeroed(&job.arena, count, sizeof(kjt_table *), err);
     const kjt_status status = sharded->shards && job.outline_tables ? load(&job, err) : KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; job.outline_tables && t < count; t++)
         kjt_table_free(job.outline_tables[t]);
     kjti_buffer_free(&job.drawn);
-    kjti_pool_free(&job.pool);
+    kjti_arena_free(&job.arena);
     return status;
 }

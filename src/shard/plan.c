@@ -64,7 +64,7 @@ static kjt_status list_tables(kjt_plan *plan, const kjt_plan_options *options, c
     const kjti_model_spec *model = &plan->spec->model;
     if (model->num_tables == 0)
         return kjti_fail(err, KJT_ERR_INVALID, "the spec has no tables to place");
-    plan->tables = kjti_pool_alloc(&plan->pool, model->num_tables, sizeof *plan->tables, err);
+    plan->tables = kjti_arena_alloc(&plan->arena, model->num_tables, sizeof *plan->tables, err);
     if (!plan->tables)
         return KJT_ERR_NO_MEMORY;
     plan->num_tables = model->num_tables;
@@ -136,7 +136,7 @@ void kjt_plan_free(kjt_plan *plan)
     if (!plan)
         return;
     kjt_spec_free(plan->spec);
-    kjti_pool_free(&plan->pool);
+    kjti_arena_free(&plan->arena);
     kjt_free(plan);
 }
 

@@ -4,7 +4,7 @@
 
 #include <kjt/plan.h>
 
-#include "io/checkpoint.h"
+#include "model/checkpoint.h"
 
 /* One table of the spec. */
 typedef struct kjti_placed {
@@ -33,7 +33,7 @@ struct kjt_plan {
     kjti_placed *tables;
     int64_t num_tables;
     kjti_rank_load *loads; /* for each rank */
-    kjti_pool pool;
+    kjti_arena arena;
 };
 
 /* kjt_plan_create, where resumed may stand in for the options' optimizer and say which tables train. */

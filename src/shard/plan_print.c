@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "core/text.h"
+#include "core/printout.h"
 #include "shard/plan.h"
 
 kjti_size_text kjti_size_to_text(int64_t bytes)
@@ -18,38 +18,38 @@ kjti_size_text kjti_size_to_text(int64_t bytes)
 }
 
 /* Runs of ranks, as in "0-3,6". */
-static void print_ranks(kjti_text *text, const kjti_placed *table)
+static void print_ranks(kjti_printout *text, const kjti_placed *table)
 {
     const kjt_shard *shards = table->shards;
     for (int64_t first = 0, last = 0; first < table->num_shards; first = ++last) {
         while (last + 1 < table->num_shards && shards[last + 1].rank == shards[last].rank + 1)
             last++;
-        kjti_text_append(text, "%s%" PRId64, first ? "," : "", shards[first].rank);
+        kjti_printout_append(text, "%s%" PRId64, first ? "," : "", shards[first].rank);
         if (last > first)
-            kjti_text_append(text, "-%" PRId64, shards[last].rank);
+            kjti_printout_append(text, "-%" PRId64, shards[last].rank);
     }
 }
 
-static void print_tables(kjti_text *text, const kjt_plan *plan)
+static void print_tables(kjti_printout *text, const kjt_plan *plan)
 {
     int width = (int)strlen("table");
     for (int64_t t = 0; t < plan->num_tables; t++)
         width = (int)kjti_max(width, (int64_t)strlen(plan->tables[t].desc->name));
-    kjti_text_append(text, "%-*s %12s %5s %8s  %-10s %11s  %s\n", width, "table", "rows", "dim", "ids/bag",
-                     "placement", "each shard", "ranks");
+    kjti_printout_append(text, "%-*s %12s %5s %8s  %-10s %11s  %s\n", width, "table", "rows", "dim",
+                         "ids/bag", "placement", "each shard", "ranks");
     for (const kjti_placed *table = plan->tables; table < plan->tables + plan->num_tables; table++) {
         const kjt_table_desc *desc = table->desc;
-        kjti_text_append_name(text, desc->name);
-        kjti_text_append(text, "%*s %12" PRId64 " %5" PRId64 " %8g  %-10s %11s  ",
-                         width - (int)strlen(desc->name), "", desc->num_embeddings, desc->embedding_dim,
-                         table->ids_per_bag, kjti_placement_names[table->placement],
-                         kjti_size_to_text(table->shards[0].bytes).text);
+        kjti_printout_append_name(text, desc->name);
+        kjti_printout_append(text, "%*s %12" PRId64 " %5" PRId64 " %8g  %-10s %11s  ",
+                             width - (int)strlen(desc->name), "", desc->num_embeddings, desc->embedding_dim,
+                             table->ids_per_bag, kjti_placement_names[table->placement],
+                             kjti_size_to_text(table->shards[0].bytes).text);
         print_ranks(text, table);
-        kjti_text_append(text, "\n");
+        kjti_printout_append(text, "\n");
     }
 }
 
-static void print_balance(kjti_text *text, const kjt_plan *plan)
+static void print_balance(kjti_printout *text, const kjt_plan *plan)
 {
     kjti_rank_load least = plan->loads[0];
     kjti_rank_load most = least;
@@ -59,28 +59,28 @@ static void print_balance(kjti_text *text, const kjt_plan *plan)
         most = (kjti_rank_load){kjti_max(most.bytes, load->bytes), fmax(most.work, load->work)};
         total = (kjti_rank_load){kjti_add(total.bytes, load->bytes), total.work + load->work};
     }
-    kjti_text_append(text, "memory:  %s to %s a rank, %s in all", kjti_size_to_text(least.bytes).text,
-                     kjti_size_to_text(most.bytes).text, kjti_size_to_text(total.bytes).text);
+    kjti_printout_append(text, "memory:  %s to %s a rank, %s in all", kjti_size_to_text(least.bytes).text,
+                         kjti_size_to_text(most.bytes).text, kjti_size_to_text(total.bytes).text);
     if (plan->memory_per_rank != INT64_MAX)
-        kjti_text_append(text, "; the cap is %s", kjti_size_to_text(plan->memory_per_rank).text);
+        kjti_printout_append(text, "; the cap is %s", kjti_size_to_text(plan->memory_per_rank).text);
     const double mean_work = total.work / (double)plan->num_ranks;
-    kjti_text_append(text, "\nwork:    %.2f to %.2f times the mean\n", least.work / mean_work,
-                     most.work / mean_work);
+    kjti_printout_append(text, "\nwork:    %.2f to %.2f times the mean\n", least.work / mean_work,
+                         most.work / mean_work);
 
     double traffic = 0;
     for (int64_t t = 0; t < plan->num_tables; t++)
         traffic += kjti_expected_traffic(plan, &plan->tables[t]);
-    kjti_text_append(text, "traffic: about %.0f bytes a sample for a lookup, without deduplication\n",
-                     traffic);
+    kjti_printout_append(text, "traffic: about %.0f bytes a sample for a lookup, without deduplication\n",
+                         traffic);
 }
 
 kjt_status kjt_plan_to_string(const kjt_plan *plan, char **text, kjt_error *err)
 {
     KJTI_REQUIRE(plan, err);
     KJTI_REQUIRE(text, err);
-    kjti_text made = {0};
+    kjti_printout made = {0};
     print_tables(&made, plan);
-    kjti_text_append(&made, "\n");
+    kjti_printout_append(&made, "\n");
     print_balance(&made, plan);
-    return kjti_text_finish(&made, text, err);
+    return kjti_printout_finish(&made, text, err);
 }

@@ -168,7 +168,7 @@ static kjt_placement placement_under(const planner *job, const kjti_placed *tabl
 
 static kjt_status cut(kjt_plan *plan, kjti_placed *table, kjt_error *err)
 {
-    table->shards = kjti_pool_alloc(&plan->pool, table->num_shards, sizeof *table->shards, err);
+    table->shards = kjti_arena_alloc(&plan->arena, table->num_shards, sizeof *table->shards, err);
     if (!table->shards)
         return KJT_ERR_NO_MEMORY;
     const int64_t step = column_step(table);
@@ -264,10 +264,10 @@ kjt_status kjti_place_tables(kjt_plan *plan, kjt_error *err)
         .plan = plan,
         .total_bytes = total.bytes,
         .total_work = total.work,
-        .tables = kjti_pool_alloc(&plan->pool, plan->num_tables, sizeof(candidate), err),
-        .ranks = kjti_pool_alloc(&plan->pool, plan->num_ranks, sizeof(candidate), err),
+        .tables = kjti_arena_alloc(&plan->arena, plan->num_tables, sizeof(candidate), err),
+        .ranks = kjti_arena_alloc(&plan->arena, plan->num_ranks, sizeof(candidate), err),
     };
-    plan->loads = kjti_pool_alloc(&plan->pool, plan->num_ranks, sizeof *plan->loads, err);
+    plan->loads = kjti_arena_alloc(&plan->arena, plan->num_ranks, sizeof *plan->loads, err);
     if (!job.tables || !job.ranks || !plan->loads)
         return KJT_ERR_NO_MEMORY;
     for (squeeze level = NOTHING; level <= EVERYTHING; level++) {

@@ -77,7 +77,7 @@ typedef struct saver {
     const kjt_table_desc *stored_tables;
     block *layers;    /* by the writer's index: the tables, and then the state */
     bool others_left; /* because a block failed, which all ranks then know */
-    kjti_pool pool;
+    kjti_arena arena;
 } saver;
 
 static kjt_status fetch(void *context, int64_t index, int64_t first_row, int64_t count, void *rows,
@@ -107,8 +107,8 @@ static kjt_status fetch(void *context, int64_t index, int64_t first_row, int64_t
 static kjt_status list_optimizer(saver *job, kjti_save_plan *writing, kjt_error *err)
 {
     const kjt_plan *plan = job->sharded->plan;
-    const char **names = kjti_pool_alloc(&job->pool, plan->num_tables, sizeof(char *), err);
-    kjt_extra *state = kjti_pool_alloc(&job->pool, plan->num_tables * KJTI_STATE_SLOTS, sizeof *state, err);
+    const char **names = kjti_arena_alloc(&job->arena, plan->num_tables, sizeof(char *), err);
+    kjt_extra *state = kjti_arena_alloc(&job->arena, plan->num_tables * KJTI_STATE_SLOTS, sizeof *state, err);
     if (!names || !state)
         return KJT_ERR_NO_MEMORY;
     kjti_settings settings = {job->sharded->settings, names};
@@ -122,12 +122,12 @@ static kjt_status list_optimizer(saver *job, kjti_save_plan *writing, kjt_error 
             if (columns == 0)
                 continue;
             job->layers[plan->num_tables + writing->num_state] = (block){t, slot};
-            KJTI_TRY(kjti_state_tensor(&job->pool, table->name, settings.desc.algorithm, slot,
+            KJTI_TRY(kjti_state_tensor(&job->arena, table->name, settings.desc.algorithm, slot,
                                        kjt_matrix_f32(NULL, table->num_embeddings, columns),
                                        &state[writing->num_state++], err));
         }
     }
-    return kjti_settings_to_json(&settings, &job->pool, &writing->settings, err);
+    return kjti_settings_to_json(&settings, &job->arena, &writing->settings, err);
 }
 
 static kjt_status attach_rest(saver *job, const kjt_model_desc *rest, kjt_error *err)
@@ -155,8 +155,9 @@ static kjt_status write_file(saver *job, const char *path, const kjt_model_desc 
                               .convert_context = job,
                               .progress = given.progress,
                               .progress_context = given.progress_context};
-    KJTI_TRY(kjti_save_plan_init(&writing, job->model, &job->pool, err));
-    job->layers = kjti_pool_alloc(&job->pool, plan->num_tables * (1 + KJTI_STATE_SLOTS), sizeof(block), err);
+    KJTI_TRY(kjti_save_plan_init(&writing, job->model, &job->arena, err));
+    job->layers =
+        kjti_arena_alloc(&job->arena, plan->num_tables * (1 + KJTI_STATE_SLOTS), sizeof(block), err);
     if (!job->layers)
         return KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; t < plan->num_tables; t++)
@@ -173,7 +174,7 @@ static kjt_status lead(kjt_sharded *sharded, const char *path, const kjt_model_d
     saver job = {.sharded = sharded};
     const kjt_status status = write_file(&job, path, rest, options, err);
     kjt_model_free(job.model);
-    kjti_pool_free(&job.pool);
+    kjti_arena_free(&job.arena);
     if (job.others_left)
         return status;
     KJTI_TRY(kjti_broadcast(&sharded->team, &(block){0}, sizeof(block), err));

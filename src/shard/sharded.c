@@ -42,8 +42,8 @@ static kjt_status list_outputs(kjt_sharded *sharded, kjt_table_kind kind, const 
                                kjt_error *err)
 {
     kjti_outputs *outputs = &sharded->outputs[kind];
-    outputs->described = kjti_pool_alloc(&sharded->pool, collection->num_outputs, sizeof(kjt_output), err);
-    outputs->tables = kjti_pool_alloc(&sharded->pool, collection->num_outputs, sizeof(int64_t), err);
+    outputs->described = kjti_arena_alloc(&sharded->arena, collection->num_outputs, sizeof(kjt_output), err);
+    outputs->tables = kjti_arena_alloc(&sharded->arena, collection->num_outputs, sizeof(int64_t), err);
     if (!outputs->described || !outputs->tables)
         return KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; t < sharded->plan->num_tables; t++) {
@@ -65,10 +65,10 @@ static kjt_status fill(kjt_sharded *sharded, const kjti_source *source, kjt_erro
         KJTI_TRY(list_outputs(sharded, KJT_KIND_BAG, &outline->ebc->collection, err));
     if (outline->ec)
         KJTI_TRY(list_outputs(sharded, KJT_KIND_SEQUENCE, &outline->ec->collection, err));
-    KJTI_TRY(kjti_mail_init(&sharded->sent_bags, &sharded->team, &sharded->pool, err));
-    KJTI_TRY(kjti_mail_init(&sharded->received_bags, &sharded->team, &sharded->pool, err));
-    KJTI_TRY(kjti_mail_init(&sharded->sender_rows, &sharded->team, &sharded->pool, err));
-    return kjti_mail_init(&sharded->owner_rows, &sharded->team, &sharded->pool, err);
+    KJTI_TRY(kjti_mail_init(&sharded->sent_bags, &sharded->team, &sharded->arena, err));
+    KJTI_TRY(kjti_mail_init(&sharded->received_bags, &sharded->team, &sharded->arena, err));
+    KJTI_TRY(kjti_mail_init(&sharded->sender_rows, &sharded->team, &sharded->arena, err));
+    return kjti_mail_init(&sharded->owner_rows, &sharded->team, &sharded->arena, err);
 }
 
 /* All but the communicator. */
@@ -88,7 +88,7 @@ static void destroy(kjt_sharded *sharded)
     kjti_buffer_free(&sharded->owner_rows.bytes);
     for (int use = 0; use < KJTI_NUM_TRIP_USES; use++)
         kjti_buffer_free(&sharded->scratch[use]);
-    kjti_pool_free(&sharded->pool);
+    kjti_arena_free(&sharded->arena);
     kjt_free(sharded);
 }
 

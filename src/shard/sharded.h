@@ -52,7 +52,7 @@ struct kjt_sharded {
     kjti_mail sender_rows; /* a row for each bag that was sent: its result, or its gradient */
     kjti_mail owner_rows;  /* the same for each that was received */
     kjti_buffer scratch[KJTI_NUM_TRIP_USES];
-    kjti_pool pool;
+    kjti_arena arena;
 };
 
 /* What a sharded model is made from. */

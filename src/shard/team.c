@@ -76,14 +76,14 @@ kjt_status kjti_broadcast(kjti_team *team, void *bytes, int size, kjt_error *err
 
 /* ---- Mail ---- */
 
-kjt_status kjti_mail_init(kjti_mail *mail, const kjti_team *team, kjti_pool *pool, kjt_error *err)
+kjt_status kjti_mail_init(kjti_mail *mail, const kjti_team *team, kjti_arena *arena, kjt_error *err)
 {
     *mail = (kjti_mail){
-        .sizes = kjti_pool_zeroed(pool, team->size, sizeof *mail->sizes, err),
-        .starts = kjti_pool_zeroed(pool, team->size + 1, sizeof *mail->starts, err),
-        .counts = kjti_pool_alloc(pool, team->size, sizeof *mail->counts, err),
-        .displacements = kjti_pool_alloc(pool, team->size, sizeof *mail->displacements, err),
-        .types = kjti_pool_alloc(pool, team->size, sizeof(MPI_Datatype), err),
+        .sizes = kjti_arena_zeroed(arena, team->size, sizeof *mail->sizes, err),
+        .starts = kjti_arena_zeroed(arena, team->size + 1, sizeof *mail->starts, err),
+        .counts = kjti_arena_alloc(arena, team->size, sizeof *mail->counts, err),
+        .displacements = kjti_arena_alloc(arena, team->size, sizeof *mail->displacements, err),
+        .types = kjti_arena_alloc(arena, team->size, sizeof(MPI_Datatype), err),
     };
     const bool made = mail->sizes && mail->starts && mail->counts && mail->displacements && mail->types;
     for (int rank = 0; made && rank < team->size; rank++)

@@ -8,7 +8,7 @@
 
 #include <mpi.h>
 
-#include "io/pool.h"
+#include "core/arena.h"
 
 typedef enum kjti_call {
     KJTI_CALL_CREATE,
@@ -54,8 +54,8 @@ kjt_status kjti_agree(kjti_team *team, kjt_status status, kjt_error *err);
 /* Copies a few bytes from rank 0 to the others. */
 kjt_status kjti_broadcast(kjti_team *team, void *bytes, int size, kjt_error *err);
 
-/* The pool gets all but the bytes, which kjti_buffer_free frees. */
-kjt_status kjti_mail_init(kjti_mail *mail, const kjti_team *team, kjti_pool *pool, kjt_error *err);
+/* The arena gets all but the bytes, which kjti_buffer_free frees. */
+kjt_status kjti_mail_init(kjti_mail *mail, const kjti_team *team, kjti_arena *arena, kjt_error *err);
 
 static inline void kjti_mail_clear(kjti_mail *mail, const kjti_team *team)
 {

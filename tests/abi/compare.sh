@@ -14,7 +14,7 @@ echo '#include <kjt/shard.h>' >interface.c
 # Each public symbol with its version and library, each constant with its value, and each field with its
 # place. abidiff overlooks any other change in a struct that may grow, and in the callbacks that it holds.
 {
-    for library in "$build"/src/{libkjt,io/libkjt-io,shard/libkjt-mpi}.so; do
+    for library in "$build"/src/{libkjt,libkjt-io,shard/libkjt-mpi}.so; do
         soname=$(objdump -p "$library" | awk '$1 == "SONAME" { print $2 }')
         nm --dynamic --defined-only "$library" | awk -v soname="$soname" '$3 ~ /^kjt_/ { print $3, soname }'
     done

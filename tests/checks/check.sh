@@ -77,11 +77,11 @@ step_coverage() {
     CC=gcc configure coverage -Dio=enabled -Dopenmp=enabled -Dprogram=enabled -Dmpi=enabled -Db_coverage=true \
         -Dbuildtype=debug -Ddefault_library=static -Dc_args=-fprofile-update=atomic
     find "$out/coverage" -name '*.gcda' -delete
-    tests/checks/run_tests.py "$out/coverage" core kernels jagged embedding io train model memory threads cli \
+    tests/checks/run_tests.py "$out/coverage" core kernels jagged arrow embedding train spec rows model memory threads cli \
         plan shard-3
     gcovr --root . --filter src/ --json "$out/coverage/lines.json" "$out/coverage/src"
     local library status=0
-    for library in 'libkjt (core|kernels|jagged|embedding|train)' 'libkjt-io io' 'libkjt-mpi shard'; do
+    for library in 'libkjt (core|text|kernels|jagged|arrow|embedding|train)' 'libkjt-io (files|spec|rows|model)' 'libkjt-mpi shard'; do
         gcovr --root . --add-tracefile "$out/coverage/lines.json" --filter "src/${library#* }/" \
             --fail-under-line 90 --txt "$out/coverage/${library% *}.txt" || status=1
         awk -v name="${library% *}" '$1 == "TOTAL" { printf "%s: %d of %d lines, %.1f%%\n", name, $3, $2, 100 * $3 / $2 }' \

@@ -1,5 +1,4 @@
 suites += {'jagged': [files(
-  'test_arrow.c',
   'test_builder.c',
   'test_bytes.c',
   'test_create.c',

@@ -7,3 +7,10 @@ test_support = declare_dependency(
   include_directories: test_includes,
   dependencies: [check, kjt_internal],
 )
+
+if have_io
+  reading_support = declare_dependency(
+    link_with: static_library('reading-support', 'reading.c', dependencies: [test_support, kjt_io_internal]),
+    dependencies: kjt_io_internal,
+  )
+endif

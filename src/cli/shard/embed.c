@@ -20,7 +20,7 @@ typedef struct crew {
     kjt_tensor **slices;
     bool has_failed; /* and every rank knows */
     int64_t samples;
-    kjti_pool pool;
+    kjti_arena arena;
 } crew;
 
 static int64_t counters_size(const crew *c)
@@ -138,12 +138,12 @@ static kjt_status lead(crew *c, const kjt_file_desc *file, kjt_error *err)
 static kjt_status prepare(crew *c, const char *model_path, kjt_error *err)
 {
     KJTI_TRY(cli_load_pooled_model(model_path, &c->model, err));
-    KJTI_TRY(cli_describe_plan(kjt_model_spec(c->model), &c->pool, &c->options, err));
+    KJTI_TRY(cli_describe_plan(kjt_model_spec(c->model), &c->arena, &c->options, err));
     /* Ranks usually share a machine's CPUs out among themselves already. */
     KJTI_TRY(kjt_workspace_create(kjti_max(cli_num_threads(), 1), &c->workspace, err));
-    KJTI_TRY(kjti_mail_init(&c->out, &c->team, &c->pool, err));
-    KJTI_TRY(kjti_mail_init(&c->in, &c->team, &c->pool, err));
-    c->slices = kjti_pool_zeroed(&c->pool, c->team.size, sizeof(kjt_tensor *), err);
+    KJTI_TRY(kjti_mail_init(&c->out, &c->team, &c->arena, err));
+    KJTI_TRY(kjti_mail_init(&c->in, &c->team, &c->arena, err));
+    c->slices = kjti_arena_zeroed(&c->arena, c->team.size, sizeof(kjt_tensor *), err);
     return c->slices ? KJT_OK : KJT_ERR_NO_MEMORY;
 }
 
@@ -174,7 +174,7 @@ static void disband(crew *c)
     kjt_workspace_free(c->workspace);
     kjti_buffer_free(&c->out.bytes);
     kjti_buffer_free(&c->in.bytes);
-    kjti_pool_free(&c->pool);
+    kjti_arena_free(&c->arena);
     kjti_team_leave(&c->team);
 }
 

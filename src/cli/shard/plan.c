@@ -70,7 +70,8 @@ void cli_check_plan_options(void)
     (void)count_lengths();
 }
 
-kjt_status cli_describe_plan(const kjt_spec *spec, kjti_pool *pool, kjt_plan_options *options, kjt_error *err)
+kjt_status cli_describe_plan(const kjt_spec *spec, kjti_arena *arena, kjt_plan_options *options,
+                             kjt_error *err)
 {
     const int64_t count = count_lengths();
     if (count > 0 && count != kjt_spec_num_tables(spec))
@@ -78,8 +79,8 @@ kjt_status cli_describe_plan(const kjt_spec *spec, kjti_pool *pool, kjt_plan_opt
                          "--ids-per-bag has %" PRId64 " number%s, but the model has %" PRId64 " table%s",
                          count, cli_plural(count), kjt_spec_num_tables(spec),
                          cli_plural(kjt_spec_num_tables(spec)));
-    kjt_table_hint *hints = kjti_pool_alloc(pool, count, sizeof *hints, err);
-    const kjt_table_hint **pointers = kjti_pool_alloc(pool, count, sizeof(kjt_table_hint *), err);
+    kjt_table_hint *hints = kjti_arena_alloc(arena, count, sizeof *hints, err);
+    const kjt_table_hint **pointers = kjti_arena_alloc(arena, count, sizeof(kjt_table_hint *), err);
     if (!hints || !pointers)
         return KJT_ERR_NO_MEMORY;
     const char *list = given.ids_per_bag;
@@ -97,10 +98,10 @@ kjt_status cli_describe_plan(const kjt_spec *spec, kjti_pool *pool, kjt_plan_opt
     return KJT_OK;
 }
 
-static kjt_status print_plan(const kjt_spec *spec, kjti_pool *pool, kjt_error *err)
+static kjt_status print_plan(const kjt_spec *spec, kjti_arena *arena, kjt_error *err)
 {
     kjt_plan_options options;
-    KJTI_TRY(cli_describe_plan(spec, pool, &options, err));
+    KJTI_TRY(cli_describe_plan(spec, arena, &options, err));
     const kjt_optimizer_desc optimizer = {sizeof optimizer, .algorithm = (kjt_algorithm)given.algorithm};
     options.optimizer = given.algorithm == NO_OPTIMIZER ? NULL : &optimizer;
     kjt_plan *plan = NULL;
@@ -119,10 +120,10 @@ static kjt_status run(char *const *operands, kjt_error *err)
     cli_check_plan_options();
     kjt_spec *spec = NULL;
     KJTI_TRY(cli_load_spec(operands[0], &spec, err));
-    kjti_pool pool = {0};
-    const kjt_status status = print_plan(spec, &pool, err);
+    kjti_arena arena = {0};
+    const kjt_status status = print_plan(spec, &arena, err);
     kjt_spec_free(spec);
-    kjti_pool_free(&pool);
+    kjti_arena_free(&arena);
     return status;
 }
 

@@ -1,0 +1,1 @@
+libkjt_sources += files('export.c', 'import.c', 'open.c', 'read.c')

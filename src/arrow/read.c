@@ -1,0 +1,214 @@
+/* Bags and values out of an open column. Arrow promises no alignment, so every load is a memcpy. */
+#include "arrow/column.h"
+#include "core/array.h"
+#include "core/half.h"
+
+#define LOAD(type, bytes) (*(type *)memcpy(&(type){0}, (bytes), sizeof(type)))
+
+enum {
+    INLINE_TEXT = 12 /* the longest string that a view holds by itself */
+};
+
+typedef struct text_view {
+    int32_t size;
+    char prefix[4];
+    int32_t buffer;
+    int32_t offset;
+} text_view;
+
+static inline bool bit_at(const uint8_t *bits, int64_t index)
+{
+    return bits[index / 8] >> (index % 8) & 1;
+}
+
+static inline bool is_null(const kjti_arrow_layer *layer, int64_t index)
+{
+    return layer->validity && !bit_at(layer->validity, layer->offset + index);
+}
+
+static inline const char *element(const kjti_arrow_layer *layer, int64_t index)
+{
+    return layer->data + (layer->offset + index) * layer->size;
+}
+
+/* An integer or an offset. A uint64 keeps its bits. */
+static inline int64_t integer_at(const kjti_arrow_layer *layer, int64_t index)
+{
+    const char *at = element(layer, index);
+    const bool is_unsigned = layer->kind == KJTI_ARROW_UNSIGNED;
+    switch (layer->size) {
+    case 1: return is_unsigned ? (int64_t)LOAD(uint8_t, at) : (int64_t)LOAD(int8_t, at);
+    case 2: return is_unsigned ? (int64_t)LOAD(uint16_t, at) : (int64_t)LOAD(int16_t, at);
+    case 4: return is_unsigned ? (int64_t)LOAD(uint32_t, at) : (int64_t)LOAD(int32_t, at);
+    default: return LOAD(int64_t, at);
+    }
+}
+
+/* Turns an index among the codes into one in their dictionary, or -1 for a null. */
+static inline kjt_status decode(const kjti_arrow_layer *codes, int64_t *index, kjt_error *err)
+{
+    if (is_null(codes, *index)) {
+        *index = -1;
+        return KJT_OK;
+    }
+    *index = integer_at(codes, *index);
+    const int64_t size = codes->array->dictionary->length;
+    if (*index < 0 || *index >= size)
+        return kjti_fail(err, KJT_ERR_INVALID, "dictionary index %" PRId64 " is outside [0, %" PRId64 ")",
+                         *index, size);
+    return KJT_OK;
+}
+
+static inline kjt_status range_at(const kjti_arrow_layer *layer, int64_t index, int64_t limit,
+                                  kjti_arrow_range *range, kjt_error *err)
+{
+    const int64_t first = integer_at(layer, index);
+    const int64_t end = integer_at(layer, index + 1);
+    if (first < 0 || end < first || end > limit)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the offsets %" PRId64 " and %" PRId64 " fall, or lie outside [0, %" PRId64 "]",
+                         first, end, limit);
+    *range = (kjti_arrow_range){first, end - first};
+    return KJT_OK;
+}
+
+/* ---- Bags ---- */
+
+kjt_status kjti_arrow_find_list(const kjti_arrow_column *column, int64_t row, int64_t *list, kjt_error *err)
+{
+    *list = is_null(&column->batch, row) ? -1 : column->batch.offset + row;
+    return *list >= 0 && column->inverse.kind ? decode(&column->inverse, list, err) : KJT_OK;
+}
+
+kjt_status kjti_arrow_list_bag(const kjti_arrow_column *column, int64_t list, kjti_arrow_bag *bag,
+                               kjt_error *err)
+{
+    const kjti_arrow_layer *lists = &column->lists;
+    *bag = (kjti_arrow_bag){0};
+    /* Lists of the null type take no memory however long they are, so they are not walked. */
+    if (list < 0 || column->values.data.kind == KJTI_ARROW_NULL)
+        return KJT_OK;
+    if (lists->kind == KJTI_ARROW_LIST)
+        KJTI_TRY(range_at(lists, list, lists->array->children[0]->length, &bag->entries, err));
+    else if (lists->kind == KJTI_ARROW_FIXED_LIST)
+        bag->entries = (kjti_arrow_range){(lists->offset + list) * lists->size, lists->size};
+    else
+        bag->entries = (kjti_arrow_range){list, 1};
+    if (is_null(lists, list))
+        bag->entries.count = 0;
+    bag->weights = (kjti_arrow_range){bag->entries.first + column->pairs.offset, bag->entries.count};
+    return KJT_OK;
+}
+
+static kjt_status bag_of_row(const kjti_arrow_column *column, int64_t row, kjti_arrow_bag *bag,
+                             kjt_error *err)
+{
+    int64_t list = 0;
+    KJTI_TRY(kjti_arrow_find_list(column, row, &list, err));
+    return kjti_arrow_list_bag(column, list, bag, err);
+}
+
+kjt_status kjti_arrow_row_bag(const kjti_arrow_key *source, int64_t row, kjti_arrow_bag *bag, kjt_error *err)
+{
+    KJTI_TRY(bag_of_row(&source->column, row, bag, err));
+    if (!source->weight_column.name)
+        return KJT_OK;
+    kjti_arrow_bag weights;
+    KJTI_TRY(bag_of_row(&source->weight_column, row, &weights, err));
+    bag->weights = weights.entries;
+    /* A single weight may stay behind when its id is missing. */
+    if (source->weight_column.lists.kind && bag->weights.count > bag->entries.count)
+        return kjti_fail(err, KJT_ERR_FORMAT, "there are more weights than ids");
+    return KJT_OK;
+}
+
+bool kjti_arrow_entry_is_null(const kjti_arrow_column *column, int64_t entry)
+{
+    return is_null(&column->pairs, entry) || is_null(&column->vectors, entry + column->pairs.offset);
+}
+
+/* ---- Values ---- */
+
+static kjt_status read_text(const kjti_arrow_layer *layer, int64_t index, kjti_span *text, kjt_error *err)
+{
+    const char *bytes = layer->array->buffers[2];
+    kjti_arrow_range range = {0};
+    KJTI_TRY(range_at(layer, index, bytes ? integer_at(layer, layer->length) : 0, &range, err));
+    *text = (kjti_span){bytes ? bytes + range.first : "", range.count};
+    return KJT_OK;
+}
+
+/* After validity and views come the buffers of text, and last a buffer of their sizes. */
+static kjt_status read_view(const kjti_arrow_layer *layer, int64_t index, kjti_span *text, kjt_error *err)
+{
+    const text_view view = LOAD(text_view, element(layer, index));
+    if (view.size >= 0 && view.size <= INLINE_TEXT) {
+        *text = (kjti_span){element(layer, index) + sizeof view.size, view.size};
+        return KJT_OK;
+    }
+    const void *const *buffers = layer->array->buffers + 2;
+    const int64_t num_buffers = layer->array->n_buffers - 3;
+    const char *sizes = buffers[num_buffers];
+    if (view.size < 0 || view.offset < 0 || view.buffer < 0 || view.buffer >= num_buffers || !sizes ||
+        !buffers[view.buffer] ||
+        (int64_t)view.offset + view.size > LOAD(int64_t, sizes + view.buffer * sizeof(int64_t)))
+        return kjti_fail(err, KJT_ERR_INVALID, "a string view points outside its buffers");
+    *text = (kjti_span){(const char *)buffers[view.buffer] + view.offset, view.size};
+    return KJT_OK;
+}
+
+static kjti_arrow_value read_integer(const kjti_arrow_layer *layer, int64_t index)
+{
+    const int64_t bits = layer->kind == KJTI_ARROW_BOOL
+                             ? bit_at((const uint8_t *)layer->data, layer->offset + index)
+                             : integer_at(layer, index);
+    if (layer->kind == KJTI_ARROW_UNSIGNED && bits < 0)
+        return (kjti_arrow_value){KJTI_ARROW_UNSIGNED, bits, (double)(uint64_t)bits};
+    return (kjti_arrow_value){KJTI_ARROW_SIGNED, bits, (double)bits};
+}
+
+static kjti_arrow_value read_float(const kjti_arrow_layer *layer, int64_t index)
+{
+    const char *at = element(layer, index);
+    const double number = layer->size == 8   ? LOAD(double, at)
+                          : layer->size == 4 ? LOAD(float, at)
+                                             : kjti_from_fp16(LOAD(uint16_t, at));
+    return (kjti_arrow_value){.kind = KJTI_ARROW_FLOAT, .number = number, .fp32 = layer->size < 8};
+}
+
+kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjti_arrow_value *value,
+                           kjt_error *err)
+{
+    const kjti_arrow_layer *data = &scalars->data;
+    if (scalars->codes.kind)
+        KJTI_TRY(decode(&scalars->codes, &index, err));
+    if (index < 0 || data->kind == KJTI_ARROW_NULL || is_null(data, index)) {
+        *value = (kjti_arrow_value){KJTI_ARROW_NULL};
+        return KJT_OK;
+    }
+    if (kjti_arrow_is_text(scalars)) {
+        *value = (kjti_arrow_value){KJTI_ARROW_TEXT};
+        return (data->kind == KJTI_ARROW_TEXT ? read_text : read_view)(data, index, &value->text, err);
+    }
+    *value = data->kind == KJTI_ARROW_FLOAT ? read_float(data, index) : read_integer(data, index);
+    return KJT_OK;
+}
+
+kjt_status kjti_arrow_read_weight(const kjti_arrow_key *source, const kjti_arrow_bag *bag, int64_t i,
+                                  kjti_arrow_value *weight, kjt_error *err)
+{
+    *weight = (kjti_arrow_value){KJTI_ARROW_NULL};
+    if (i >= bag->weights.count)
+        return KJT_OK;
+    return kjti_arrow_read(kjti_arrow_weights(source), bag->weights.first + i, weight, err);
+}
+
+const void *kjti_arrow_in_place(const kjti_arrow_scalars *scalars, int64_t index, kjt_type type)
+{
+    const kjti_arrow_layer *data = &scalars->data;
+    const bool agrees = !scalars->codes.kind && data->size == kjti_type_size(type) &&
+                        data->kind == (type == KJT_F32 ? KJTI_ARROW_FLOAT : KJTI_ARROW_SIGNED);
+    return agrees && data->data && ((uintptr_t)data->data & (uintptr_t)(data->size - 1)) == 0
+               ? element(data, index)
+               : NULL;
+}

@@ -1,0 +1,44 @@
+#include "files/mapping.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/error.h"
+
+kjt_status kjti_mapping_create(int file, int64_t size, bool prefault, kjti_mapping **mapping, kjt_error *err)
+{
+    kjti_mapping *made = kjti_alloc(1, sizeof *made, err);
+    if (!made)
+        return KJT_ERR_NO_MEMORY;
+    void *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE | (prefault ? MAP_POPULATE : 0), file, 0);
+    if (data == MAP_FAILED) {
+        kjti_set_error(err, KJT_ERR_IO, "cannot map the file: %s", strerror(errno));
+        kjt_free(made);
+        return KJT_ERR_IO;
+    }
+    *made = (kjti_mapping){.references = 1, .data = data, .size = size, .prefaulted = prefault};
+    *mapping = made;
+    return KJT_OK;
+}
+
+void kjti_mapping_release(void *context)
+{
+    kjti_mapping *mapping = context;
+    if (!mapping || !kjti_release(&mapping->references))
+        return;
+    (void)munmap(mapping->data, (size_t)mapping->size);
+    kjt_free(mapping);
+}
+
+void kjti_mapping_done_with(const kjti_mapping *mapping, const void *bytes, int64_t size)
+{
+    if (!mapping || mapping->prefaulted)
+        return;
+    const uintptr_t offset = (uintptr_t)bytes - (uintptr_t)mapping->data;
+    if (offset >= (uintptr_t)mapping->size)
+        return;
+    const int64_t start = (int64_t)offset - (int64_t)offset % sysconf(_SC_PAGESIZE);
+    const int64_t end = kjti_min((int64_t)offset + size, mapping->size);
+    (void)madvise(mapping->data + start, (size_t)(end - start), MADV_DONTNEED);
+}

@@ -1,0 +1,30 @@
+/* The text of a file, standard input or memory: decompressed if it is gzip, and converted to UTF-8. */
+#ifndef KJTI_SOURCE_H
+#define KJTI_SOURCE_H
+
+#include <kjt/reader.h>
+
+#include "text/ids.h"
+
+typedef struct kjti_source kjti_source;
+
+/* Uses the description's path, data and size. Messages do not name the file. */
+kjt_status kjti_source_open(const kjt_file_desc *file, const char *encoding, kjti_source **source,
+                            kjt_error *err);
+void kjti_source_free(kjti_source *source);
+
+/* Writes some text, into room for at least a few characters. *size is 0 only at the end. */
+kjt_status kjti_source_read(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err);
+
+/* Progress through the stored bytes. The total is -1 if unknown. */
+int64_t kjti_source_position(const kjti_source *source);
+int64_t kjti_source_total(const kjti_source *source);
+
+static inline kjti_span kjti_without_bom(kjti_span text)
+{
+    return text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0
+               ? (kjti_span){text.data + 3, text.size - 3}
+               : text;
+}
+
+#endif

@@ -1,0 +1,387 @@
+/* Saving a model with its optimizer, and resuming from that file. */
+#include "model/checkpoint.h"
+
+#include <unistd.h>
+
+#include "model/safetensors.h"
+
+/* The model's table of this name, or NULL. */
+static kjt_table *find_table(const kjt_model *model, const char *name)
+{
+    const kjti_model_spec *spec = &model->desc.spec->model;
+    for (int64_t i = 0; i < spec->num_tables; i++)
+        if (strcmp(spec->tables[i].name, name) == 0)
+            return model->tables[i];
+    return NULL;
+}
+
+kjt_status kjti_state_tensor(kjti_arena *arena, const char *table, kjt_algorithm algorithm, int64_t slot,
+                             kjt_matrix values, kjt_extra *tensor, kjt_error *err)
+{
+    *tensor = (kjt_extra){
+        .name = kjti_state_name(arena, table, algorithm, slot, err),
+        .dtype = "F32",
+        .shape = kjti_arena_copy(arena, (int64_t[]){values.rows, values.cols}, 2, sizeof(int64_t), err),
+        .rank = 2,
+        .data = values.data,
+        .size = values.rows * values.cols * (int64_t)sizeof(float),
+    };
+    return tensor->name && tensor->shape ? KJT_OK : KJT_ERR_NO_MEMORY;
+}
+
+/* The optimizer's state as the tensors of a file, whose data is the optimizer's own. */
+static kjt_status list_state(const kjt_optimizer *optimizer, kjti_arena *arena, const kjt_extra **state,
+                             int64_t *count, kjt_error *err)
+{
+    const kjt_optimizer_desc *desc = kjt_optimizer_describe(optimizer);
+    kjt_extra *tensors = kjti_arena_alloc(arena, desc->num_tables * KJTI_STATE_SLOTS, sizeof *tensors, err);
+    if (!tensors)
+        return KJT_ERR_NO_MEMORY;
+    *state = tensors;
+    *count = 0;
+    for (int64_t t = 0; t < desc->num_tables; t++) {
+        for (int64_t slot = 0; slot < KJTI_STATE_SLOTS; slot++) {
+            const kjt_matrix values = kjt_optimizer_state(optimizer, t, slot);
+            if (values.data)
+                KJTI_TRY(kjti_state_tensor(arena, kjt_table_describe(desc->tables[t])->name, desc->algorithm,
+                                           slot, values, &tensors[(*count)++], err));
+        }
+    }
+    return KJT_OK;
+}
+
+/* ---- Saving ---- */
+
+kjt_status kjti_require_stepped(const kjt_optimizer *optimizer, kjt_error *err)
+{
+    const kjt_optimizer_desc *desc = kjt_optimizer_describe(optimizer);
+    for (int64_t t = 0; t < desc->num_tables; t++)
+        if (kjt_optimizer_pending_rows(optimizer, t).count > 0)
+            return kjti_fail(err, KJT_ERR_INVALID,
+                             "table '%s' has a pending gradient, which a checkpoint would lose; step or "
+                             "discard it first",
+                             kjt_table_describe(desc->tables[t])->name);
+    return KJT_OK;
+}
+
+static kjt_status save(const kjt_model *model, const kjt_optimizer *optimizer, const char *path,
+                       kjti_save_plan *plan, kjti_arena *arena, kjt_error *err)
+{
+    const kjt_optimizer_desc *desc = kjt_optimizer_describe(optimizer);
+    const char **names = kjti_arena_alloc(arena, desc->num_tables, sizeof(char *), err);
+    if (!names)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t t = 0; t < desc->num_tables; t++) {
+        names[t] = kjt_table_describe(desc->tables[t])->name;
+        if (find_table(model, names[t]) != desc->tables[t])
+            return kjti_fail(err, KJT_ERR_INVALID, "the optimizer's table '%s' is not one of the model's",
+                             names[t]);
+    }
+    KJTI_TRY(kjti_require_stepped(optimizer, err));
+    KJTI_TRY(kjti_save_plan_init(plan, model, arena, err));
+    KJTI_TRY(kjti_settings_to_json(&(kjti_settings){*desc, names}, arena, &plan->settings, err));
+    KJTI_TRY(list_state(optimizer, arena, &plan->state, &plan->num_state, err));
+    return kjti_model_write(model, plan, path, err);
+}
+
+kjt_status kjt_checkpoint_save(const kjt_model *model, const kjt_optimizer *optimizer, const char *path,
+                               const kjt_save_options *options, kjt_error *err)
+{
+    KJTI_REQUIRE(model, err);
+    KJTI_REQUIRE(optimizer, err);
+    kjt_save_options given = {0};
+    if (options)
+        KJTI_TRY(kjti_read_desc(options, &given, sizeof given, err));
+    kjti_save_plan plan = {
+        .drop_record = true,
+        .progress = given.progress,
+        .progress_context = given.progress_context,
+    };
+    kjti_arena arena = {0};
+    const kjt_status status = save(model, optimizer, path, &plan, &arena, err);
+    kjti_arena_free(&arena);
+    return status;
+}
+
+/* ---- Reading the optimizer ---- */
+
+typedef struct resumption {
+    kjti_safetensors file;
+    kjt_model *stored;
+    kjt_optimizer *optimizer;
+    kjti_name_index state_index;
+    kjti_arena arena;
+} resumption;
+
+static kjt_status create_optimizer(resumption *job, const char *json, const kjt_model *model, kjt_error *err)
+{
+    kjti_settings settings;
+    KJTI_TRY(kjti_settings_parse(json, &job->arena, &settings, err));
+    kjt_table **tables = kjti_arena_alloc(&job->arena, settings.desc.num_tables, sizeof(kjt_table *), err);
+    if (!tables)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t t = 0; t < settings.desc.num_tables; t++) {
+        tables[t] = find_table(model, settings.table_names[t]);
+        if (!tables[t])
+            return kjti_fail(err, KJT_ERR_FORMAT, "the optimizer trains table '%s', but there is none",
+                             settings.table_names[t]);
+    }
+    settings.desc.tables = tables;
+    return kjt_optimizer_create(&settings.desc, &job->optimizer, err);
+}
+
+static bool same_form(const kjt_extra *a, const kjt_extra *b)
+{
+    return strcmp(a->dtype, b->dtype) == 0 && a->rank == b->rank &&
+           kjti_same_bytes(a->shape, b->shape, a->rank * (int64_t)sizeof *a->shape);
+}
+
+static kjt_status check_form(const kjt_extra *stored, const kjt_extra *wanted, kjt_error *err)
+{
+    if (!same_form(stored, wanted))
+        return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is %s %s, but its table needs %s %s", stored->name,
+                         stored->dtype, kjti_shape_to_text(stored).text, wanted->dtype,
+                         kjti_shape_to_text(wanted).text);
+    return KJT_OK;
+}
+
+/* State goes from the file straight into the optimizer, so that it is never in memory twice. */
+static kjt_status read_state(resumption *job, kjt_error *err)
+{
+    const kjt_extra *state = NULL;
+    int64_t count = 0;
+    KJTI_TRY(list_state(job->optimizer, &job->arena, &state, &count, err));
+    const char **names = kjti_arena_alloc(&job->arena, count, sizeof(char *), err);
+    bool *found = kjti_arena_zeroed(&job->arena, count, sizeof *found, err);
+    if (!names || !found)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t i = 0; i < count; i++)
+        names[i] = state[i].name;
+    KJTI_TRY(kjti_name_index_init(&job->state_index, names, count, err));
+
+    for (int64_t i = 0; i < job->file.num_tensors; i++) {
+        const kjti_stored *stored = &job->file.tensors[i];
+        if (!kjti_starts_with(stored->tensor.name, KJTI_OPTIMIZER_STATE))
+            continue;
+        const int64_t at = kjti_name_index_find(&job->state_index, stored->tensor.name);
+        if (at < 0)
+            return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is no part of the optimizer's state",
+                             stored->tensor.name);
+        KJTI_TRY(check_form(&stored->tensor, &state[at], err));
+        KJTI_TRY(
+            kjti_safetensors_read(&job->file, stored->offset, state[at].size, (void *)state[at].data, err));
+        found[at] = true;
+    }
+    for (int64_t i = 0; i < count; i++)
+        if (!found[i])
+            return kjti_fail(err, KJT_ERR_FORMAT, "the optimizer needs a tensor '%s', but there is none",
+                             names[i]);
+    return KJT_OK;
+}
+
+/* ---- Restoring a live model's rows ---- */
+
+static kjt_status check_table(resumption *job, int64_t index, const kjt_table_desc *live, kjt_error *err)
+{
+    const kjt_table_desc *stored = kjt_table_describe(job->stored->tables[index]);
+    const char *name = kjti_weight_name(&job->arena, &job->stored->desc.spec->model, index, err);
+    if (!name)
+        return KJT_ERR_NO_MEMORY;
+    if (stored->num_embeddings != live->num_embeddings || stored->embedding_dim != live->embedding_dim)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "tensor '%s' has the shape [%" PRId64 ", %" PRId64
+                         "], but the model's table has [%" PRId64 ", %" PRId64 "]",
+                         name, stored->num_embeddings, stored->embedding_dim, live->num_embeddings,
+                         live->embedding_dim);
+    if (kjti_needs_conversion(stored, live))
+        return kjti_fail(err, KJT_ERR_INVALID, "tensor '%s' has %s rows, but the model's table has %s rows%s",
+                         name, kjti_data_type_names[stored->format], kjti_data_type_names[live->format],
+                         stored->format == live->format ? " of another layout" : "");
+    return KJT_OK;
+}
+
+/* Copies the stored rows into a writable table, and compares them with any other's. */
+static bool restore_rows(const kjt_model *from, const kjt_table_desc *stored, const kjt_table_desc *live)
+{
+    enum {
+        ROWS_AT_ONCE = 1 << 14
+    };
+    kjt_table_desc packed = *stored;
+    (void)kjti_set_row_stride(&packed, 1, NULL); /* cannot fail for a table that exists */
+    for (int64_t first = 0; first < stored->num_embeddings; first += ROWS_AT_ONCE) {
+        const int64_t count = kjti_min(ROWS_AT_ONCE, stored->num_embeddings - first);
+        const char *source = (const char *)stored->data + first * stored->row_stride;
+        for (int64_t i = 0; i < count; i++) {
+            char *row = (char *)live->data + (first + i) * live->row_stride;
+            if (live->flags & KJT_TABLE_WRITABLE)
+                kjti_copy(row, source + i * stored->row_stride, packed.row_stride);
+            else if (!kjti_same_bytes(row, source + i * stored->row_stride, packed.row_stride))
+                return false;
+        }
+        kjti_mapping_done_with(from->mapping, source, count * stored->row_stride);
+    }
+    return true;
+}
+
+static kjt_status restore_tables(const kjt_model *from, const kjt_model *model, bool writable, kjt_error *err)
+{
+    for (int64_t i = 0; i < kjt_spec_num_tables(from->desc.spec); i++) {
+        const kjt_table_desc *stored = kjt_table_describe(from->tables[i]);
+        const kjt_table_desc *live = kjt_table_describe(find_table(model, stored->name));
+        if (((live->flags & KJT_TABLE_WRITABLE) != 0) == writable && !restore_rows(from, stored, live))
+            return kjti_fail(err, KJT_ERR_INVALID,
+                             "table '%s' is read-only, and its rows differ from the file's", live->name);
+    }
+    return KJT_OK;
+}
+
+static kjt_status check_position_weights(const kjt_ebc *stored_ebc, const kjt_ebc *live_ebc, kjt_error *err)
+{
+    const kjt_collection_desc *stored = kjt_ebc_describe(stored_ebc);
+    const kjt_collection_desc *live = kjt_ebc_describe(live_ebc);
+    for (int64_t i = 0; i < stored->num_position_features; i++)
+        for (int64_t k = 0; k < live->num_position_features; k++)
+            if (strcmp(stored->position_features[i], live->position_features[k]) == 0 &&
+                !kjti_same_bytes(stored->position_weights[i].data, live->position_weights[k].data,
+                                 live->position_weights[k].count * (int64_t)sizeof(float)))
+                return kjti_fail(err, KJT_ERR_INVALID, "the position weights of '%s' differ from the file's",
+                                 live->position_features[k]);
+    return KJT_OK;
+}
+
+static kjt_status check_restorable(resumption *job, const kjt_model *model, kjt_error *err)
+{
+    const kjt_spec *stored = job->stored->desc.spec;
+    for (int64_t i = 0; i < stored->model.num_tables; i++) {
+        const kjt_table *live = find_table(model, stored->model.tables[i].name);
+        if (live)
+            KJTI_TRY(check_table(job, i, kjt_table_describe(live), err));
+    }
+    kjt_spec *agreed = NULL;
+    KJTI_TRY(kjti_model_merge_spec(stored, &model->desc.spec->model, &agreed, err));
+    kjt_spec_free(agreed);
+    if (model->desc.ebc)
+        KJTI_TRY(check_position_weights(job->stored->desc.ebc, model->desc.ebc, err));
+    return restore_tables(job->stored, model, false, err);
+}
+
+/* ---- Resuming ---- */
+
+static kjt_status read_header(resumption *job, int file, const char **json, kjt_error *err)
+{
+    KJTI_TRY(kjti_safetensors_open(&job->file, file, err));
+    *json = json_string_value(json_object_get(job->file.metadata, KJTI_OPTIMIZER_KEY));
+    return *json ? KJT_OK
+                 : kjti_fail(err, KJT_ERR_NOT_FOUND, "not a checkpoint: the file holds no optimizer");
+}
+
+/* Into the live model, or if that is NULL, into a copy of the file's. Rows are written once nothing can fail.
+ */
+static kjt_status read_checkpoint(resumption *job, int file, const kjt_model *live, kjt_error *err)
+{
+    const char *json = NULL;
+    KJTI_TRY(read_header(job, file, &json, err));
+    KJTI_TRY(
+        kjti_model_read(file, &(kjt_load_options){.flags = live ? 0 : KJT_LOAD_COPY}, &job->stored, err));
+    if (live)
+        KJTI_TRY(check_restorable(job, live, err));
+    KJTI_TRY(create_optimizer(job, json, live ? live : job->stored, err));
+    KJTI_TRY(read_state(job, err));
+    return live ? restore_tables(job->stored, live, true, err) : KJT_OK;
+}
+
+static kjt_status resume(const char *path, const kjt_model *live, kjt_model **loaded,
+                         kjt_optimizer **optimizer, kjt_error *err)
+{
+    KJTI_REQUIRE(path, err);
+    KJTI_REQUIRE(optimizer, err);
+    int file = -1;
+    KJTI_TRY(kjti_model_open(path, &file, err));
+    resumption job = {0};
+    const kjt_status status = read_checkpoint(&job, file, live, err);
+    if (status == KJT_OK) {
+        *optimizer = job.optimizer;
+        if (loaded)
+            *loaded = kjt_model_retain(job.stored);
+    } else {
+        kjt_optimizer_free(job.optimizer);
+        kjti_prefix_error(err, "%s", path);
+    }
+    kjt_model_free(job.stored);
+    kjti_name_index_free(&job.state_index);
+    kjti_arena_free(&job.arena);
+    kjti_safetensors_close(&job.file);
+    (void)close(file);
+    return status;
+}
+
+kjt_status kjt_checkpoint_load(const char *path, kjt_model **model, kjt_optimizer **optimizer, kjt_error *err)
+{
+    KJTI_REQUIRE(model, err);
+    return resume(path, NULL, model, optimizer, err);
+}
+
+kjt_status kjt_checkpoint_restore(kjt_model *model, const char *path, kjt_optimizer **optimizer,
+                                  kjt_error *err)
+{
+    KJTI_REQUIRE(model, err);
+    return resume(path, model, NULL, optimizer, err);
+}
+
+/* ---- Mapping one, for a reader that takes only a part ---- */
+
+static kjt_status map_checkpoint(resumption *job, int file, kjti_mapped_checkpoint *mapped, kjt_error *err)
+{
+    const char *json = NULL;
+    KJTI_TRY(read_header(job, file, &json, err));
+    KJTI_TRY(kjti_settings_parse(json, &mapped->arena, &mapped->settings, err));
+    KJTI_TRY(kjti_model_read(file, &(kjt_load_options){0}, &mapped->model, err));
+    mapped->state = kjti_arena_alloc(&mapped->arena, job->file.num_tensors, sizeof *mapped->state, err);
+    if (!mapped->state)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t i = 0; i < job->file.num_tensors; i++) {
+        const kjti_stored *stored = &job->file.tensors[i];
+        kjt_extra tensor = stored->tensor;
+        if (!kjti_starts_with(tensor.name, KJTI_OPTIMIZER_STATE))
+            continue;
+        tensor.name = kjti_arena_join(&mapped->arena, tensor.name, "", "", err);
+        tensor.dtype = kjti_arena_join(&mapped->arena, tensor.dtype, "", "", err);
+        tensor.shape = kjti_arena_copy(&mapped->arena, tensor.shape, tensor.rank, sizeof *tensor.shape, err);
+        tensor.data = mapped->model->mapping->data + stored->offset;
+        if (!tensor.name || !tensor.dtype || !tensor.shape)
+            return KJT_ERR_NO_MEMORY;
+        mapped->state[mapped->num_state++] = tensor;
+    }
+    return KJT_OK;
+}
+
+kjt_status kjti_checkpoint_map(const char *path, kjti_mapped_checkpoint *mapped, kjt_error *err)
+{
+    int file = -1;
+    KJTI_TRY(kjti_model_open(path, &file, err));
+    resumption job = {0};
+    const kjt_status status = map_checkpoint(&job, file, mapped, err);
+    if (status != KJT_OK)
+        kjti_prefix_error(err, "%s", path);
+    kjti_safetensors_close(&job.file);
+    (void)close(file);
+    return status;
+}
+
+kjt_status kjti_checkpoint_find(const kjti_mapped_checkpoint *mapped, kjt_extra *wanted, kjt_error *err)
+{
+    for (int64_t i = 0; i < mapped->num_state; i++) {
+        if (strcmp(mapped->state[i].name, wanted->name) == 0) {
+            wanted->data = mapped->state[i].data;
+            return check_form(&mapped->state[i], wanted, err);
+        }
+    }
+    return kjti_fail(err, KJT_ERR_FORMAT, "the optimizer needs a tensor '%s', but there is none",
+                     wanted->name);
+}
+
+void kjti_checkpoint_unmap(kjti_mapped_checkpoint *mapped)
+{
+    kjt_model_free(mapped->model);
+    kjti_arena_free(&mapped->arena);
+}

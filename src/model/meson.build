@@ -1,0 +1,15 @@
+libkjt_io_sources += files(
+  'checkpoint.c',
+  'checkpoint_settings.c',
+  'create.c',
+  'load.c',
+  'match.c',
+  'model.c',
+  'print.c',
+  'quantize.c',
+  'record.c',
+  'safetensors.c',
+  'safetensors_write.c',
+  'save.c',
+  'verify.c',
+)

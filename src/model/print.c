@@ -1,0 +1,97 @@
+/* A model's contents, for people. */
+#include "core/printout.h"
+#include "model/model.h"
+#include "model/safetensors.h"
+
+enum {
+    MAX_VALUE_SHOWN = 100
+};
+
+/* Starts an indented line about something that the user named. */
+static void start_item(kjti_printout *text, const char *name)
+{
+    kjti_printout_append(text, "  ");
+    kjti_printout_append_name(text, name);
+    kjti_printout_append(text, ": ");
+}
+
+static void print_table(kjti_printout *text, const kjt_table_desc *table, kjt_table_kind kind)
+{
+    start_item(text, table->name);
+    kjti_printout_append(text, "%" PRId64 " x %" PRId64 " %s", table->num_embeddings, table->embedding_dim,
+                         kjti_data_type_names[table->format]);
+    if (kjti_holds_integers(table))
+        kjti_printout_append(text, " (%s layout)", kjti_row_layout_names[table->layout]);
+    kjti_printout_append(text, ", %" PRId64 " bytes, %s of ", table->num_embeddings * table->row_stride,
+                         kind == KJT_KIND_BAG ? kjti_pooling_names[table->pooling] : "sequence");
+    for (int64_t i = 0; i < table->num_features; i++) {
+        kjti_printout_append(text, "%s", i ? ", " : "");
+        kjti_printout_append_name(text, table->feature_names[i]);
+    }
+    if (table->padding_idx >= 0)
+        kjti_printout_append(text, "; padding row %" PRId64, table->padding_idx);
+    if (table->bad_ids != KJT_BAD_ID_ERROR)
+        kjti_printout_append(text, "; bad ids: %s", kjti_bad_id_names[table->bad_ids]);
+    kjti_printout_append(text, "\n");
+}
+
+static void print_pooled_columns(kjti_printout *text, const kjt_ebc *ebc)
+{
+    const kjt_collection_desc *desc = kjt_ebc_describe(ebc);
+    kjti_printout_append(text, "pooled columns: %" PRId64 "%s\n", kjt_ebc_dim(ebc),
+                         desc->flags & KJT_COLLECTION_WEIGHTED ? ", weighted" : "");
+    for (int64_t i = 0; i < kjt_ebc_num_outputs(ebc); i++) {
+        const kjt_output *output = kjt_ebc_output(ebc, i);
+        start_item(text, output->name);
+        kjti_printout_append(text, "%" PRId64 " to %" PRId64 "\n", output->column,
+                             output->column + output->dim - 1);
+    }
+    if (desc->num_position_features > 0)
+        kjti_printout_append(text, "position weights:\n");
+    for (int64_t i = 0; i < desc->num_position_features; i++) {
+        start_item(text, desc->position_features[i]);
+        kjti_printout_append(text, "%" PRId64 " positions\n", desc->position_weights[i].count);
+    }
+}
+
+static void print_extras(kjti_printout *text, const kjt_model_desc *model)
+{
+    if (model->num_extras > 0)
+        kjti_printout_append(text, "other tensors: %" PRId64 "\n", model->num_extras);
+    for (int64_t i = 0; i < model->num_extras; i++) {
+        const kjt_extra *extra = model->extras[i];
+        start_item(text, extra->name);
+        kjti_printout_append(text, "%s %s\n", extra->dtype, kjti_shape_to_text(extra).text);
+    }
+    if (model->num_metadata > 0)
+        kjti_printout_append(text, "metadata:\n");
+    for (int64_t i = 0; i < model->num_metadata; i++) {
+        char value[MAX_VALUE_SHOWN + 1];
+        const int length = snprintf(value, sizeof value, "%s", model->metadata_values[i]);
+        start_item(text, model->metadata_keys[i]);
+        kjti_printout_append_name(text, value);
+        kjti_printout_append(text, "%s\n", length > MAX_VALUE_SHOWN ? "..." : "");
+    }
+}
+
+kjt_status kjt_model_to_string(const kjt_model *model, char **text, kjt_error *err)
+{
+    KJTI_REQUIRE(model, err);
+    KJTI_REQUIRE(text, err);
+    const kjt_spec *spec = model->desc.spec;
+    kjti_printout out = {0};
+    kjti_printout_append(&out, "inputs: %" PRId64 " sparse, %" PRId64 " dense, %" PRId64 " label\n",
+                         spec->num_features, spec->num_dense, spec->num_labels);
+    kjti_printout_append(&out, "tables: %" PRId64 "\n", spec->model.num_tables);
+    for (int64_t i = 0; i < spec->model.num_tables; i++)
+        print_table(&out, &spec->model.tables[i], spec->model.kinds[i]);
+    if (model->desc.ebc)
+        print_pooled_columns(&out, model->desc.ebc);
+    print_extras(&out, &model->desc);
+    if (model->record.batch)
+        kjti_printout_append(&out, "recorded batch: %" PRId64 " samples\n",
+                             kjt_tensor_batch_size(model->record.batch));
+    if (model->from_checkpoint)
+        kjti_printout_append(&out, "checkpoint: the file also holds an optimizer\n");
+    return kjti_printout_finish(&out, text, err);
+}

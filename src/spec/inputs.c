@@ -1,0 +1,310 @@
+/* The half of a spec that describes its input: the dialect, features, dense columns and labels. */
+#include <float.h>
+#include <math.h>
+
+#include "core/names.h"
+#include "spec/fields.h"
+#include "text/numbers.h"
+
+/* ---- Dialect ---- */
+
+static bool is_plain_character(const char *text)
+{
+    return text[0] && !text[1] && (unsigned char)text[0] < 0x80 && text[0] != '\n' && text[0] != '\r';
+}
+
+kjt_status kjti_dialect_override(kjti_dialect *dialect, const char *separator, const char *quote,
+                                 const char *decimal, const char *encoding, kjt_error *err)
+{
+    /* A shell passes '\t' as two characters. */
+    if (separator && (strcmp(separator, "tab") == 0 || strcmp(separator, "\\t") == 0))
+        separator = "\t";
+    if (quote && strcmp(quote, "none") == 0)
+        quote = "";
+    if (separator && !is_plain_character(separator))
+        return kjti_fail(err, KJT_ERR_INVALID, "the separator is '%.20s', not one ASCII character or 'tab'",
+                         separator);
+    if (quote && *quote && (!is_plain_character(quote) || kjti_is_blank(*quote)))
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the quote is '%.20s', not one visible ASCII character or 'none'", quote);
+    if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
+        return kjti_fail(err, KJT_ERR_INVALID, "the decimal mark is '%.20s', not '.' or ','", decimal);
+    /* iconv would take an empty name from the locale, and drop or alter text after a suffix like //IGNORE. */
+    if (encoding && (!*encoding || strchr(encoding, '/')))
+        return kjti_fail(err, KJT_ERR_INVALID, "'%.60s' is not the name of an encoding", encoding);
+
+    if (separator)
+        dialect->separator = *separator;
+    if (quote)
+        dialect->quote = *quote;
+    if (decimal)
+        dialect->decimal = *decimal;
+    if (encoding)
+        dialect->encoding = encoding;
+    if (dialect->separator && dialect->separator == dialect->quote)
+        return kjti_fail(err, KJT_ERR_INVALID, "'%c' is both the separator and the quote", dialect->quote);
+    return KJT_OK;
+}
+
+static void read_dialect(kjti_fields *fields)
+{
+    const char *separator = kjti_field_string(fields, "separator", NULL);
+    const char *quote = kjti_field_string(fields, "quote", "\"");
+    const char *decimal = kjti_field_string(fields, "decimal", NULL);
+    const char *encoding = kjti_field_string(fields, "encoding", "UTF-8");
+    KJTI_FIELDS_CHECK(fields, kjti_dialect_override(&fields->spec->dialect, separator, quote, decimal,
+                                                    encoding, fields->err));
+}
+
+/* ---- What features and numbers have in common ---- */
+
+typedef struct input_context {
+    bool header_stated;
+    kjti_name_index features;
+} input_context;
+
+static kjti_column read_column(kjti_fields *fields, const char *field, const char *fallback,
+                               const input_context *context)
+{
+    kjti_column column = {NULL, -1};
+    const json_t *given = kjti_field(fields, field);
+    if (json_is_integer(given))
+        (void)kjti_field_integer(fields, field, 0, KJT_MAX_KEYS - 1, &column.position);
+    else if (!given || json_is_string(given))
+        column.name = kjti_field_string(fields, field, fallback);
+    else
+        kjti_fields_fail(fields, "\"%s\" must be a header name or a position from 0", field);
+
+    if (column.position >= 0 && !context->header_stated)
+        kjti_fields_fail(fields,
+                         "\"%s\" is a position, so the top of the spec must state \"header\": true or false",
+                         field);
+    if (column.name && !fields->spec->header)
+        kjti_fields_fail(fields, "\"header\" is false, so \"%s\" must be a position from 0", field);
+    return column;
+}
+
+static const char *keep_token(kjti_fields *fields, kjti_span token, const kjti_id_rule *rule)
+{
+    kjti_lexer lexer = {0};
+    if (!rule->raw)
+        KJTI_FIELDS_CHECK(fields, kjti_canonical_token(&lexer, token, rule->fold_case, &token, fields->err));
+    char *kept = kjti_fields_alloc(fields, token.size + 1, 1);
+    if (kept)
+        kjti_copy(kept, token.data, token.size);
+    kjti_buffer_free(&lexer.scratch);
+    return kept;
+}
+
+static kjti_missing read_missing(kjti_fields *fields, const kjti_id_rule *rule)
+{
+    const json_t *list =
+        kjti_field_list(fields, "missing", KJTI_JSON_STRING | KJTI_JSON_INTEGER, "strings or integers");
+    if (!list) {
+        kjti_field_set(fields, "missing", json_array());
+        return (kjti_missing){0};
+    }
+    const char **tokens = kjti_fields_alloc(fields, (int64_t)json_array_size(list), sizeof *tokens);
+    double *numbers = kjti_fields_alloc(fields, (int64_t)json_array_size(list), sizeof *numbers);
+    for (size_t i = 0; numbers && i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        char room[KJTI_INTEGER_TEXT];
+        const kjti_span token = json_is_string(item) ? kjti_span_of(json_string_value(item))
+                                                     : kjti_integer_text(json_integer_value(item), room);
+        tokens[i] = keep_token(fields, kjti_trim(token), rule);
+        if (kjti_parse_number(&(kjti_lexer){.decimal = '.'}, kjti_trim(token), &numbers[i], NULL) != KJT_OK)
+            numbers[i] = NAN;
+    }
+    return (kjti_missing){tokens, numbers, (int64_t)json_array_size(list)};
+}
+
+/* ---- Features ---- */
+
+static void read_hashing(kjti_fields *fields, kjti_id_rule *rule)
+{
+    int64_t seed = 0;
+    kjti_field_require(fields, "buckets");
+    (void)kjti_field_integer(fields, "buckets", 1, INT64_MAX, &rule->buckets);
+    if (!kjti_field_integer(fields, "seed", 0, INT64_MAX, &seed))
+        kjti_field_set(fields, "seed", json_integer(0));
+    rule->seed = (uint64_t)seed;
+}
+
+static void read_boundaries(kjti_fields *fields, kjti_id_rule *rule)
+{
+    kjti_field_require(fields, "boundaries");
+    const json_t *list = kjti_field_list(fields, "boundaries", KJTI_JSON_NUMBER, "numbers");
+    rule->num_boundaries = (int64_t)json_array_size(list);
+    double *boundaries = kjti_fields_alloc(fields, rule->num_boundaries, sizeof *boundaries);
+    for (int64_t i = 0; boundaries && i < rule->num_boundaries; i++)
+        boundaries[i] = json_number_value(json_array_get(list, (size_t)i));
+    KJTI_FIELDS_CHECK(fields, kjti_check_boundaries(boundaries, rule->num_boundaries, fields->err));
+    rule->boundaries = boundaries;
+    rule->buckets = rule->num_boundaries + 1;
+}
+
+static void read_id_rule(kjti_fields *fields, kjti_id_rule *rule)
+{
+    static const char *const kinds[] = {"int", "hex", "hash", "number", NULL};
+    rule->kind = kjti_field_choice(fields, "ids", kinds);
+    if (rule->kind == KJTI_IDS_NUMBER) {
+        read_boundaries(fields, rule);
+    } else if (rule->kind == KJTI_IDS_HASH) {
+        read_hashing(fields, rule);
+        rule->fold_case = kjti_field_bool(fields, "fold_case", false);
+        rule->raw = kjti_field_bool(fields, "raw", false);
+        if (rule->raw && rule->fold_case)
+            kjti_fields_fail(fields, "\"raw\" hashes bytes as they are, so it cannot go with \"fold_case\"");
+    } else {
+        (void)kjti_field_integer(fields, "buckets", 1, INT64_MAX, &rule->buckets);
+        rule->wrap_int32 = kjti_field_bool(fields, "wrap_int32", false);
+    }
+}
+
+static kjti_span read_delimiter(kjti_fields *fields, const char *field)
+{
+    const char *text = kjti_field_string(fields, field, NULL);
+    if (text && !*text)
+        kjti_fields_fail(fields, "\"%s\" is empty", field);
+    return kjti_span_of(text ? text : "");
+}
+
+static void read_cells(kjti_fields *fields, kjti_feature_spec *feature, const input_context *context)
+{
+    feature->column = read_column(fields, "column", feature->name, context);
+    read_id_rule(fields, &feature->ids);
+    feature->missing = read_missing(fields, &feature->ids);
+    feature->split = read_delimiter(fields, "split");
+    feature->brackets = kjti_field_bool(fields, "brackets", false);
+    feature->weight_column = read_column(fields, "weight_column", NULL, context);
+    feature->weight_separator = read_delimiter(fields, "weight_separator");
+
+    if (feature->brackets && feature->split.size == 0)
+        kjti_fields_fail(fields, "\"brackets\" needs \"split\"");
+    if (feature->weight_separator.size > 0 && kjti_has_column(feature->weight_column))
+        kjti_fields_fail(fields, "give \"weight_column\" or \"weight_separator\", not both");
+    if (feature->weight_separator.size > 0 && kjti_span_equal(feature->weight_separator, feature->split))
+        kjti_fields_fail(fields, "\"weight_separator\" must differ from \"split\"");
+    fields->spec->has_weights |=
+        feature->weight_separator.size > 0 || kjti_has_column(feature->weight_column);
+}
+
+static void read_cross(kjti_fields *fields, int64_t index, kjti_feature_spec *feature,
+                       const input_context *context)
+{
+    const json_t *names = kjti_field_list(fields, "cross", KJTI_JSON_STRING, "two feature names");
+    if (json_array_size(names) != 2)
+        kjti_fields_fail(fields, "\"cross\" must be a list of two feature names");
+    for (size_t i = 0; i < 2 && fields->status == KJT_OK; i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        feature->crossed[i] = kjti_name_index_first(&context->features, name);
+        if (feature->crossed[i] < 0 || feature->crossed[i] >= index)
+            kjti_fields_fail(fields, "\"cross\" names '%.60s', which is not an earlier feature", name);
+    }
+    feature->is_cross = true;
+    feature->column = feature->weight_column = (kjti_column){NULL, -1};
+    read_hashing(fields, &feature->ids);
+}
+
+static void read_filter(kjti_fields *fields, kjti_selection *selection)
+{
+    const json_t *keep = kjti_field_list(fields, "keep_ids", KJTI_JSON_INTEGER, "integers");
+    const json_t *drop = kjti_field_list(fields, "drop_ids", KJTI_JSON_INTEGER, "integers");
+    if (keep && drop)
+        kjti_fields_fail(fields, "give \"keep_ids\" or \"drop_ids\", not both");
+    const json_t *list = keep ? keep : drop;
+    const int64_t count = (int64_t)json_array_size(list);
+    int64_t *ids = list ? kjti_fields_alloc(fields, count, sizeof *ids) : NULL;
+    if (!ids)
+        return;
+    for (int64_t i = 0; i < count; i++)
+        ids[i] = json_integer_value(json_array_get(list, (size_t)i));
+    kjti_sort_ids(ids, count);
+    selection->listed = ids;
+    selection->num_listed = count;
+    selection->keep_listed = keep != NULL;
+}
+
+static void read_feature(kjti_fields *fields, int64_t index, void *element, void *context)
+{
+    kjti_feature_spec *feature = element;
+    feature->name = kjti_field_name(fields);
+    if (kjti_name_index_first(&((const input_context *)context)->features, feature->name) != index)
+        kjti_fields_fail(fields, "an earlier feature has the same name");
+    if (json_object_get(fields->given, "cross"))
+        read_cross(fields, index, feature, context);
+    else
+        read_cells(fields, feature, context);
+
+    kjti_selection *selection = &feature->selection;
+    read_filter(fields, selection);
+    selection->max_length = INT64_MAX;
+    const bool keep_first =
+        kjti_field_integer(fields, "keep_first", 1, KJT_MAX_COUNT, &selection->max_length);
+    selection->keep_last = kjti_field_integer(fields, "keep_last", 1, KJT_MAX_COUNT, &selection->max_length);
+    if (keep_first && selection->keep_last)
+        kjti_fields_fail(fields, "give \"keep_first\" or \"keep_last\", not both");
+    feature->selects = selection->listed || keep_first || selection->keep_last;
+    feature->has_default = kjti_field_integer(fields, "default", INT64_MIN, INT64_MAX, &feature->default_id);
+}
+
+static void read_features(kjti_fields *fields, input_context *context)
+{
+    /* The names come first, so that a cross can find its features in constant time. */
+    kjt_spec *spec = fields->spec;
+    const json_t *list = json_object_get(fields->given, "features");
+    const int64_t count = (int64_t)json_array_size(list);
+    const char **names = kjti_fields_alloc(fields, count, sizeof *names);
+    for (int64_t i = 0; names && i < count; i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(list, (size_t)i), "name"));
+        names[i] = name ? name : "";
+    }
+    KJTI_FIELDS_CHECK(fields, kjti_name_index_init(&context->features, names, count, fields->err));
+    spec->feature_names = names;
+    spec->features = kjti_field_objects(fields, "features", sizeof *spec->features, read_feature, context,
+                                        &spec->num_features);
+    kjti_name_index_free(&context->features);
+}
+
+/* ---- Dense columns and labels ---- */
+
+static void read_label(kjti_fields *fields, int64_t index, void *element, void *context)
+{
+    (void)index;
+    kjti_number_spec *number = element;
+    number->name = kjti_field_name(fields);
+    number->column = read_column(fields, "column", number->name, context);
+    number->missing = read_missing(fields, &(kjti_id_rule){0});
+    number->has_default = kjti_field_number(fields, "default", &number->default_value);
+    if (fabs(number->default_value) > FLT_MAX)
+        kjti_fields_fail(fields, "\"default\" is too large for fp32");
+}
+
+static void read_dense(kjti_fields *fields, int64_t index, void *element, void *context)
+{
+    static const char *const transforms[] = {"none", "log", NULL};
+    kjti_number_spec *number = element;
+    read_label(fields, index, number, context);
+    if (!number->has_default)
+        kjti_field_set(fields, "default", json_integer(0));
+    number->has_default = true;
+    number->log = kjti_field_choice(fields, "transform", transforms) == 1;
+    number->shift = 1;
+    if (number->log && !kjti_field_number(fields, "shift", &number->shift))
+        kjti_field_set(fields, "shift", json_integer(1));
+}
+
+void kjti_read_inputs(kjti_fields *fields)
+{
+    kjt_spec *spec = fields->spec;
+    input_context context = {.header_stated = kjti_field(fields, "header") != NULL};
+    spec->header = kjti_field_bool(fields, "header", true);
+    read_dialect(fields);
+    spec->labels =
+        kjti_field_objects(fields, "labels", sizeof *spec->labels, read_label, &context, &spec->num_labels);
+    spec->dense =
+        kjti_field_objects(fields, "dense", sizeof *spec->dense, read_dense, &context, &spec->num_dense);
+    kjti_fields_refuse_repeats(fields, "labels", "name");
+    kjti_fields_refuse_repeats(fields, "dense", "name");
+    read_features(fields, &context);
+}

@@ -1,0 +1,134 @@
+/* Inside a spec. */
+#ifndef KJTI_SPEC_H
+#define KJTI_SPEC_H
+
+#include <kjt/spec.h>
+
+#include "core/arena.h"
+#include "jagged/bags.h"
+#include "text/ids.h"
+
+/* A column of the input: by header name, or by position if name is NULL. Position -1 is no column. */
+typedef struct kjti_column {
+    const char *name;
+    int64_t position;
+} kjti_column;
+
+static inline bool kjti_has_column(kjti_column column)
+{
+    return column.name || column.position >= 0;
+}
+
+/* Tokens that mean no value, in canonical form. */
+typedef struct kjti_missing {
+    const char *const *tokens;
+    const double *numbers; /* what each reads as, or NaN */
+    int64_t count;
+} kjti_missing;
+
+typedef struct kjti_feature_spec {
+    const char *name;
+    kjti_column column;
+    kjti_id_rule ids;
+    kjti_missing missing;
+    kjti_span split; /* empty: a cell is one token */
+    bool brackets;   /* lists look like ['a', 'b'] */
+    kjti_column weight_column;
+    kjti_span weight_separator; /* empty: tokens carry no weights */
+
+    bool is_cross; /* of two earlier features, with no column of its own */
+    int64_t crossed[2];
+
+    /* Applied to each bag, in this order. */
+    bool selects;
+    kjti_selection selection;
+    bool has_default;
+    int64_t default_id;
+} kjti_feature_spec;
+
+/* A dense column or a label. */
+typedef struct kjti_number_spec {
+    const char *name;
+    kjti_column column;
+    kjti_missing missing;
+    bool has_default;
+    double default_value;
+    bool log; /* log(max(x + shift, 1)) */
+    double shift;
+} kjti_number_spec;
+
+/* How a file is written. Where separator or decimal is 0, the file decides. */
+typedef struct kjti_dialect {
+    char separator;
+    char quote; /* 0: none */
+    char decimal;
+    const char *encoding;
+} kjti_dialect;
+
+typedef struct kjti_position_spec {
+    const char *feature;
+    int64_t max_length;
+} kjti_position_spec;
+
+/* What a table's JSON said itself. A file may settle the rest. */
+enum {
+    KJTI_STATES_DATA_TYPE = 1,
+    KJTI_STATES_ROW_LAYOUT = 2,
+};
+
+/* The half of a spec that describes the model. */
+typedef struct kjti_model_spec {
+    const kjt_table_desc *tables;
+    const kjt_table_kind *kinds; /* one for each table */
+    const unsigned *stated;      /* likewise. kjti_spec_with_model needs none, and states everything */
+    int64_t num_tables;
+    bool weighted;
+    const kjti_position_spec *position_weights;
+    int64_t num_position_weights;
+} kjti_model_spec;
+
+struct kjt_spec {
+    bool header;
+    kjti_dialect dialect;
+
+    const kjti_feature_spec *features;
+    const char *const *feature_names;
+    int64_t num_features;
+    bool has_weights; /* whether tensors get weights: some feature reads them, or the model is weighted */
+    const kjti_number_spec *dense;
+    int64_t num_dense;
+    const kjti_number_spec *labels;
+    int64_t num_labels;
+
+    kjti_model_spec model;
+
+    kjti_refcount references;
+    struct json_t *json; /* with every default spelled out. It owns the strings */
+    kjti_arena arena;    /* owns the arrays */
+};
+
+/* Another reference, for kjt_spec_free. */
+static inline kjt_spec *kjti_spec_retain(const kjt_spec *spec)
+{
+    kjti_retain(&spec->references);
+    return (kjt_spec *)spec;
+}
+
+/* A spec with base's input half, or none if base is NULL, and this model half. The tables are read as
+ * kjt_table_create reads them, apart from their data and seed. To change formats, pass a copy of base->model
+ * whose tables have the new format, and a row_stride of 0. */
+kjt_status kjti_spec_with_model(const kjt_spec *base, const kjti_model_spec *model, kjt_spec **spec,
+                                kjt_error *err);
+
+/* How a spec spells each enum value, by value. NULL ends each list. */
+extern const char *const kjti_kind_names[];
+extern const char *const kjti_pooling_names[];
+extern const char *const kjti_bad_id_names[];
+extern const char *const kjti_data_type_names[];
+extern const char *const kjti_row_layout_names[];
+
+/* Sets the fields that are not NULL, spelled as in kjt_file_desc. */
+kjt_status kjti_dialect_override(kjti_dialect *dialect, const char *separator, const char *quote,
+                                 const char *decimal, const char *encoding, kjt_error *err);
+
+#endif

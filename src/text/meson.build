@@ -1,0 +1,1 @@
+libkjt_sources += files('ids.c', 'numbers.c')

@@ -1,0 +1,52 @@
+/* Reading numbers from trimmed text, the same in every locale. */
+#ifndef KJTI_NUMBERS_H
+#define KJTI_NUMBERS_H
+
+#include "text/ids.h"
+
+/* An exact integer from -2^63 to 2^64 - 1. */
+typedef struct kjti_integer {
+    uint64_t magnitude;
+    bool negative;
+} kjti_integer;
+
+/* Each fails with KJT_ERR_FORMAT. A decimal integer may end in a fraction of zeros. */
+kjt_status kjti_parse_integer(const kjti_lexer *lexer, kjti_span text, kjti_integer *value, kjt_error *err);
+kjt_status kjti_parse_hex(kjti_span text, kjti_integer *value, kjt_error *err);
+
+/* A finite number, rounded to nearest. true and false, in any case, are 1 and 0. */
+kjt_status kjti_parse_number(const kjti_lexer *lexer, kjti_span text, double *value, kjt_error *err);
+
+/* Eight digits at once: the size of a 32-bit hash, and so of most hex ids. */
+static inline bool kjti_read_eight_hex(const char *text, uint64_t *magnitude)
+{
+    const uint64_t each = UINT64_C(0x0101010101010101);
+    uint64_t word = 0;
+    memcpy(&word, text, sizeof word);
+    /* Adding 0x80 - c sets the top bit of each ASCII byte that is at least c. */
+    const uint64_t lower = word | 0x20 * each;
+    const uint64_t digits = (word + (0x80 - '0') * each) & ~(word + (0x7f - '9') * each);
+    const uint64_t letters = (lower + (0x80 - 'a') * each) & ~(lower + (0x7f - 'f') * each);
+    uint64_t x = __builtin_bswap64((word & 15 * each) + 9 * (letters >> 7 & each));
+    x = (x | x >> 4) & UINT64_C(0x00ff00ff00ff00ff);
+    x = (x | x >> 8) & UINT64_C(0x0000ffff0000ffff);
+    *magnitude = (uint32_t)(x | x >> 16);
+    return ((digits | letters) & ~word & 0x80 * each) == 0x80 * each;
+}
+
+/* Nothing but digits, and few enough to be exact in a double. No digit at all reads as 0. */
+static inline bool kjti_read_few_digits(kjti_span text, uint64_t *magnitude)
+{
+    if (text.size > 15)
+        return false;
+    uint64_t value = 0;
+    for (int64_t i = 0; i < text.size; i++) {
+        if (!kjti_is_digit(text.data[i]))
+            return false;
+        value = value * 10 + (uint64_t)(text.data[i] - '0');
+    }
+    *magnitude = value;
+    return true;
+}
+
+#endif

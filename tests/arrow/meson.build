@@ -1,0 +1,1 @@
+suites += {'arrow': [files('test_arrow.c'), []]}

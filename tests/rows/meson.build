@@ -1,0 +1,11 @@
+if have_io
+  suites += {'rows': [files(
+    'test_arrow_reader.c',
+    'test_cells.c',
+    'test_pieces.c',
+    'test_propose.c',
+    'test_reader.c',
+    'test_request.c',
+    'test_splitter.c',
+  ), reading_support]}
+endif

@@ -1,0 +1,3 @@
+if have_io
+  suites += {'spec': [files('test_spec.c'), reading_support]}
+endif
