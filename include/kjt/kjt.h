@@ -10,6 +10,7 @@
 #include <kjt/dense.h>
 #include <kjt/functional.h>
 #include <kjt/keyed.h>
+#include <kjt/modes.h>
 #include <kjt/reshape.h>
 #include <kjt/table.h>
 #include <kjt/tensor.h>

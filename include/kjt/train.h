@@ -13,19 +13,13 @@
 
 #include <kjt/collection.h>
 #include <kjt/functional.h>
+#include <kjt/modes.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 typedef struct kjt_optimizer kjt_optimizer;
-
-typedef enum kjt_algorithm {
-    KJT_SGD = 0,
-    KJT_ADAGRAD = 1,
-    KJT_ROWWISE_ADAGRAD = 2, /* one accumulator a row */
-    KJT_ADAM = 3,
-} kjt_algorithm;
 
 typedef enum kjt_decay_mode {
     KJT_DECAY_DEFAULT = 0,   /* decoupled for Adam, and L2 for the others */

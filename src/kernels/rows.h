@@ -2,7 +2,8 @@
 #ifndef KJTI_ROWS_H
 #define KJTI_ROWS_H
 
-#include <kjt/table.h>
+#include <kjt/core.h>
+#include <kjt/modes.h>
 
 enum {
     KJTI_NUM_FORMATS = KJT_ROW_INT2 + 1

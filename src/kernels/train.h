@@ -2,7 +2,8 @@
 #ifndef KJTI_TRAIN_KERNELS_H
 #define KJTI_TRAIN_KERNELS_H
 
-#include <kjt/train.h>
+#include <kjt/core.h>
+#include <kjt/modes.h>
 
 #include "core/cpu.h"
 
