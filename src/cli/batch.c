@@ -110,7 +110,7 @@ static bool add_fields(json_t *line, const kjt_tensor *batch, const kjt_reader *
              (given.lines && json_object_set_new(line, "lines", numbers(kjt_reader_lines(reader)))));
 }
 
-static kjt_status write_batch(void *output, const kjt_tensor *batch, const kjt_reader *reader, kjt_error *err)
+static kjt_status write_batch(void *sink, const kjt_tensor *batch, const kjt_reader *reader, kjt_error *err)
 {
     json_t *line = json_object();
     char *text = add_fields(line, batch, reader)
@@ -123,16 +123,16 @@ static kjt_status write_batch(void *output, const kjt_tensor *batch, const kjt_r
         cli_clear_progress();
     const size_t length = strlen(text);
     text[length] = '\n';
-    const kjt_status status = kjti_sink_write(output, text, (int64_t)length + 1, err);
+    const kjt_status status = kjti_sink_write(sink, text, (int64_t)length + 1, err);
     free(text);
     /* Whoever reads a pipe should not wait for the end of a line that is ready. */
-    return status == KJT_OK ? kjti_sink_flush(output, err) : status;
+    return status == KJT_OK ? kjti_sink_flush(sink, err) : status;
 }
 
-static kjt_status write_bytes(void *output, const kjt_tensor *batch, const kjt_reader *reader, kjt_error *err)
+static kjt_status write_bytes(void *sink, const kjt_tensor *batch, const kjt_reader *reader, kjt_error *err)
 {
     (void)reader;
-    return cli_write_tensor(output, batch, err);
+    return cli_write_tensor(sink, batch, err);
 }
 
 static cli_batch_fn *choose_writer(void)
@@ -154,14 +154,14 @@ static kjt_status run(char *const *operands, kjt_error *err)
     file.flags |= (given.dense ? KJT_READ_DENSE : 0) | (given.labels ? KJT_READ_LABELS : 0);
     cli_batch_fn *writer = choose_writer();
     kjt_spec *spec = NULL;
-    kjti_sink *output = NULL;
+    kjti_sink *sink = NULL;
     kjt_status status = cli_load_spec(operands[0], &spec, err);
     if (status == KJT_OK)
-        status = kjti_sink_open(given.output, &output, err);
+        status = kjti_sink_open(given.output, &sink, err);
     if (status == KJT_OK)
-        status = cli_read_batches(spec, &file, writer, output, err);
+        status = cli_read_batches(spec, &file, writer, sink, err);
     kjt_spec_free(spec);
-    return kjti_sink_finish(output, status, err);
+    return kjti_sink_finish(sink, status, err);
 }
 
 const cli_command cli_batch = {

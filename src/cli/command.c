@@ -2,81 +2,13 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <string.h>
 
-#include "cli/options.h"
 #include "cli/progress.h"
 #include "core/cpu.h"
-#include "core/printout.h"
-#include "files/destination.h"
 #include "files/sink.h"
-
-enum {
-    EXIT_USAGE = 2
-};
-
-static const cli_program *running_program;
-static const cli_command *running_command;
-
-__attribute__((format(printf, 1, 0))) static void print_note(const char *format, va_list args)
-{
-    char message[2 * sizeof(kjt_error)];
-    vsnprintf(message, sizeof message, format, args);
-    kjti_make_printable(message);
-    cli_clear_progress();
-    fprintf(stderr, "%s: %s\n", running_program->name, message);
-}
-
-void cli_note(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    print_note(format, args);
-    va_end(args);
-}
-
-void cli_fail(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    print_note(format, args);
-    va_end(args);
-    exit(EXIT_FAILURE);
-}
-
-void cli_usage_error(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    print_note(format, args);
-    va_end(args);
-    fprintf(stderr, "Try '%s%s%s --help'.\n", running_program->name, running_command ? " " : "",
-            running_command ? running_command->name : "");
-    exit(EXIT_USAGE);
-}
-
-bool cli_is_standard(const char *path)
-{
-    return strcmp(path, "-") == 0;
-}
-
-bool cli_is_pipe(const char *path)
-{
-    struct stat file;
-    return cli_is_standard(path) || (stat(path, &file) == 0 && S_ISFIFO(file.st_mode));
-}
-
-FILE *cli_report_stream(const char *output_path)
-{
-    kjti_destination output;
-    kjti_destination standard;
-    const bool shared = kjti_find_destination(output_path, &output) &&
-                        kjti_find_destination("-", &standard) && kjti_destinations_clash(&output, &standard);
-    return shared || cli_is_pipe(output_path) ? stderr : stdout;
-}
 
 static void print_help(const cli_program *program, FILE *stream)
 {
@@ -105,11 +37,12 @@ static kjt_status dispatch(const cli_program *program, int argc, char **argv, kj
         else
             print_help(program, stdout);
     } else {
-        running_command = find_command(program, argv[0]);
-        char *const *operands = cli_parse_arguments(running_command, argc, argv);
+        const cli_command *command = find_command(program, argv[0]);
+        cli_speak_as(program->name, command->name);
+        char *const *operands = cli_parse_arguments(command, argc, argv);
         if (operands)
-            return running_command->run(operands, err);
-        cli_print_command_help(program->name, running_command);
+            return command->run(operands, err);
+        cli_print_command_help(program->name, command);
     }
     return KJT_OK;
 }
@@ -136,10 +69,10 @@ static void handle_signals(void)
 
 int cli_main(const cli_program *program, int argc, char **argv)
 {
-    running_program = program;
+    cli_speak_as(program->name, NULL);
     if (argc < 2) {
         print_help(program, stderr);
-        return EXIT_USAGE;
+        return CLI_EXIT_USAGE;
     }
     handle_signals();
     const char *isa = getenv("KJT_ISA");

@@ -136,14 +136,14 @@ static void locate_failure(const embedder *e, const kjt_tensor *batch, kjt_array
 
 /* ---- Embedding ---- */
 
-static kjt_status write_lines(kjti_sink *output, kjt_array lines, kjt_error *err)
+static kjt_status write_lines(kjti_sink *sink, kjt_array lines, kjt_error *err)
 {
     for (int64_t i = 0; i < lines.count; i++) {
         char text[24];
         const int size = snprintf(text, sizeof text, "%" PRId64 "\n", kjt_int_at(lines, i));
-        KJTI_TRY(kjti_sink_write(output, text, size, err));
+        KJTI_TRY(kjti_sink_write(sink, text, size, err));
     }
-    return kjti_sink_flush(output, err);
+    return kjti_sink_flush(sink, err);
 }
 
 static kjt_status embed_batch(void *context, const kjt_tensor *batch, const kjt_reader *reader,

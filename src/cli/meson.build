@@ -17,7 +17,8 @@ endif
 
 # What any program with commands shares.
 cli_frame = declare_dependency(
-  link_with: static_library('cli', 'command.c', 'embedder.c', 'input.c', 'npy.c', 'options.c', 'progress.c',
+  link_with: static_library('cli',
+    'command.c', 'embedder.c', 'input.c', 'messages.c', 'npy.c', 'options.c', 'paths.c', 'progress.c',
     dependencies: kjt_io_internal,
   ),
   dependencies: [kjt_io_internal, program_allocator],

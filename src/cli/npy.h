@@ -4,7 +4,7 @@
 
 #include "files/sink.h"
 
-kjt_status cli_begin_npy(kjti_sink *output, kjt_error *err);
-kjt_status cli_finish_npy(kjti_sink *output, int64_t rows, int64_t cols, kjt_error *err);
+kjt_status cli_begin_npy(kjti_sink *sink, kjt_error *err);
+kjt_status cli_finish_npy(kjti_sink *sink, int64_t rows, int64_t cols, kjt_error *err);
 
 #endif

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/messages.h"
+#include "cli/paths.h"
 #include "files/destination.h"
 
 enum {
@@ -225,11 +227,4 @@ void cli_print_command_help(const char *program_name, const cli_command *command
     printf(" [OPTION]...\n\n%s\n\n", command->details);
     for (int i = 0; i < set.count; i++)
         print_option(set.at[i]);
-}
-
-void cli_keep_off_terminal(const char *path)
-{
-    kjti_destination destination;
-    if (kjti_find_destination(path, &destination) && isatty(destination.descriptor))
-        cli_usage_error("the output is binary, so send it to a file or a pipe and not to the terminal");
 }

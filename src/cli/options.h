@@ -1,8 +1,42 @@
-/* A command's arguments: reading them, and describing them. */
+/* A command's arguments: declaring, reading and describing them. */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include "cli/command.h"
+#include <kjt/core.h>
+
+/* Set one of the pointers, which says where the value goes. What it points at is the default. */
+typedef struct cli_option {
+    const char *name; /* without dashes. NULL ends a list */
+    char letter;
+    const char *value; /* what the help calls the value; NULL for a flag */
+    const char *help;
+    bool required;
+
+    bool *flag;
+    const char **text;
+    uint64_t *number; /* from min to max */
+    uint64_t min, max;
+    int *choice; /* an index into choices, which NULL ends */
+    const char *const *choices;
+    const char **output; /* a path to write, or "-". It may not be an input or another output */
+    bool binary;         /* that output is not for a terminal */
+} cli_option;
+
+enum {
+    CLI_MAX_OPERANDS = 2,
+    CLI_MAX_OPTION_LISTS = 5,
+};
+
+typedef struct cli_command {
+    const char *name;
+    const char *operands[CLI_MAX_OPERANDS]; /* what the help calls them. All are required, and are inputs */
+    const char *summary;                    /* one line */
+    const char *details;
+    const cli_option *options[CLI_MAX_OPTION_LISTS];
+    bool in_place; /* an output may replace an operand */
+    /* On failure the frame prints the message and exits with 1. It also checks what went to stdout. */
+    kjt_status (*run)(char *const *operands, kjt_error *err);
+} cli_command;
 
 /* Stores the options and returns the operands, or NULL if help was asked for. argv[0] is the command. */
 char *const *cli_parse_arguments(const cli_command *command, int argc, char **argv);

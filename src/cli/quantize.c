@@ -2,7 +2,7 @@
 
 #include "cli/input.h"
 #include "cli/progress.h"
-#include "core/printout.h"
+#include "core/printable.h"
 #include "model/model.h"
 
 static const char *output_path;

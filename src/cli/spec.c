@@ -12,10 +12,10 @@ static const cli_option options[] = {
 
 static kjt_status write_spec(const char *json, kjt_error *err)
 {
-    kjti_sink *output = NULL;
-    KJTI_TRY(kjti_sink_open(output_path, &output, err));
-    kjt_status status = kjti_sink_write(output, json, (int64_t)strlen(json), err);
-    return kjti_sink_finish(output, status, err);
+    kjti_sink *sink = NULL;
+    KJTI_TRY(kjti_sink_open(output_path, &sink, err));
+    kjt_status status = kjti_sink_write(sink, json, (int64_t)strlen(json), err);
+    return kjti_sink_finish(sink, status, err);
 }
 
 static kjt_status run(char *const *operands, kjt_error *err)

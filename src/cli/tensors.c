@@ -11,16 +11,16 @@ enum {
     ITEMS_SHOWN = 5,
 };
 
-kjt_status cli_write_tensor(kjti_sink *output, const kjt_tensor *tensor, kjt_error *err)
+kjt_status cli_write_tensor(kjti_sink *sink, const kjt_tensor *tensor, kjt_error *err)
 {
     int64_t size = 0;
     KJTI_TRY(kjt_tensor_to_bytes(tensor, NULL, 0, &size, err));
     void *bytes = kjti_alloc(size, 1, err);
     kjt_status status = bytes ? kjt_tensor_to_bytes(tensor, bytes, size, &size, err) : KJT_ERR_NO_MEMORY;
     if (status == KJT_OK)
-        status = kjti_sink_write(output, bytes, size, err);
+        status = kjti_sink_write(sink, bytes, size, err);
     kjt_free(bytes);
-    return status == KJT_OK ? kjti_sink_flush(output, err) : status;
+    return status == KJT_OK ? kjti_sink_flush(sink, err) : status;
 }
 
 bool cli_holds_tensors(const char *path)

@@ -6,7 +6,7 @@
 
 #include "files/sink.h"
 
-kjt_status cli_write_tensor(kjti_sink *output, const kjt_tensor *tensor, kjt_error *err);
+kjt_status cli_write_tensor(kjti_sink *sink, const kjt_tensor *tensor, kjt_error *err);
 
 bool cli_holds_tensors(const char *path);
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/printout.h"
+#include "core/printable.h"
 
 /* Far above any struct of ours; catches a struct_size that was never set. */
 enum {

@@ -6,5 +6,6 @@ libkjt_sources += files(
   'memory.c',
   'names.c',
   'parallel.c',
+  'printable.c',
   'printout.c',
 )

@@ -2,9 +2,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
-#include <utf8proc.h>
+#include "core/printable.h"
 
 void kjti_printout_append(kjti_printout *text, const char *format, ...)
 {
@@ -39,17 +38,4 @@ kjt_status kjti_printout_finish(kjti_printout *text, char **string, kjt_error *e
     }
     *string = text->buffer.data;
     return KJT_OK;
-}
-
-void kjti_make_printable(char *string)
-{
-    const char *end = string + strlen(string);
-    while (string < end) {
-        utf8proc_int32_t code = 0;
-        const utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)string, end - string, &code);
-        if (size < 0 || utf8proc_category(code) == UTF8PROC_CATEGORY_CC)
-            *string++ = '?';
-        else
-            string += size;
-    }
 }

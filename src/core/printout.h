@@ -19,7 +19,4 @@ void kjti_printout_append_name(kjti_printout *text, const char *name);
 /* Hands over the string, for kjt_free, or frees it if an append failed. */
 kjt_status kjti_printout_finish(kjti_printout *text, char **string, kjt_error *err);
 
-/* Replaces control characters and bytes that are not UTF-8 with '?', so that a terminal obeys none of it. */
-void kjti_make_printable(char *string);
-
 #endif

@@ -57,7 +57,7 @@ kjt_status kjti_safetensors_read(const kjti_safetensors *safetensors, int64_t of
 
 /* Writes a header for these tensors, which must be valid. Sets each one's index to its place in the list,
  * gives it an offset, and sorts the list into the order in which the caller must then write their bytes. */
-kjt_status kjti_safetensors_begin(kjti_sink *output, kjti_stored *tensors, int64_t num_tensors,
+kjt_status kjti_safetensors_begin(kjti_sink *sink, kjti_stored *tensors, int64_t num_tensors,
                                   json_t *metadata, kjt_error *err);
 
 #endif

@@ -63,7 +63,7 @@ static kjt_status fill_header(json_t *header, kjti_stored *tensors, int64_t num_
     return KJT_OK;
 }
 
-static kjt_status write_header(kjti_sink *output, const json_t *header, int64_t *data_start, kjt_error *err)
+static kjt_status write_header(kjti_sink *sink, const json_t *header, int64_t *data_start, kjt_error *err)
 {
     const int64_t text_size = (int64_t)json_dumpb(header, NULL, 0, JSON_COMPACT);
     *data_start = kjti_ceil_div((int64_t)sizeof(int64_t) + text_size, KJTI_CACHE_LINE) * KJTI_CACHE_LINE;
@@ -78,12 +78,12 @@ static kjt_status write_header(kjti_sink *output, const json_t *header, int64_t 
     memset(bytes + sizeof size, ' ', (size_t)size);
     const bool dumped =
         text_size > 0 && json_dumpb(header, bytes + sizeof size, (size_t)size, JSON_COMPACT) > 0;
-    const kjt_status status = dumped ? kjti_sink_write(output, bytes, *data_start, err) : no_memory(err);
+    const kjt_status status = dumped ? kjti_sink_write(sink, bytes, *data_start, err) : no_memory(err);
     kjt_free(bytes);
     return status;
 }
 
-kjt_status kjti_safetensors_begin(kjti_sink *output, kjti_stored *tensors, int64_t num_tensors,
+kjt_status kjti_safetensors_begin(kjti_sink *sink, kjti_stored *tensors, int64_t num_tensors,
                                   json_t *metadata, kjt_error *err)
 {
     json_t *header = json_pack("{s:O}", KJTI_METADATA_KEY, metadata);
@@ -92,7 +92,7 @@ kjt_status kjti_safetensors_begin(kjti_sink *output, kjti_stored *tensors, int64
     int64_t data_start = 0;
     kjt_status status = fill_header(header, tensors, num_tensors, err);
     if (status == KJT_OK)
-        status = write_header(output, header, &data_start, err);
+        status = write_header(sink, header, &data_start, err);
     json_decref(header);
     for (int64_t i = 0; i < num_tensors; i++)
         tensors[i].offset += data_start;

@@ -12,7 +12,7 @@ typedef struct model_writer {
     const kjti_save_plan *plan;
     const kjti_model_spec *spec; /* the model's own */
     bool has_record;
-    kjti_sink *output;
+    kjti_sink *sink;
     json_t *metadata;
     kjti_stored *tensors; /* tables, position weights, extras, an optimizer's state, then the record */
     int64_t num_tensors;
@@ -142,7 +142,7 @@ static kjt_status write_bytes(model_writer *writer, const void *bytes, int64_t s
     for (int64_t start = 0; start < size; start += CHUNK_BYTES) {
         const char *chunk = (const char *)bytes + start;
         const int64_t chunk_size = kjti_min(size - start, CHUNK_BYTES);
-        KJTI_TRY(kjti_sink_write(writer->output, chunk, chunk_size, err));
+        KJTI_TRY(kjti_sink_write(writer->sink, chunk, chunk_size, err));
         kjti_mapping_done_with(writer->model->mapping, chunk, chunk_size);
         writer->done += chunk_size;
         if (writer->plan->progress)
@@ -213,7 +213,7 @@ static kjt_status write_tensor(model_writer *writer, const kjti_stored *stored, 
 /* Converted tables exist only in the new file, so it is loaded to find what they give for the batch. */
 static kjt_status record_again(model_writer *writer, int file, kjt_error *err)
 {
-    KJTI_TRY(kjti_sink_flush(writer->output, err));
+    KJTI_TRY(kjti_sink_flush(writer->sink, err));
     kjt_model *written = NULL;
     KJTI_TRY(kjti_model_read(file, &(kjt_load_options){0}, &written, err));
     kjt_matrix *outputs = NULL;
@@ -225,7 +225,7 @@ static kjt_status record_again(model_writer *writer, int file, kjt_error *err)
     for (int64_t i = 0; i < writer->num_tensors; i++) {
         const kjti_stored *stored = &writer->tensors[i];
         if (stored->index >= first_output)
-            KJTI_TRY(kjti_sink_rewrite(writer->output, stored->offset,
+            KJTI_TRY(kjti_sink_rewrite(writer->sink, stored->offset,
                                        outputs[stored->index - first_output].data, stored->tensor.size, err));
     }
     return KJT_OK;
@@ -235,16 +235,16 @@ static kjt_status write_file(model_writer *writer, const char *path, kjt_error *
 {
     KJTI_TRY(make_metadata(writer, err));
     KJTI_TRY(list_tensors(writer, err));
-    KJTI_TRY(kjti_sink_open(path, &writer->output, err));
+    KJTI_TRY(kjti_sink_open(path, &writer->sink, err));
     const bool records_again = writer->has_record && writer->plan->convert;
-    const int file = kjti_sink_file(writer->output);
+    const int file = kjti_sink_file(writer->sink);
     if (records_again && file < 0)
         return kjti_fail(
             err, KJT_ERR_INVALID,
             "new outputs for the recorded batch cannot go into a pipe or device, or be appended; name a file, or "
             "use --drop-record");
     KJTI_TRY(
-        kjti_safetensors_begin(writer->output, writer->tensors, writer->num_tensors, writer->metadata, err));
+        kjti_safetensors_begin(writer->sink, writer->tensors, writer->num_tensors, writer->metadata, err));
     const kjti_stored *last = &writer->tensors[writer->num_tensors - 1];
     writer->done = writer->tensors[0].offset;
     writer->total = last->offset + last->tensor.size;
@@ -267,7 +267,7 @@ kjt_status kjti_model_write(const kjt_model *model, const kjti_save_plan *plan, 
     json_decref(writer.metadata);
     kjti_buffer_free(&writer.chunk);
     kjti_arena_free(&writer.arena);
-    return kjti_sink_finish(writer.output, status, err);
+    return kjti_sink_finish(writer.sink, status, err);
 }
 
 kjt_status kjti_save_plan_init(kjti_save_plan *plan, const kjt_model *model, kjti_arena *arena,
