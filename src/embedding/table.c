@@ -1,4 +1,4 @@
-/* Describing, creating and freeing tables. */
+/* A table's shape and its memory. */
 #include "embedding/table.h"
 
 #include <math.h>
@@ -134,55 +134,37 @@ static kjt_status own_names(kjt_table *table, kjt_error *err)
     return KJT_OK;
 }
 
-static kjt_status own_rows(kjt_table *table, kjt_error *err)
+kjt_status kjti_table_create_shape(const kjt_table_desc *desc, kjt_table **table, kjt_error *err)
 {
-    const void *given = table->desc.data;
-    table->owned_rows = kjti_alloc(table->rows.num_rows, (size_t)table->rows.stride, err);
-    if (!table->owned_rows)
-        return KJT_ERR_NO_MEMORY;
-    table->desc.data = table->rows.data = table->owned_rows;
-    table->desc.flags |= KJT_TABLE_WRITABLE;
-    if (!given)
-        return kjti_seed_rows(&table->desc, 0, table->rows.num_rows, table->owned_rows, err);
-    /* The caller's last row may lack its padding. */
-    const int64_t padding = table->rows.stride - table->rows.size;
-    const int64_t size = table->rows.num_rows * table->rows.stride - padding;
-    kjti_copy(table->owned_rows, given, size);
-    memset((char *)table->owned_rows + size, 0, (size_t)padding);
-    return KJT_OK;
-}
-
-kjt_status kjt_table_create(const kjt_table_desc *desc, kjt_table **table, kjt_error *err)
-{
-    KJTI_REQUIRE(table, err);
-    kjt_table_desc given;
-    KJTI_TRY(kjti_read_desc(desc, &given, sizeof given, err));
-    KJTI_TRY(kjti_table_resolve(&given, err));
+    kjt_table_desc shape = *desc;
+    shape.data = NULL;
+    shape.release = NULL;
+    shape.release_context = NULL;
+    KJTI_TRY(kjti_table_resolve(&shape, err));
+    shape.flags &= ~(uint64_t)(KJT_TABLE_COPY | KJT_TABLE_WRITABLE);
     kjt_table *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
     atomic_init(&made->references, 1);
-    made->desc = given;
-    made->desc.flags &= ~(uint64_t)KJT_TABLE_COPY;
-    made->desc.release = NULL;
-    made->desc.release_context = NULL;
-    made->rows = kjti_table_rows(&given);
-
-    kjt_status status = own_names(made, err);
-    if (status == KJT_OK && (!given.data || (given.flags & KJT_TABLE_COPY)))
-        status = own_rows(made, err);
-    if (status != KJT_OK) {
-        kjti_prefix_error(err, "table '%s'", given.name);
-        kjt_table_free(made);
-        return status;
-    }
-    if (made->owned_rows && given.release) {
-        given.release(given.release_context);
+    made->desc = shape;
+    made->rows = kjti_table_rows(&shape);
+    const kjt_status status = own_names(made, err);
+    if (status == KJT_OK) {
+        *table = made;
     } else {
-        made->release = given.release;
-        made->release_context = given.release_context;
+        kjti_prefix_error(err, "table '%s'", shape.name);
+        kjt_table_free(made);
     }
-    *table = made;
+    return status;
+}
+
+kjt_status kjti_table_allocate_rows(kjt_table *table, kjt_error *err)
+{
+    table->owned_rows = kjti_alloc(table->rows.num_rows, (size_t)table->rows.stride, err);
+    if (!table->owned_rows)
+        return KJT_ERR_NO_MEMORY;
+    table->desc.data = table->rows.data = table->writable_rows = table->owned_rows;
+    table->desc.flags |= KJT_TABLE_WRITABLE;
     return KJT_OK;
 }
 

@@ -11,8 +11,9 @@ struct kjt_table {
     kjt_table_desc desc;
     kjti_rows rows;
     kjti_refcount references;
-    const char **name;     /* owns desc.name */
-    const char **features; /* owns desc.feature_names */
+    const char **name;      /* owns desc.name */
+    const char **features;  /* owns desc.feature_names */
+    uint8_t *writable_rows; /* rows.data, or NULL if that is read-only. For writer.c alone */
     void *owned_rows;
     kjt_release_fn *release;
     void *release_context;
@@ -29,13 +30,11 @@ kjti_rows kjti_table_rows(const kjt_table_desc *desc);
 
 kjt_status kjti_require_writable(const kjt_table *table, kjt_error *err);
 
-/* Draws count rows of a resolved description from its seed, from first_row on. */
-kjt_status kjti_seed_rows(const kjt_table_desc *desc, int64_t first_row, int64_t count, void *rows,
-                          kjt_error *err);
+/* A table with a shape and no rows, whatever desc says of its data. A batch can be bound to it, which settles
+ * its ids, but nothing can be looked up until it is given rows. */
+kjt_status kjti_table_create_shape(const kjt_table_desc *desc, kjt_table **table, kjt_error *err);
 
-static inline uint8_t *kjti_writable_row(const kjt_table *table, int64_t row)
-{
-    return (uint8_t *)table->rows.data + row * table->rows.stride;
-}
+/* Gives such a table rows of its own, all of which the caller must then write. */
+kjt_status kjti_table_allocate_rows(kjt_table *table, kjt_error *err);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "core/array.h"
 #include "core/error.h"
-#include "embedding/encode.h"
-#include "embedding/table.h"
+#include "embedding/row_format.h"
+#include "embedding/writer.h"
 #include "kernels/kernels.h"
 
 static kjt_status check_span(const kjt_table *table, int64_t first_row, kjt_matrix matrix, kjt_error *err)
@@ -37,13 +37,13 @@ kjt_status kjt_table_write_rows(kjt_table *table, int64_t first_row, kjt_matrix 
     KJTI_TRY(check_span(table, first_row, rows, err));
     KJTI_TRY(kjti_require_writable(table, err));
     for (int64_t i = 0; i < rows.rows; i++) {
-        const char *fault = kjti_encoding_fault(&table->rows, matrix_row(rows, i));
+        const char *fault = kjti_format_fault(&table->rows, matrix_row(rows, i));
         if (fault)
             return kjti_fail(err, KJT_ERR_INVALID, "table '%s', row %" PRId64 " cannot be stored: %s",
                              table->desc.name, first_row + i, fault);
     }
     for (int64_t i = 0; i < rows.rows; i++)
-        kjti_encode_row(&table->rows, matrix_row(rows, i), kjti_writable_row(table, first_row + i));
+        kjti_write_floats(table, first_row + i, matrix_row(rows, i));
     return KJT_OK;
 }
 
@@ -70,7 +70,7 @@ static void renorm_row(kjt_table *table, int64_t row, double max_norm, double p,
     const float factor = (float)(max_norm / (norm + 1e-7));
     for (int64_t i = 0; i < rows->dim; i++)
         values[i] *= factor;
-    kjti_encode_row(rows, values, kjti_writable_row(table, row));
+    kjti_write_floats(table, row, values);
 }
 
 static int compare_rows(const void *a, const void *b)

@@ -37,9 +37,18 @@ static inline int64_t kjti_element_bits(kjt_row_format format)
     return 0;
 }
 
+/* Whether rows hold integer codes, with a scale and a bias. */
 static inline bool kjti_is_quantised(kjt_row_format format)
 {
-    return format >= KJT_ROW_INT8;
+    switch (format) {
+    case KJT_ROW_FP32:
+    case KJT_ROW_FP16:
+    case KJT_ROW_BF16: return false;
+    case KJT_ROW_INT8:
+    case KJT_ROW_INT4:
+    case KJT_ROW_INT2: return true;
+    }
+    return false;
 }
 
 static inline bool kjti_is_bad_id(const kjti_rows *rows, int64_t id)

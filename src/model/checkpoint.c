@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "embedding/writer.h"
 #include "model/safetensors.h"
 
 /* The model's table of this name, or NULL. */
@@ -201,24 +202,22 @@ static kjt_status check_table(resumption *job, int64_t index, const kjt_table_de
 }
 
 /* Copies the stored rows into a writable table, and compares them with any other's. */
-static bool restore_rows(const kjt_model *from, const kjt_table_desc *stored, const kjt_table_desc *live)
+static bool restore_rows(const kjt_model *from, const kjti_rows *stored, kjt_table *live)
 {
     enum {
         ROWS_AT_ONCE = 1 << 14
     };
-    kjt_table_desc packed = *stored;
-    (void)kjti_set_row_stride(&packed, 1, NULL); /* cannot fail for a table that exists */
-    for (int64_t first = 0; first < stored->num_embeddings; first += ROWS_AT_ONCE) {
-        const int64_t count = kjti_min(ROWS_AT_ONCE, stored->num_embeddings - first);
-        const char *source = (const char *)stored->data + first * stored->row_stride;
-        for (int64_t i = 0; i < count; i++) {
-            char *row = (char *)live->data + (first + i) * live->row_stride;
-            if (live->flags & KJT_TABLE_WRITABLE)
-                kjti_copy(row, source + i * stored->row_stride, packed.row_stride);
-            else if (!kjti_same_bytes(row, source + i * stored->row_stride, packed.row_stride))
+    const bool writable = live->desc.flags & KJT_TABLE_WRITABLE;
+    for (int64_t first = 0; first < stored->num_rows; first += ROWS_AT_ONCE) {
+        const int64_t count = kjti_min(ROWS_AT_ONCE, stored->num_rows - first);
+        const uint8_t *block = stored->data + first * stored->stride;
+        if (writable)
+            kjti_write_bytes(live, first, count, stored, block, 0);
+        for (int64_t i = 0; i < count && !writable; i++)
+            if (!kjti_same_bytes(live->rows.data + (first + i) * live->rows.stride,
+                                 block + i * stored->stride, stored->size))
                 return false;
-        }
-        kjti_mapping_done_with(from->mapping, source, count * stored->row_stride);
+        kjti_mapping_done_with(from->mapping, block, count * stored->stride);
     }
     return true;
 }
@@ -226,11 +225,12 @@ static bool restore_rows(const kjt_model *from, const kjt_table_desc *stored, co
 static kjt_status restore_tables(const kjt_model *from, const kjt_model *model, bool writable, kjt_error *err)
 {
     for (int64_t i = 0; i < kjt_spec_num_tables(from->desc.spec); i++) {
-        const kjt_table_desc *stored = kjt_table_describe(from->tables[i]);
-        const kjt_table_desc *live = kjt_table_describe(find_table(model, stored->name));
-        if (((live->flags & KJT_TABLE_WRITABLE) != 0) == writable && !restore_rows(from, stored, live))
+        const kjt_table *stored = from->tables[i];
+        kjt_table *live = find_table(model, stored->desc.name);
+        if (((live->desc.flags & KJT_TABLE_WRITABLE) != 0) == writable &&
+            !restore_rows(from, &stored->rows, live))
             return kjti_fail(err, KJT_ERR_INVALID,
-                             "table '%s' is read-only, and its rows differ from the file's", live->name);
+                             "table '%s' is read-only, and its rows differ from the file's", live->desc.name);
     }
     return KJT_OK;
 }

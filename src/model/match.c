@@ -187,7 +187,7 @@ static kjt_status settle_split(const kjti_table_match *match, kjt_table_desc *ta
 static kjt_status settle_bytes(const kjti_stored *weight, unsigned stated, kjt_table_desc *table,
                                kjt_error *err)
 {
-    if (kjti_holds_integers(table) && !(stated & KJTI_STATES_ROW_LAYOUT))
+    if (kjti_is_quantised(table->format) && !(stated & KJTI_STATES_ROW_LAYOUT))
         return kjti_fail(
             err, KJT_ERR_FORMAT,
             "tensor '%s' holds quantised rows, so the spec must give table '%s' a \"row_layout\": "
@@ -195,7 +195,7 @@ static kjt_status settle_bytes(const kjti_stored *weight, unsigned stated, kjt_t
             weight->tensor.name, table->name);
     kjt_table_desc padded = *table;
     KJTI_TRY(kjti_set_row_stride(&padded, TORCHREC_ROW_ALIGNMENT, err));
-    const bool could_be_torchrecs = !kjti_holds_integers(table) || table->layout == KJT_LAYOUT_TBE;
+    const bool could_be_torchrecs = !kjti_is_quantised(table->format) || table->layout == KJT_LAYOUT_TBE;
     if (could_be_torchrecs && weight->tensor.rank == 2 && weight->tensor.shape[1] == padded.row_stride)
         *table = padded;
     return require_rows(weight, "U8", table, table->row_stride, err);
@@ -217,7 +217,7 @@ static kjt_status match_table(const matcher *search, int64_t index, kjti_table_m
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "tensor '%s' holds bytes, so the spec must give table '%s' a \"data_type\"",
                          match->weight->tensor.name, table->name);
-    if (search->is_dump && kjti_holds_integers(table)) {
+    if (search->is_dump && kjti_is_quantised(table->format)) {
         KJTI_TRY(choose(search, first + SCALE, &match->scale, err));
         KJTI_TRY(choose(search, first + BIAS, &match->bias, err));
     }

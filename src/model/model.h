@@ -7,6 +7,7 @@
 #include "core/arena.h"
 #include "core/names.h"
 #include "files/mapping.h"
+#include "kernels/rows.h"
 #include "spec/spec.h"
 
 enum {
@@ -90,11 +91,6 @@ kjt_status kjti_record_replay(const kjt_model *model, kjt_workspace *workspace, 
 /* The name of the tensor that holds a table; or NULL. */
 const char *kjti_weight_name(kjti_arena *arena, const kjti_model_spec *spec, int64_t table, kjt_error *err);
 
-static inline bool kjti_holds_integers(const kjt_table_desc *table)
-{
-    return table->format >= KJT_ROW_INT8;
-}
-
 /* The dtype of the tensor that holds rows of this format. */
 static inline const char *kjti_weight_dtype(kjt_row_format format)
 {
@@ -140,7 +136,7 @@ kjt_status kjti_save_plan_init(kjti_save_plan *plan, const kjt_model *model, kjt
 /* Whether rows must go through convert, and cannot just be copied. */
 static inline bool kjti_needs_conversion(const kjt_table_desc *from, const kjt_table_desc *to)
 {
-    return from->format != to->format || (kjti_holds_integers(from) && from->layout != to->layout);
+    return from->format != to->format || (kjti_is_quantised(from->format) && from->layout != to->layout);
 }
 
 kjt_status kjti_model_write(const kjt_model *model, const kjti_save_plan *plan, const char *path,

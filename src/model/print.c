@@ -20,7 +20,7 @@ static void print_table(kjti_printout *text, const kjt_table_desc *table, kjt_ta
     start_item(text, table->name);
     kjti_printout_append(text, "%" PRId64 " x %" PRId64 " %s", table->num_embeddings, table->embedding_dim,
                          kjti_data_type_names[table->format]);
-    if (kjti_holds_integers(table))
+    if (kjti_is_quantised(table->format))
         kjti_printout_append(text, " (%s layout)", kjti_row_layout_names[table->layout]);
     kjti_printout_append(text, ", %" PRId64 " bytes, %s of ", table->num_embeddings * table->row_stride,
                          kind == KJT_KIND_BAG ? kjti_pooling_names[table->pooling] : "sequence");

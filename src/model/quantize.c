@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "core/parallel.h"
-#include "embedding/encode.h"
-#include "embedding/table.h"
+#include "embedding/row_format.h"
+#include "embedding/writer.h"
 #include "model/model.h"
 
 enum {
@@ -25,7 +25,7 @@ typedef struct task_result {
 /* One chunk of one table. Tasks have a fixed size and are summed in order, so threads change nothing. */
 typedef struct chunk_job {
     const kjt_table *from;
-    const kjt_table *to; /* just the chunk's rows */
+    kjt_table *to; /* just the chunk's rows */
     int64_t first_row;
     int64_t rows_per_task;
     float *scratch; /* for each worker, a task's old values and then its new ones */
@@ -69,12 +69,12 @@ static void convert_task(void *context, int64_t task, int64_t worker)
     (void)kjt_table_read_rows(job->from, job->first_row + first, kjt_matrix_f32(old_values, count, rows->dim),
                               NULL);
     for (int64_t i = 0; i < count; i++) {
-        const char *fault = kjti_encoding_fault(rows, old_values + i * rows->dim);
+        const char *fault = kjti_format_fault(rows, old_values + i * rows->dim);
         if (fault) {
             job->results[task] = (task_result){.fault = fault, .faulty_row = job->first_row + first + i};
             return;
         }
-        kjti_encode_row(rows, old_values + i * rows->dim, kjti_writable_row(job->to, first + i));
+        kjti_write_floats(job->to, first + i, old_values + i * rows->dim);
     }
     (void)kjt_table_read_rows(job->to, first, kjt_matrix_f32(new_values, count, rows->dim), NULL);
     job->results[task] = (task_result){.sums = measure(old_values, new_values, count * rows->dim)};
@@ -133,9 +133,9 @@ static kjt_status convert_chunk(void *context, int64_t table, int64_t first_row,
 static kjt_status plan_table(kjt_table_desc *table, const kjt_quantize_options *options, kjt_error *err)
 {
     table->format = options->format;
-    table->layout = kjti_holds_integers(table) ? options->layout : KJT_LAYOUT_TORCH;
-    return kjti_set_row_stride(table, kjti_holds_integers(table) ? kjti_max(options->row_alignment, 1) : 1,
-                               err);
+    table->layout = kjti_is_quantised(table->format) ? options->layout : KJT_LAYOUT_TORCH;
+    return kjti_set_row_stride(
+        table, kjti_is_quantised(table->format) ? kjti_max(options->row_alignment, 1) : 1, err);
 }
 
 static kjt_status plan_tables(quantizer *self, const kjt_quantize_options *options, kjt_error *err)

@@ -84,7 +84,7 @@ static kjt_status list_table(model_writer *writer, int64_t index, kjt_error *err
 {
     const kjt_table_desc *table = &writer->plan->tables[index];
     const int64_t shape[] = {table->num_embeddings,
-                             kjti_holds_integers(table) ? table->row_stride : table->embedding_dim};
+                             kjti_is_quantised(table->format) ? table->row_stride : table->embedding_dim};
     const kjt_extra tensor = {
         .name = kjti_weight_name(&writer->arena, writer->spec, index, err),
         .dtype = kjti_weight_dtype(table->format),
@@ -279,7 +279,7 @@ kjt_status kjti_save_plan_init(kjti_save_plan *plan, const kjt_model *model, kjt
         return KJT_ERR_NO_MEMORY;
     /* Float rows lose their padding, so that any reader of safetensors sees a plain matrix. */
     for (int64_t i = 0; i < spec->num_tables; i++)
-        if (!kjti_holds_integers(&plan->tables[i]))
+        if (!kjti_is_quantised(plan->tables[i].format))
             KJTI_TRY(kjti_set_row_stride(&plan->tables[i], 1, err));
     return KJT_OK;
 }

@@ -18,7 +18,7 @@ static double default_tolerance(const kjt_table_desc *table, int64_t rows_summed
     if (table->format == KJT_ROW_FP16 || table->format == KJT_ROW_BF16)
         return table->format == KJT_ROW_FP16 ? 2e-3 : 1.6e-2;
     /* Our sums of codes and of biases grow with the bag and then cancel, which leaves about 4e-8 a row. */
-    return fmax(1e-5, kjti_holds_integers(table) ? 2e-7 * (double)rows_summed : 0);
+    return fmax(1e-5, kjti_is_quantised(table->format) ? 2e-7 * (double)rows_summed : 0);
 }
 
 static int64_t longest_bag(const kjt_tensor *batch)

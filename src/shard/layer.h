@@ -22,9 +22,6 @@ typedef struct kjti_layer {
 kjti_layer kjti_layer_of(const kjt_plan *plan, int64_t table, int64_t slot, const kjt_shard *shard);
 
 /* This rank's rows of the layer, which it must have. */
-uint8_t *kjti_layer_data(const kjt_sharded *sharded, int64_t table, int64_t slot);
-
-void kjti_cut_rows(const kjti_layer *layer, const uint8_t *whole, int64_t count, uint8_t *part);
-void kjti_join_rows(const kjti_layer *layer, const uint8_t *part, int64_t count, uint8_t *whole);
+const uint8_t *kjti_layer_data(const kjt_sharded *sharded, int64_t table, int64_t slot);
 
 #endif

@@ -1,4 +1,7 @@
 /* Filling this rank's shards, a block of rows at a time, so that it never holds much more than its share. */
+#include "embedding/row_format.h"
+#include "embedding/seed.h"
+#include "embedding/writer.h"
 #include "shard/layer.h"
 #include "train/optimizer.h"
 
@@ -11,18 +14,24 @@ typedef struct loader {
     const kjt_plan *plan;
     const kjti_source *source;
     kjt_table **outline_tables;
-    kjti_buffer drawn;
     kjti_arena arena;
 } loader;
 
 /* ---- Rows ---- */
 
-static void copy_stored(const loader *job, const kjti_layer *layer, const uint8_t *stored, uint8_t *part)
+/* Cuts the stored rows down into a shard's weights, or if that is NULL, into a slot of its state. */
+static void copy_stored(const loader *job, const kjti_layer *layer, const uint8_t *stored, kjt_table *weights,
+                        uint8_t *state)
 {
     const int64_t block = kjti_ceil_div(BLOCK_BYTES, layer->whole.stride);
     for (int64_t done = 0; done < layer->part.num_rows; done += block) {
         const int64_t count = kjti_min(block, layer->part.num_rows - done);
-        kjti_cut_rows(layer, stored + done * layer->whole.stride, count, part + done * layer->part.stride);
+        const uint8_t *rows = stored + done * layer->whole.stride;
+        if (weights)
+            kjti_write_bytes(weights, done, count, &layer->whole, rows, layer->first_column);
+        else
+            kjti_copy_columns(&layer->whole, rows, &layer->part, state + done * layer->part.stride,
+                              layer->first_column, count);
         /* The block before, too: the kernel maps the neighbours of a page along with it. */
         const int64_t before = kjti_min(done, block);
         kjti_mapping_done_with(job->source->model->mapping, stored + (done - before) * layer->whole.stride,
@@ -30,31 +39,17 @@ static void copy_stored(const loader *job, const kjti_layer *layer, const uint8_
     }
 }
 
-static kjt_status draw(loader *job, int64_t table, const kjti_layer *layer, int64_t first_row, uint8_t *part,
-                       kjt_error *err)
-{
-    kjt_table_desc desc = *job->plan->tables[table].desc;
-    desc.seed = job->source->seed;
-    const int64_t block = kjti_min(kjti_ceil_div(BLOCK_BYTES, layer->whole.stride), layer->part.num_rows);
-    uint8_t *drawn = kjti_buffer_reuse(&job->drawn, block, (size_t)layer->whole.stride, err);
-    if (!drawn)
-        return KJT_ERR_NO_MEMORY;
-    for (int64_t done = 0; done < layer->part.num_rows; done += block) {
-        const int64_t count = kjti_min(block, layer->part.num_rows - done);
-        KJTI_TRY(kjti_seed_rows(&desc, first_row + done, count, drawn, err));
-        kjti_cut_rows(layer, drawn, count, part + done * layer->part.stride);
-    }
-    return KJT_OK;
-}
-
 static kjt_status fill_weights(loader *job, int64_t table, const kjt_shard *shard, kjt_error *err)
 {
+    kjt_table *weights = job->sharded->shards[table];
+    if (!job->source->model) {
+        kjt_table_desc whole = *job->plan->tables[table].desc;
+        whole.seed = job->source->seed;
+        return kjti_seed_rows(weights, &whole, shard->first_row, shard->first_column, err);
+    }
     kjti_layer layer = kjti_layer_of(job->plan, table, KJTI_WEIGHTS, shard);
-    uint8_t *part = kjti_layer_data(job->sharded, table, KJTI_WEIGHTS);
-    if (!job->source->model)
-        return draw(job, table, &layer, shard->first_row, part, err);
     layer.whole = job->source->model->tables[table]->rows;
-    copy_stored(job, &layer, layer.whole.data + shard->first_row * layer.whole.stride, part);
+    copy_stored(job, &layer, layer.whole.data + shard->first_row * layer.whole.stride, weights, NULL);
     return KJT_OK;
 }
 
@@ -66,8 +61,8 @@ static kjt_status fill_state(loader *job, int64_t table, int64_t slot, const kjt
                                job->plan->optimizer.algorithm, slot,
                                kjt_matrix_f32(NULL, layer.whole.num_rows, layer.whole.dim), &stored, err));
     KJTI_TRY(kjti_checkpoint_find(job->source->checkpoint, &stored, err));
-    copy_stored(job, &layer, (const uint8_t *)stored.data + shard->first_row * layer.whole.stride,
-                kjti_layer_data(job->sharded, table, slot));
+    copy_stored(job, &layer, (const uint8_t *)stored.data + shard->first_row * layer.whole.stride, NULL,
+                kjti_find_trainee(job->sharded->optimizer, job->sharded->shards[table])->state[slot].data);
     return KJT_OK;
 }
 
@@ -82,20 +77,13 @@ static kjt_status create_shard(loader *job, int64_t table, const kjt_shard *shar
     desc.num_embeddings = shard->num_rows;
     desc.embedding_dim = shard->num_columns;
     desc.row_stride = 0;
-    desc.flags |= KJT_TABLE_WRITABLE;
     if (placed->placement != KJT_PLACE_REPLICATED) {
         desc.flags &= ~(uint64_t)KJT_TABLE_PADDING;
         desc.padding_idx = -1;
     }
-    void *rows = kjti_alloc(shard->num_rows, (size_t)kjti_table_rows(&desc).size, err);
-    if (!rows)
-        return KJT_ERR_NO_MEMORY;
-    desc.data = desc.release_context = rows;
-    desc.release = kjt_free;
-    const kjt_status status = kjt_table_create(&desc, &job->sharded->shards[table], err);
-    if (status != KJT_OK)
-        kjt_free(rows);
-    return status == KJT_OK ? fill_weights(job, table, shard, err) : status;
+    KJTI_TRY(kjti_table_create_shape(&desc, &job->sharded->shards[table], err));
+    KJTI_TRY(kjti_table_allocate_rows(job->sharded->shards[table], err));
+    return fill_weights(job, table, shard, err);
 }
 
 static kjt_status create_outline_table(loader *job, int64_t table, kjt_error *err)
@@ -105,9 +93,7 @@ static kjt_status create_outline_table(loader *job, int64_t table, kjt_error *er
         kjti_retain(&job->outline_tables[table]->references);
         return KJT_OK;
     }
-    kjt_table_desc desc = *job->plan->tables[table].desc;
-    desc.data = ""; /* never read */
-    return kjt_table_create(&desc, &job->outline_tables[table], err);
+    return kjti_table_create_shape(job->plan->tables[table].desc, &job->outline_tables[table], err);
 }
 
 static kjt_status create_outline(loader *job, kjt_error *err)
@@ -187,7 +173,6 @@ kjt_status kjti_load_shards(kjt_sharded *sharded, const kjti_source *source, kjt
     const kjt_status status = sharded->shards && job.outline_tables ? load(&job, err) : KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; job.outline_tables && t < count; t++)
         kjt_table_free(job.outline_tables[t]);
-    kjti_buffer_free(&job.drawn);
     kjti_arena_free(&job.arena);
     return status;
 }

@@ -1,5 +1,6 @@
 /* Saving. Rank 0 runs the ordinary writer on the model's outline, and asks the others for each block of rows
  * that it needs. Only it touches the file, so the writer's guarantees hold whichever rank dies. */
+#include "embedding/row_format.h"
 #include "shard/layer.h"
 
 /* Rows of a layer. A count of 0 says that there will be no more. */
@@ -98,8 +99,10 @@ static kjt_status fetch(void *context, int64_t index, int64_t first_row, int64_t
         if (wanted.slot == KJTI_WEIGHTS)
             layer.whole.stride = job->stored_tables[wanted.table].row_stride;
         if (part.count > 0)
-            kjti_join_rows(&layer, kjti_mail_at(&sharded->sender_rows, table->shards[s].rank, 0), part.count,
-                           (uint8_t *)rows + (part.first_row - first_row) * layer.whole.stride);
+            kjti_copy_columns(&layer.part, kjti_mail_at(&sharded->sender_rows, table->shards[s].rank, 0),
+                              &layer.whole,
+                              (uint8_t *)rows + (part.first_row - first_row) * layer.whole.stride,
+                              layer.first_column, part.count);
     }
     return KJT_OK;
 }

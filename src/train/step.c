@@ -4,7 +4,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/parallel.h"
-#include "kernels/train.h"
+#include "embedding/writer.h"
 #include "train/optimizer.h"
 
 /* ---- A pass over the rows of every table's gradient ---- */
@@ -63,7 +63,6 @@ void kjti_for_gradient_rows(kjt_optimizer *optimizer, bool summed, const kjt_wor
 /* ---- The step ---- */
 
 enum {
-    ROWS_AHEAD = 8,
     ROWS_SUMMED_AT_ONCE = 32,
 };
 
@@ -94,72 +93,46 @@ static kjti_rule rule_for(const kjt_optimizer_desc *desc)
     };
 }
 
-static float *state_of(const kjti_trainee *trainee, int slot, int64_t row)
-{
-    const kjt_matrix *state = &trainee->state[slot];
-    return state->data ? (float *)state->data + row * state->cols : NULL;
-}
-
-static void prefetch(const kjti_trainee *trainee, int64_t row)
-{
-    kjti_prefetch_row(&trainee->table->rows, row, 0, trainee->table->rows.size);
-    for (int slot = 0; slot < 2; slot++)
-        for (int64_t i = 0; i < trainee->state[slot].cols; i += KJTI_CACHE_LINE / sizeof(float))
-            __builtin_prefetch(state_of(trainee, slot, row) + i);
-}
-
-/* The gradient of row i, in a run of rows [first, end) that is visited in order. */
-static float *gradient_of(const step_job *job, const kjti_trainee *trainee, int64_t i, int64_t first,
-                          int64_t end, float *sums)
+static void sum_bags(const step_job *job, const kjti_trainee *trainee, int64_t first, int64_t count,
+                     float *sums)
 {
     const int64_t dim = trainee->table->rows.dim;
-    if (!job->sums_bags)
-        return (float *)trainee->pending.values.data + i * dim;
-    const int64_t place = (i - first) % ROWS_SUMMED_AT_ONCE;
-    if (place == 0) {
-        const kjt_jagged *bags = &trainee->sum->input;
-        (void)kjti_kernels_for(job->isa, dim)
-            ->pool[KJT_ROW_FP32](&(const kjti_pool_job){
-                .rows = &trainee->staged_rows,
-                .ids = bags->values,
-                .weights = bags->weights,
-                .offsets = bags->offsets + i,
-                .num_bags = kjti_min(ROWS_SUMMED_AT_ONCE, end - i),
-                .out = {.data = sums, .stride = dim},
-            });
-    }
-    return sums + place * dim;
+    const kjt_jagged *bags = &trainee->sum->input;
+    (void)kjti_kernels_for(job->isa, dim)
+        ->pool[KJT_ROW_FP32](&(const kjti_pool_job){
+            .rows = &trainee->staged_rows,
+            .ids = bags->values,
+            .weights = bags->weights,
+            .offsets = bags->offsets + first,
+            .num_bags = count,
+            .out = {.data = sums, .stride = dim},
+        });
 }
 
 static void update_rows(void *context, kjti_trainee *trainee, int64_t first, int64_t end, int64_t worker)
 {
     const step_job *job = context;
-    const kjti_train_kernels *kernels = kjti_train_kernels_for(job->isa);
-    const kjti_rows *table = &trainee->table->rows;
+    const int64_t dim = trainee->table->rows.dim;
     const int64_t *rows = (const int64_t *)(job->sums_bags ? trainee->summed : trainee->pending).rows.data;
-    float *scratch = job->scratch + worker * job->scratch_stride;
-    const uint64_t stream = kjti_random_at(trainee->noise_stream, (uint64_t)job->step);
-    /* Aligned fp32 rows are updated where they are; any others go through a decoded copy. */
-    const bool in_place = table->format == KJT_ROW_FP32 &&
-                          ((uintptr_t)table->data | (uintptr_t)table->stride) % sizeof(float) == 0;
-    for (int64_t i = first; i < end; i++) {
-        if (i + ROWS_AHEAD < end)
-            prefetch(trainee, rows[i + ROWS_AHEAD]);
-        uint8_t *stored = kjti_writable_row(trainee->table, rows[i]);
-        const kjti_row_update row = {
-            .weights = in_place ? (float *)stored : scratch,
-            .gradient = gradient_of(job, trainee, i, first, end, scratch + table->dim),
-            .state = {state_of(trainee, 0, rows[i]), state_of(trainee, 1, rows[i])},
-            .dim = table->dim,
-            .mean_square = trainee->squares ? &trainee->squares[i] : NULL,
-        };
-        if (!in_place)
-            kjti_decode_row(job->isa, table, rows[i], row.weights);
-        kernels->update(&job->rule, &row);
-        if (!in_place)
-            kernels->store(table->format, row.weights, table->dim,
-                           kjti_random_at(stream, (uint64_t)(trainee->first_row + rows[i])),
-                           trainee->first_column, stored);
+    kjti_row_steps steps = {
+        .isa = job->isa,
+        .rule = &job->rule,
+        .state = trainee->state,
+        .noise_stream = kjti_random_at(trainee->noise_stream, (uint64_t)job->step),
+        .first_row = trainee->first_row,
+        .first_column = trainee->first_column,
+        .scratch = job->scratch + worker * job->scratch_stride,
+    };
+    for (int64_t i = first; i < end; i += steps.count) {
+        steps.rows = rows + i;
+        steps.count = kjti_min(ROWS_SUMMED_AT_ONCE, end - i);
+        steps.num_upcoming = end - i - steps.count;
+        steps.mean_squares = trainee->squares ? trainee->squares + i : NULL;
+        steps.gradients =
+            job->sums_bags ? steps.scratch + dim : (float *)trainee->pending.values.data + i * dim;
+        if (job->sums_bags)
+            sum_bags(job, trainee, i, steps.count, steps.gradients);
+        kjti_write_steps(trainee->table, &steps);
     }
 }
 

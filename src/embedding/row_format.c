@@ -1,5 +1,5 @@
 /* Each rounding below is where PyTorch and FBGEMM have it, so that the bytes are theirs. */
-#include "embedding/encode.h"
+#include "embedding/row_format.h"
 
 #include <math.h>
 
@@ -47,7 +47,7 @@ static quantiser fit(const kjti_rows *rows, value_range range)
     return (quantiser){scale, bias, 1 / scale, top_code};
 }
 
-const char *kjti_encoding_fault(const kjti_rows *rows, const float *values)
+const char *kjti_format_fault(const kjti_rows *rows, const float *values)
 {
     if (rows->format == KJT_ROW_FP32)
         return NULL;
@@ -87,7 +87,7 @@ static void quantise(const kjti_rows *rows, const float *values, uint8_t *row)
     }
 }
 
-void kjti_encode_row(const kjti_rows *rows, const float *values, uint8_t *row)
+void kjti_format_row(const kjti_rows *rows, const float *values, uint8_t *row)
 {
     if (kjti_is_quantised(rows->format)) {
         quantise(rows, values, row);

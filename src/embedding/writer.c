@@ -1,0 +1,71 @@
+#include "embedding/writer.h"
+
+#include "core/hash.h"
+#include "embedding/row_format.h"
+#include "kernels/kernels.h"
+
+enum {
+    ROWS_AHEAD = 8
+};
+
+/* Every change passes through here, before it is made. */
+static inline uint8_t *rows_to_change(kjt_table *table, int64_t first_row, int64_t count)
+{
+    (void)count;
+    return table->writable_rows + first_row * table->rows.stride;
+}
+
+void kjti_write_floats(kjt_table *table, int64_t row, const float *values)
+{
+    kjti_format_row(&table->rows, values, rows_to_change(table, row, 1));
+}
+
+void kjti_write_bytes(kjt_table *table, int64_t first_row, int64_t count, const kjti_rows *from,
+                      const uint8_t *bytes, int64_t first_column)
+{
+    kjti_copy_columns(from, bytes, &table->rows, rows_to_change(table, first_row, count), first_column,
+                      count);
+}
+
+static float *state_of(const kjt_matrix *state, int64_t row)
+{
+    return state->data ? (float *)state->data + row * state->cols : NULL;
+}
+
+static void prefetch(const kjti_rows *rows, const kjt_matrix *state, int64_t row)
+{
+    kjti_prefetch_row(rows, row, 0, rows->size);
+    for (int slot = 0; slot < 2; slot++)
+        for (int64_t i = 0; i < state[slot].cols; i += KJTI_CACHE_LINE / sizeof(float))
+            __builtin_prefetch(state_of(&state[slot], row) + i);
+}
+
+void kjti_write_steps(kjt_table *table, const kjti_row_steps *steps)
+{
+    const kjti_train_kernels *kernels = kjti_train_kernels_for(steps->isa);
+    const kjti_rows *rows = &table->rows;
+    const int64_t num_listed = steps->count + steps->num_upcoming;
+    /* Aligned fp32 rows are updated where they are; any others go through a decoded copy. */
+    const bool in_place = rows->format == KJT_ROW_FP32 &&
+                          ((uintptr_t)rows->data | (uintptr_t)rows->stride) % sizeof(float) == 0;
+    for (int64_t i = 0; i < steps->count; i++) {
+        if (i + ROWS_AHEAD < num_listed)
+            prefetch(rows, steps->state, steps->rows[i + ROWS_AHEAD]);
+        const int64_t row = steps->rows[i];
+        uint8_t *stored = rows_to_change(table, row, 1);
+        const kjti_row_update update = {
+            .weights = in_place ? (float *)stored : steps->scratch,
+            .gradient = steps->gradients + i * rows->dim,
+            .state = {state_of(&steps->state[0], row), state_of(&steps->state[1], row)},
+            .dim = rows->dim,
+            .mean_square = steps->mean_squares ? &steps->mean_squares[i] : NULL,
+        };
+        if (!in_place)
+            kjti_decode_row(steps->isa, rows, row, update.weights);
+        kernels->update(steps->rule, &update);
+        if (!in_place)
+            kernels->store(rows->format, update.weights, rows->dim,
+                           kjti_random_at(steps->noise_stream, (uint64_t)(steps->first_row + row)),
+                           steps->first_column, stored);
+    }
+}
