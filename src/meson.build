@@ -4,6 +4,16 @@ libm = cc.find_library('m')
 xxhash = dependency('libxxhash', version: '>=0.8.0').partial_dependency(compile_args: true, includes: true)
 utf8proc = dependency('libutf8proc')
 
+version_scripts = {}
+foreach name : ['libkjt', 'libkjt-io']
+  version_scripts += {name: custom_target(
+    input: name + '.map',
+    output: name + '.version-script',
+    depfile: name + '.version-script.d',
+    command: [find_program('version_script.py'), meson.project_version(), '@INPUT@', '@OUTPUT@', '@DEPFILE@'],
+  )}
+endforeach
+
 libkjt_sources = []
 libkjt_objects = []
 subdir('core')
@@ -20,8 +30,8 @@ libkjt = library('kjt', libkjt_sources,
   c_args: coverage_args,
   include_directories: private_includes,
   dependencies: libkjt_dependencies,
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libkjt.map',
-  link_depends: 'libkjt.map',
+  link_args: '-Wl,--version-script=' + version_scripts['libkjt'].full_path(),
+  link_depends: version_scripts['libkjt'],
   version: meson.project_version(),
   soversion: soversion,
   install: true,
@@ -65,8 +75,8 @@ if have_io
     include_directories: private_includes,
     dependencies: libkjt_io_dependencies,
     link_with: libkjt,
-    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libkjt-io.map',
-    link_depends: 'libkjt-io.map',
+    link_args: '-Wl,--version-script=' + version_scripts['libkjt-io'].full_path(),
+    link_depends: version_scripts['libkjt-io'],
     install_rpath: '$ORIGIN',
     version: meson.project_version(),
     soversion: soversion,

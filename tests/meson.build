@@ -20,7 +20,6 @@ subdir('faults')
 subdir('python')
 subdir('examples')
 
-subdir('abi')
 subdir('bench')
 subdir('fuzz')
 
@@ -38,6 +37,8 @@ endif
 
 # Folders that pytest runs: a name, with the environment and the targets that it needs.
 pytest_suites = {}
+subdir('abi')
+subdir('checks')
 subdir('cli')
 subdir('shard')
 subdir('install')

@@ -3,7 +3,7 @@
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
-all_steps=(format scripts gcc abi sanitizers threads neon tidy package)
+all_steps=(format scripts gcc rooms abi sanitizers threads neon tidy package)
 out=$PWD/build-checks
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kjt
 
@@ -48,6 +48,11 @@ step_gcc() {
     ninja -C "$out/gcc"
 }
 
+step_rooms() {
+    step_gcc
+    tests/checks/rooms.py "$out/gcc"
+}
+
 step_abi() {
     step_gcc
     tests/abi/compare.sh "$out/gcc"
@@ -77,8 +82,8 @@ step_coverage() {
     CC=gcc configure coverage -Dio=enabled -Dopenmp=enabled -Dprogram=enabled -Dmpi=enabled -Db_coverage=true \
         -Dbuildtype=debug -Ddefault_library=static -Dc_args=-fprofile-update=atomic
     find "$out/coverage" -name '*.gcda' -delete
-    tests/checks/run_tests.py "$out/coverage" core kernels jagged arrow embedding train spec rows model memory threads cli \
-        plan shard-3
+    tests/checks/run_tests.py "$out/coverage" core kernels jagged arrow embedding train files spec rows model memory \
+        threads cli plan shard-3
     gcovr --root . --filter src/ --json "$out/coverage/lines.json" "$out/coverage/src"
     local library status=0
     for library in 'libkjt (core|text|kernels|jagged|arrow|embedding|train)' 'libkjt-io (files|spec|rows|model)' 'libkjt-mpi shard'; do

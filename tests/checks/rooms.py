@@ -12,10 +12,16 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
-LIBRARY_ROOMS = "core text kernels jagged arrow embedding train files spec rows model shard".split()  # noqa: SIM905
+LIBRARY_ROOMS = [
+    "core", "text", "kernels", "jagged", "arrow", "embedding", "train",
+    "files", "spec", "rows", "model",
+    "shard",
+]  # fmt: skip
 FRONT_ROOMS = ["cli", "python"]  # neither uses the other
+ROOT = Path(__file__).resolve().parents[2]
 
 # A unit is a path from the root without its suffix, so a C file and its header are one.
 Uses = dict[str, dict[str, str]]  # user -> used -> how
@@ -68,7 +74,7 @@ def find_uses(root: Path, definers: dict[str, set[str]], needs: dict[str, set[st
     for path in sorted([*root.glob("src/**/*.[ch]"), *root.glob("include/**/*.h")]):
         for header in includes(path, root):
             uses[unit_of(path, root)].setdefault(unit_of(header, root), "includes")
-    for path in sorted(root.glob("src/**/*.py")):
+    for path in sorted(root.glob("src/*/**/*.py")):
         for module in imports(path):
             uses[unit_of(path, root)].setdefault(unit_of(module, root), "imports")
     for user, names in needs.items():
@@ -87,7 +93,8 @@ def place_of(unit: str) -> int:
 
 def find_places(root: Path, uses: Uses, definers: dict[str, set[str]]) -> dict[str, int]:
     """A public header belongs to the first room that defines a call of it, or else to the last it uses."""
-    places = {unit: place_of(unit) for user in uses for unit in [user, *uses[user]] if unit.startswith("src/")}
+    units = [unit for user in uses for unit in [user, *uses[user]]]
+    places = {unit: place_of(unit) for unit in units if unit.startswith("src/")}
     headers = {unit_of(path, root): path.read_text() for path in sorted(root.glob("include/kjt/*.h"))}
     for unit, text in headers.items():
         calls = re.findall(r"^\w.*?\b(kjt_\w+)\(", text, re.M)
@@ -123,11 +130,11 @@ def shortest_cycle(start: str, uses: Uses) -> list[str]:
 def cycles(uses: Uses) -> Iterator[str]:
     found = {frozenset(cycle): cycle for unit in sorted(uses) if (cycle := shortest_cycle(unit, uses))}
     for cycle in found.values():
-        steps = [f"{uses[user][unit]} {unit}" for user, unit in zip(cycle, [*cycle[1:], cycle[0]], strict=True)]
+        steps = [f"{uses[user][unit]} {unit}" for user, unit in pairwise([*cycle, cycle[0]])]
         yield f"cycle: {cycle[0]} {', which '.join(steps)}"
 
 
-def main(build: str, root: Path = Path(__file__).resolve().parents[2]) -> int:
+def main(build: str, root: Path = ROOT) -> int:
     definers, needs = read_symbols(Path(build), root)
     uses = find_uses(root, definers, needs)
     faults = [*wrong_ways(uses, find_places(root, uses, definers)), *cycles(uses)]

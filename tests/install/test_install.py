@@ -88,9 +88,8 @@ def test_a_library_exports_what_its_headers_declare(installed, library):
 
     table = run("nm", "--dynamic", "--defined-only", installed.libraries / f"lib{library}.so")
     symbols = [symbol for _, kind, symbol in map(str.split, table.splitlines()) if kind != "A"]
-    public = {
-        symbol.split("@")[0] for symbol in symbols if not re.fullmatch(r"kjti_\w+@@KJT_PRIVATE", symbol)
-    }
+    private = re.compile(r"kjti_\w+@@KJT_PRIVATE_[\d.]+_[0-9a-f]{12}")
+    public = {symbol.split("@")[0] for symbol in symbols if not private.fullmatch(symbol)}
     assert public == declared
 
 

@@ -1,0 +1,1 @@
+pytest_suites += {'checks': {'env': {'KJT_CC': ' '.join(cc.cmd_array())}}}
