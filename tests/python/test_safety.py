@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import weakref
+from pathlib import Path
 
 import kjt
 import numpy as np
@@ -10,19 +11,25 @@ import pytest
 from kjt import transforms
 from plain import bags_of
 
-WRONG = [
-    None, True, -1, 0, 3, 2**40, 2**63 - 1, -(2**63), 2**70, 1.5, float("nan"), "", "u", "\ud800",
-    b"\xff", object(),
-    [], [[]], [None], ["u"], ["u", 3], [-1], [2**62, 2**62], [[1], [2, 3]], [[0, 1]], (1, 2), {}, {"u": 1},
-    np.array(1), np.zeros(0), np.zeros((0, 2)), np.zeros((6, 0), np.float32), np.ones((6, 2), np.uint8),
-    np.ones((2, 2, 2), np.int32), np.array([1j]), np.array(["a"]), np.zeros(2, "M8[s]"),
-    np.broadcast_to(np.float32(1), (6, 2)), np.ma.array([0, 1]),
-]  # fmt: skip
+WRONG = {
+    "None": None, "True": True, "-1": -1, "0": 0, "3": 3, "2**40": 2**40, "max": 2**63 - 1, "min": -(2**63),
+    "2**70": 2**70, "1.5": 1.5, "nan": float("nan"), "''": "", "'u'": "u", "surrogate": "\ud800",
+    "bytes": b"\xff", "object": object(),
+    "[]": [], "[[]]": [[]], "[None]": [None], "['u']": ["u"], "['u',3]": ["u", 3], "[-1]": [-1],
+    "[2**62]*2": [2**62, 2**62], "ragged": [[1], [2, 3]], "[[0,1]]": [[0, 1]], "(1,2)": (1, 2),
+    "{}": {}, "{'u':1}": {"u": 1},
+    "int[]": np.array(1), "float[0]": np.zeros(0), "float[0,2]": np.zeros((0, 2)),
+    "float[6,0]": np.zeros((6, 0), np.float32), "uint8[6,2]": np.ones((6, 2), np.uint8),
+    "int[2,2,2]": np.ones((2, 2, 2), np.int32), "complex[1]": np.array([1j]), "str[1]": np.array(["a"]),
+    "time[2]": np.zeros(2, "M8[s]"), "broadcast[6,2]": np.broadcast_to(np.float32(1), (6, 2)),
+    "masked[2]": np.ma.array([0, 1]),
+}  # fmt: skip
+ACCEPTED = Path(__file__).with_name("accepted.txt")
 REFUSALS = (ValueError, IndexError, KeyError, TypeError, OverflowError, MemoryError, OSError)
 
 
 def calls(batch, ebc, ec, rows):
-    """Functions, each with arguments that work."""
+    """For each call, named with its parameters, a function and arguments that work."""
     kind, jagged, keyed = type(batch), batch["u"], ebc(batch)
     inverse = (["a"], [[0, 0, 1]])
     spec = {"features": [{"name": "u"}]}
@@ -32,82 +39,97 @@ def calls(batch, ebc, ec, rows):
             batch
         )
 
-    return [
-        (
+    return {
+        "KeyedJaggedTensor keys values weights lengths offsets stride stride_per_key inverse_indices": (
             lambda *a: repr(kind(*a[:7], inverse_indices=a[7]).expand()),
-            ["a"],
-            [1, 2],
-            [1, 1],
-            [1, 1],
-            [0, 1, 2],
-            3,
-            [[2]],
-            inverse,
+            ["a"], [1, 2], [1, 1], [1, 1], [0, 1, 2], 3, [[2]], inverse,
         ),
-        (lambda *a: kjt.JaggedTensor(*a).to_padded_dense(), [1, 2], [1, 1], [1, 1], [0, 1, 2]),
-        (lambda *a: kjt.KeyedTensor(*a).to_dict(), ["a"], [2], rows, 1),
-        (kjt.JaggedTensor.from_dense, [[1], [2]], [[1], [1]]),
-        (kjt.JaggedTensor.from_dense_lengths, rows, [1] * 6, rows),
-        *[(function, jagged) for function in (kjt.JaggedTensor.empty_like, jagged.__eq__, keyed.__eq__)],
-        (jagged.to_padded_dense, 2, 0),
-        (kjt.KeyedTensor.regroup, [keyed], [["u"]]),
-        *[(method, [1]) for method in (batch.split, batch.permute, batch.select)],
-        *[(method, [batch]) for method in (kind.concat, kind.concat_batches)],
-        *[(function, batch) for function in (ebc, ec, kind.from_arrow, kind.empty_like)],
-        (batch.__getitem__, "u"),
-        (batch.select_keys, ["u"]),
-        (batch.dedup, [["u"]]),
-        (kind.from_jt_dict, {"u": jagged}),
-        (kind.from_bytes, batch.to_bytes()),
-        (pooled, 6, 2, "u", "fp32", ["u"], rows),
-        (lambda weight: ec.load_state_dict({"embeddings.u.weight": weight}), rows),
-        (kjt.embedding, [1], rows.copy(), 0, 9.0, 2.0),
-        (kjt.embedding_bag, [1, 2], rows.copy(), [0, 1], None, 2.0, False, "sum", False, [1, 1], True, 0),
-        (
+        "JaggedTensor values weights lengths offsets": (
+            lambda *a: kjt.JaggedTensor(*a).to_padded_dense(), [1, 2], [1, 1], [1, 1], [0, 1, 2],
+        ),
+        "KeyedTensor keys length_per_key values key_dim": (
+            lambda *a: kjt.KeyedTensor(*a).to_dict(), ["a"], [2], rows, 1,
+        ),
+        "from_dense values weights": (kjt.JaggedTensor.from_dense, [[1], [2]], [[1], [1]]),
+        "from_dense_lengths values lengths weights": (
+            kjt.JaggedTensor.from_dense_lengths, rows, [1] * 6, rows,
+        ),
+        "JaggedTensor.empty_like tensor": (kjt.JaggedTensor.empty_like, jagged),
+        "JaggedTensor.__eq__ other": (jagged.__eq__, jagged),
+        "KeyedTensor.__eq__ other": (keyed.__eq__, jagged),
+        "to_padded_dense desired_length padding_value": (jagged.to_padded_dense, 2, 0),
+        "regroup tensors groups": (kjt.KeyedTensor.regroup, [keyed], [["u"]]),
+        "split segments": (batch.split, [1]),
+        "permute indices": (batch.permute, [1]),
+        "select samples": (batch.select, [1]),
+        "concat batches": (kind.concat, [batch]),
+        "concat_batches batches": (kind.concat_batches, [batch]),
+        "ebc batch": (ebc, batch),
+        "ec batch": (ec, batch),
+        "from_arrow data": (kind.from_arrow, batch),
+        "empty_like batch": (kind.empty_like, batch),
+        "__getitem__ key": (batch.__getitem__, "u"),
+        "select_keys keys": (batch.select_keys, ["u"]),
+        "dedup groups": (batch.dedup, [["u"]]),
+        "from_jt_dict tensors": (kind.from_jt_dict, {"u": jagged}),
+        "from_bytes data": (kind.from_bytes, batch.to_bytes()),
+        "EmbeddingBagConfig num_embeddings embedding_dim name data_type feature_names weight": (
+            pooled, 6, 2, "u", "fp32", ["u"], rows,
+        ),
+        "load_state_dict weight": (lambda weight: ec.load_state_dict({"embeddings.u.weight": weight}), rows),
+        "embedding input weight padding_idx max_norm norm_type": (
+            kjt.embedding, [1], rows.copy(), 0, 9.0, 2.0,
+        ),
+        "embedding_bag input weight offsets max_norm norm_type scale_grad_by_freq mode sparse"
+        " per_sample_weights include_last_offset padding_idx": (
+            kjt.embedding_bag, [1, 2], rows.copy(), [0, 1], None, 2.0, False, "sum", False, [1, 1], True, 0,
+        ),
+        "Optimizer collection algorithm lr betas decay_mode seed tables": (
             lambda *a: kjt.Optimizer(*a[:3], betas=a[3], decay_mode=a[4], seed=a[5], tables=a[6]).step(),
-            ebc,
-            "adam",
-            0.1,
-            (0.9, 0.9),
-            "l2",
-            1,
-            ["t"],
+            ebc, "adam", 0.1, (0.9, 0.9), "l2", 1, ["t"],
         ),
-        (kjt.Optimizer(ebc, lr=0).update, batch, keyed.values()),
-        (lambda *a: kjt.Optimizer(ec, lr=0).update(a[0], {"u": a[1]}, compact=a[2]), batch, rows[:3], True),
-        (transforms.hash_ids, batch, 5, ["u"], 1),
-        (transforms.bucketize, batch, [1, 2], None),
-        (transforms.keep_last, batch, 1, None),
-        (transforms.drop_ids, batch, [1], None),
-        (transforms.weigh_by_position, batch, {"u": [1, 2]}),
-        (transforms.cross, batch, "u", "i", "x", 5, 0),
-        (transforms.block_bucketize, batch, 2, 3, None),
-        (lambda *a: list(kjt.Reader(*a)), spec, b"u\n1\n", 2),
-        (lambda value: kjt.Encoder(spec)([{"u": value}]), 1),
-        (
+        "update_pooled batch gradient": (kjt.Optimizer(ebc, lr=0).update, batch, keyed.values()),
+        "update_sequences batch gradient compact": (
+            lambda *a: kjt.Optimizer(ec, lr=0).update(a[0], {"u": a[1]}, compact=a[2]), batch, rows[:3], True,
+        ),
+        "hash_ids batch buckets keys seed": (transforms.hash_ids, batch, 5, ["u"], 1),
+        "bucketize batch boundaries keys": (transforms.bucketize, batch, [1, 2], None),
+        "keep_last batch length keys": (transforms.keep_last, batch, 1, None),
+        "drop_ids batch ids keys": (transforms.drop_ids, batch, [1], None),
+        "weigh_by_position batch weights": (transforms.weigh_by_position, batch, {"u": [1, 2]}),
+        "cross batch left right name buckets seed": (transforms.cross, batch, "u", "i", "x", 5, 0),
+        "block_bucketize batch num_blocks block_size keys": (transforms.block_bucketize, batch, 2, 3, None),
+        "Reader spec source batch_size": (lambda *a: list(kjt.Reader(*a)), spec, b"u\n1\n", 2),
+        "Encoder cell": (lambda value: kjt.Encoder(spec)([{"u": value}]), 1),
+        "save collection spec extra batch expected": (
             lambda *a: kjt.save(a[0], "model", a[1], {"x": a[2]}, batch=a[3], expected=a[4]),
-            ebc,
-            None,
-            rows,
-            batch,
-            keyed,
+            ebc, None, rows, batch, keyed,
         ),
-    ]
+    }  # fmt: skip
+
+
+def accepted_by(function, before, after):
+    names = []
+    for name, wrong in WRONG.items():
+        with contextlib.suppress(*REFUSALS):
+            function(*before, wrong, *after)
+            names.append(name)
+    return "anything" if len(names) == len(WRONG) else " ".join(names)
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_any_wrong_argument_is_refused_or_harmless(batch, ebc, ec, rows, tmp_path, monkeypatch):
+def test_an_odd_argument_is_refused_unless_it_is_listed(batch, ebc, ec, rows, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    refused = 0
-    for function, *arguments in calls(batch, ebc, ec, rows):
+    accepted = {}
+    for signature, (function, *arguments) in calls(batch, ebc, ec, rows).items():
+        call, *parameters = signature.split()
+        assert len(parameters) == len(arguments)
         function(*arguments)
-        for index in range(len(arguments)):
-            for wrong in WRONG:
-                try:
-                    function(*arguments[:index], wrong, *arguments[index + 1 :])
-                except REFUSALS:
-                    refused += 1
-    assert refused > 2000
+        for index, parameter in enumerate(parameters):
+            if names := accepted_by(function, arguments[:index], arguments[index + 1 :]):
+                accepted[f"{call} {parameter}"] = names
+    lines = ACCEPTED.read_text().splitlines()
+    assert accepted == dict(line.split(": ") for line in lines if line and not line.startswith("#"))
 
 
 def test_results_outlive_their_owners(batch):
