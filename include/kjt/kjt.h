@@ -9,6 +9,7 @@
 #include <kjt/core.h>
 #include <kjt/dense.h>
 #include <kjt/functional.h>
+#include <kjt/gradient.h>
 #include <kjt/keyed.h>
 #include <kjt/modes.h>
 #include <kjt/reshape.h>

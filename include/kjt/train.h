@@ -1,4 +1,4 @@
-/* Gradients and sparse optimizers. docs/training.md has the formulas.
+/* Sparse optimizers. docs/training.md has the formulas, and gradient.h a gradient without an optimizer.
  *
  * A backward call adds to the optimizer's pending gradient, and a step applies it: each row that was used is
  * updated once, and no other row changes. Results have the same bits for any thread count and instruction
@@ -13,6 +13,7 @@
 
 #include <kjt/collection.h>
 #include <kjt/functional.h>
+#include <kjt/gradient.h>
 #include <kjt/modes.h>
 
 #ifdef __cplusplus
@@ -38,7 +39,8 @@ enum {
 
 typedef struct kjt_optimizer_desc {
     size_t struct_size;
-    /* Writable fp32, fp16 or bf16 tables with distinct names. A collection's other tables are frozen. */
+    /* Writable fp32, fp16 or bf16 tables with distinct names, which share no memory: two whose rows start at
+     * one address are refused. A collection's other tables are frozen. */
     kjt_table *const *tables;
     int64_t num_tables;
     kjt_algorithm algorithm;
@@ -92,6 +94,12 @@ kjt_status kjt_optimizer_step(kjt_optimizer *optimizer, kjt_workspace *workspace
 
 /* Clears it without a step. */
 void kjt_optimizer_discard(kjt_optimizer *optimizer);
+
+/* Steps by the caller's gradient, which stays as it is, as does the pending one. Only tables that both have
+ * change, and there must be one. If the optimizer has max_gradient or scales by frequency, the gradient must
+ * have been created with the same. Position weights are the caller's to update. */
+kjt_status kjt_optimizer_step_from(kjt_optimizer *optimizer, const kjt_gradient *gradient,
+                                   kjt_workspace *workspace, kjt_error *err);
 
 /* Backward and step in one call. */
 kjt_status kjt_ebc_update(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_workspace *workspace,

@@ -11,6 +11,7 @@ native_sources = files(
   'native/blocks.c',
   'native/call.c',
   'native/exchange.c',
+  'native/gradient.c',
   'native/lookup.c',
   'native/model.c',
   'native/module.c',

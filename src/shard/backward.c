@@ -1,10 +1,10 @@
 /* Sharded backward calls. A sender clips its gradients and sums them for each stored bag, and the owners'
  * optimizers do the rest. */
-#include "core/parallel.h"
 #include "shard/trip.h"
-#include "train/flow.h"
+#include "train/accumulate.h"
+#include "train/optimizer.h"
 
-static kjti_flow_kind flow_kind(const kjti_trip *trip)
+static kjti_lookup_kind lookup_kind(const kjti_trip *trip)
 {
     if (trip->kind == KJT_KIND_BAG)
         return KJTI_POOLED;
@@ -40,12 +40,12 @@ typedef struct replica_room {
 
 static kjt_status sum_for_replicas(kjti_trip *trip, replica_room *room)
 {
-    kjt_optimizer *sums = trip->sharded->replica_sums;
-    KJTI_TRY(kjti_sum_gradients(sums, trip->lookups, trip->num_outputs, flow_kind(trip), NULL,
+    kjt_gradient *sums = trip->sharded->replica_gradient;
+    KJTI_TRY(kjti_sum_gradients(sums, (kjti_backward){trip->lookups, trip->num_outputs, lookup_kind(trip)},
                                 trip->workspace, trip->err));
     int64_t num_rows = 0;
     for (int64_t t = 0; t < sums->desc.num_tables; t++)
-        num_rows += sums->trainees[t].summed.count;
+        num_rows += sums->tables[t].summed.count;
     room->offsets = kjti_single_offsets(trip, KJTI_TRIP_SENT_OFFSETS, num_rows);
     room->frequencies = kjti_trip_scratch(trip, KJTI_TRIP_FREQUENCIES, num_rows, sizeof(int64_t));
     return room->offsets && room->frequencies ? KJT_OK : KJT_ERR_NO_MEMORY;
@@ -54,18 +54,19 @@ static kjt_status sum_for_replicas(kjti_trip *trip, replica_room *room)
 static kjt_status add_replica_legs(kjti_trip *trip, int64_t output, replica_room *room)
 {
     const kjt_table *replica = trip->lookups[output].table;
-    const kjti_trainee *trainee = kjti_find_trainee(trip->sharded->replica_sums, replica);
-    const int64_t count = trainee->summed.count;
+    const kjt_gradient *gradient = trip->sharded->replica_gradient;
+    const kjti_table_gradient *part = &gradient->tables[kjti_gradient_index(gradient, replica)];
+    const int64_t count = part->summed.count;
     const kjti_lookup sums = {
         .table = replica,
         .rows = &replica->rows,
-        .input = {NULL, kjt_i64((const int64_t *)trainee->summed.rows.data, count), NULL, room->offsets, NULL,
+        .input = {NULL, kjt_i64((const int64_t *)part->summed.rows.data, count), NULL, room->offsets, NULL,
                   count, count, 1},
-        .out = {(float *)trainee->summed.values.data, replica->rows.dim},
+        .out = {(float *)part->summed.values.data, replica->rows.dim},
     };
     int64_t *frequencies = room->frequencies;
     for (int64_t i = 0; i < count; i++)
-        frequencies[i] = kjti_row_frequency(trainee, i);
+        frequencies[i] = kjti_row_frequency(part, i);
     room->frequencies += count;
     return kjti_add_legs(trip, output, &sums, frequencies);
 }
@@ -96,92 +97,73 @@ static kjt_status pack(kjti_trip *trip)
     return kjti_pack(trip);
 }
 
-/* A leg's merge, run backwards. */
-typedef struct relay {
-    kjti_lookup merge;
-    kjti_flow flow;
-} relay;
-
 typedef struct relay_job {
-    relay *relays;
-    float *scratch;
-    int64_t scratch_stride;
+    const kjti_staging *stagings; /* for each leg */
+    float *sender_rows;
 } relay_job;
 
 /* Writes each staged gradient where the answers that it is for would be. */
-static void relay_gradients(void *context, int64_t index, int64_t worker)
+static void relay_gradients(void *context, int64_t index)
 {
     const relay_job *job = context;
-    kjti_flow *flow = &job->relays[index].flow;
-    kjti_stage(flow, job->scratch + worker * job->scratch_stride);
-
-    const kjt_jagged *bags = &flow->lookup->input;
-    const kjti_rows *answers = flow->lookup->rows;
+    const kjti_staging *staging = &job->stagings[index];
+    const kjt_jagged *bags = &staging->lookup->input;
+    const kjti_rows *answers = staging->lookup->rows;
     for (int64_t bag = 0; bag < bags->num_bags; bag++) {
         for (int64_t i = bags->offsets[bag]; i < bags->offsets[bag + 1]; i++) {
             const int64_t answer = kjt_int_at(bags->values, i);
             if (answer >= 0)
-                kjti_copy((float *)answers->data + answer,
-                          flow->staged + kjti_staged_row(flow, bag, i) * answers->dim, answers->size);
+                kjti_copy(job->sender_rows + answer,
+                          staging->staged + kjti_staged_row(staging, bag, i) * answers->dim, answers->size);
         }
     }
 }
 
-static void start_relay(const kjti_trip *trip, const kjti_leg *leg, relay *started)
+/* A leg's merge, which this fills in, run backwards. */
+static kjti_staging staging_of(const kjti_trip *trip, const kjti_leg *leg, kjti_lookup *merge)
 {
-    started->merge = kjti_merge_of(leg);
-    started->merge.pooling = is_max_over_blocks(leg->table) ? KJT_POOL_MAX : KJT_POOL_SUM;
+    *merge = kjti_merge_of(leg);
+    merge->pooling = is_max_over_blocks(leg->table) ? KJT_POOL_MAX : KJT_POOL_SUM;
     const bool is_clipped = is_trained_replica(leg->table);
-    started->flow = (kjti_flow){
-        .lookup = &started->merge,
-        .kind = flow_kind(trip),
-        .isa = trip->workspace->isa,
-        .limit = is_clipped ? INFINITY : kjti_gradient_limit(trip->sharded->optimizer),
-    };
+    return (kjti_staging){merge, lookup_kind(trip),
+                          is_clipped ? INFINITY : kjti_gradient_limit(trip->sharded->optimizer->pending)};
 }
 
 static kjt_status fill_sender_rows(kjti_trip *trip)
 {
-    relay *relays = kjti_trip_scratch(trip, KJTI_TRIP_MERGES, trip->num_legs, sizeof *relays);
-    if (!relays)
+    kjti_lookup *merges = kjti_trip_scratch(trip, KJTI_TRIP_MERGES, trip->num_legs, sizeof *merges);
+    kjti_staging *stagings = kjti_trip_scratch(trip, KJTI_TRIP_STAGINGS, trip->num_legs, sizeof *stagings);
+    if (!merges || !stagings)
         return KJT_ERR_NO_MEMORY;
     int64_t num_staged = 0;
     int64_t num_floats = 0;
-    int64_t widest = 0;
     for (int64_t i = 0; i < trip->num_legs; i++) {
-        start_relay(trip, &trip->legs[i], &relays[i]);
-        const int64_t count = kjti_count_staged(&relays[i].flow);
+        stagings[i] = staging_of(trip, &trip->legs[i], &merges[i]);
+        const int64_t count = kjti_count_staged(&stagings[i]);
         num_staged = kjti_add(num_staged, count);
         num_floats = kjti_add(num_floats, kjti_mul(count, trip->legs[i].answers.dim));
-        widest = kjti_max(widest, trip->legs[i].answers.dim);
     }
     float *staged = kjti_trip_scratch(trip, KJTI_TRIP_STAGED, num_floats, sizeof *staged);
     int64_t *uses = kjti_trip_scratch(trip, KJTI_TRIP_STAGED_USES, num_staged, sizeof *uses);
-    relay_job job = {relays, kjti_worker_rows(trip->workspace, 3 * widest, trip->err),
-                     kjti_worker_stride(3 * widest)};
-    if (!staged || !uses || !job.scratch)
+    if (!staged || !uses)
         return KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; i < trip->num_legs; i++) {
-        kjti_flow *flow = &relays[i].flow;
-        flow->staged = staged;
-        flow->uses = uses;
-        staged += kjti_count_staged(flow) * trip->legs[i].answers.dim;
-        uses += kjti_count_staged(flow);
+        stagings[i].staged = staged;
+        stagings[i].uses = uses;
+        staged += kjti_count_staged(&stagings[i]) * trip->legs[i].answers.dim;
+        uses += kjti_count_staged(&stagings[i]);
     }
-
-    kjti_parallel_for(kjti_threads_for(trip->workspace, num_floats * (int64_t)sizeof(float)), trip->num_legs,
-                      relay_gradients, &job);
-    for (int64_t i = 0; i < trip->num_legs; i++)
-        KJTI_TRY(kjti_check_flow(&relays[i].flow, trip->err));
-    return KJT_OK;
+    relay_job job = {stagings, (float *)trip->sharded->sender_rows.bytes.data};
+    return kjti_stage(stagings, trip->num_legs, num_floats * (int64_t)sizeof(float), trip->workspace,
+                      relay_gradients, &job, trip->err);
 }
 
 /* ---- The whole call ---- */
 
 static kjt_status sum_received(kjti_trip *trip)
 {
-    KJTI_TRY(kjti_sum_gradients(trip->sharded->optimizer, trip->served, trip->num_served, KJTI_POOLED,
-                                trip->served_uses, trip->workspace, trip->err));
+    const kjti_backward call = {trip->served, trip->num_served, KJTI_POOLED, trip->served_uses};
+    KJTI_TRY(kjti_sum_gradients(trip->sharded->optimizer->pending, call, trip->workspace, trip->err));
     return kjti_count_bad_ids(trip);
 }
 
@@ -196,7 +178,7 @@ static kjt_status accumulate(kjti_trip *trip, kjt_status status)
         status = fill_sender_rows(trip);
     KJTI_TRY(kjti_exchange(&sharded->team, status, &sharded->sender_rows, &sharded->owner_rows, trip->err));
     KJTI_TRY(kjti_agree(&sharded->team, sum_received(trip), trip->err));
-    kjti_keep_sums(sharded->optimizer);
+    kjti_keep_sums(sharded->optimizer->pending);
     return KJT_OK;
 }
 

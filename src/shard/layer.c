@@ -26,5 +26,5 @@ const uint8_t *kjti_layer_data(const kjt_sharded *sharded, int64_t table, int64_
 {
     const kjt_table *shard = sharded->shards[table];
     return slot == KJTI_WEIGHTS ? shard->rows.data
-                                : kjti_find_trainee(sharded->optimizer, shard)->state[slot].data;
+                                : kjti_trainee_of(sharded->optimizer, shard)->state[slot].data;
 }

@@ -62,7 +62,7 @@ static kjt_status fill_state(loader *job, int64_t table, int64_t slot, const kjt
                                kjt_matrix_f32(NULL, layer.whole.num_rows, layer.whole.dim), &stored, err));
     KJTI_TRY(kjti_checkpoint_find(job->source->checkpoint, &stored, err));
     copy_stored(job, &layer, (const uint8_t *)stored.data + shard->first_row * layer.whole.stride, NULL,
-                kjti_find_trainee(job->sharded->optimizer, job->sharded->shards[table])->state[slot].data);
+                kjti_trainee_of(job->sharded->optimizer, job->sharded->shards[table])->state[slot].data);
     return KJT_OK;
 }
 
@@ -110,37 +110,40 @@ static kjt_status create_outline(loader *job, kjt_error *err)
                                err);
 }
 
-/* ---- Optimizers ---- */
+/* ---- Training ---- */
 
-static kjt_status create_optimizer(loader *job, kjt_optimizer_desc desc, bool replicas_only,
-                                   kjt_optimizer **optimizer, kjt_error *err)
+/* Fills tables with this rank's shards that train, and returns their number. */
+static int64_t list_trained(const loader *job, bool replicas_only, kjt_table **tables)
 {
-    kjt_table **tables = kjti_arena_alloc(&job->arena, job->plan->num_tables, sizeof(kjt_table *), err);
-    if (!tables)
-        return KJT_ERR_NO_MEMORY;
-    desc.tables = tables;
+    int64_t count = 0;
     for (int64_t t = 0; t < job->plan->num_tables; t++) {
         const kjti_placed *placed = &job->plan->tables[t];
         if (placed->trained && job->sharded->shards[t] &&
             (!replicas_only || placed->placement == KJT_PLACE_REPLICATED))
-            tables[desc.num_tables++] = job->sharded->shards[t];
+            tables[count++] = job->sharded->shards[t];
     }
-    return kjt_optimizer_create(&desc, optimizer, err);
+    return count;
 }
 
 static kjt_status prepare_training(loader *job, kjt_error *err)
 {
     const kjt_plan *plan = job->plan;
-    const kjt_optimizer_desc summing = {.struct_size = sizeof summing,
+    kjt_table **tables = kjti_arena_alloc(&job->arena, plan->num_tables, sizeof(kjt_table *), err);
+    if (!tables)
+        return KJT_ERR_NO_MEMORY;
+    const kjt_gradient_desc replicas = {sizeof replicas, tables, list_trained(job, true, tables),
                                         .max_gradient = plan->optimizer.max_gradient};
-    KJTI_TRY(create_optimizer(job, summing, true, &job->sharded->replica_sums, err));
-    KJTI_TRY(create_optimizer(job, plan->optimizer, false, &job->sharded->optimizer, err));
+    KJTI_TRY(kjt_gradient_create(&replicas, &job->sharded->replica_gradient, err));
+    kjt_optimizer_desc settings = plan->optimizer;
+    settings.tables = tables;
+    settings.num_tables = list_trained(job, false, tables);
+    KJTI_TRY(kjt_optimizer_create(&settings, &job->sharded->optimizer, err));
     kjti_publish_settings(job->sharded);
     for (int64_t t = 0; t < plan->num_tables; t++) {
         const kjt_shard *shard = kjti_own_shard(job->sharded, t);
         if (!shard || !plan->tables[t].trained)
             continue;
-        kjti_trainee *trainee = kjti_find_trainee(job->sharded->optimizer, job->sharded->shards[t]);
+        kjti_trainee *trainee = kjti_trainee_of(job->sharded->optimizer, job->sharded->shards[t]);
         trainee->first_row = shard->first_row;
         trainee->first_column = shard->first_column;
         for (int64_t slot = 0; slot < KJTI_STATE_SLOTS && job->source->checkpoint; slot++)

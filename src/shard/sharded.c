@@ -77,7 +77,7 @@ static void destroy(kjt_sharded *sharded)
     if (!sharded)
         return;
     kjt_optimizer_free(sharded->optimizer);
-    kjt_optimizer_free(sharded->replica_sums);
+    kjt_gradient_free(sharded->replica_gradient);
     kjt_model_free(sharded->outline);
     for (int64_t t = 0; sharded->shards && t < sharded->plan->num_tables; t++)
         kjt_table_free(sharded->shards[t]);

@@ -16,6 +16,7 @@ typedef enum kjti_trip_use {
     KJTI_TRIP_PACKINGS,
     KJTI_TRIP_MERGES,
     KJTI_TRIP_MERGE_INDICES,
+    KJTI_TRIP_STAGINGS,
     KJTI_TRIP_STAGED,
     KJTI_TRIP_STAGED_USES,
     KJTI_TRIP_FREQUENCIES,
@@ -43,9 +44,9 @@ struct kjt_sharded {
     kjt_model *outline;
     kjti_outputs outputs[KJT_KIND_SEQUENCE + 1];
 
-    kjt_optimizer *optimizer;    /* of this rank's shards; NULL unless the model trains */
-    kjt_optimizer *replica_sums; /* sums this rank's own gradients for replicated tables, and never steps */
-    kjt_optimizer_desc settings; /* the optimizer's, for callers, who may not reach the shards */
+    kjt_optimizer *optimizer;       /* of this rank's shards; NULL unless the model trains */
+    kjt_gradient *replica_gradient; /* of this rank's own batch, for replicated tables. It keeps nothing */
+    kjt_optimizer_desc settings;    /* the optimizer's, for callers, who may not reach the shards */
 
     kjti_mail sent_bags;
     kjti_mail received_bags;
@@ -66,7 +67,7 @@ typedef struct kjti_source {
 /* Collective. Fails unless every rank has the source and the plan that rank 0 has. */
 kjt_status kjti_compare_ranks(kjt_sharded *sharded, const kjti_source *source, kjt_error *err);
 
-/* Gives the model its shards, outline and optimizers. */
+/* Gives the model its shards, outline and optimizer. */
 kjt_status kjti_load_shards(kjt_sharded *sharded, const kjti_source *source, kjt_error *err);
 
 /* Each fails unless the model has what a call needs. */

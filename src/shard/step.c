@@ -1,6 +1,6 @@
 /* The sharded optimizer. Each rank steps its own shards, once all know that none can fail. */
+#include "train/step.h"
 #include "shard/sharded.h"
-#include "train/optimizer.h"
 
 /* ---- Row-wise Adagrad on slices of columns. All slices of a table have the same pending rows, and each
  * tells the others its sums of squares. They add those up in one order, so their states stay equal. ---- */
@@ -15,12 +15,12 @@ static void visit_slices(kjt_sharded *sharded, slice_fn *visit)
         const kjti_placed *table = &sharded->plan->tables[t];
         if (!table->trained || table->placement != KJT_PLACE_COLUMNS || !sharded->shards[t])
             continue;
-        kjti_trainee *slice = kjti_find_trainee(sharded->optimizer, sharded->shards[t]);
+        kjti_trainee *slice = kjti_trainee_of(sharded->optimizer, sharded->shards[t]);
         if (visit)
             visit(sharded, table, slice);
         for (int64_t s = 0; s < table->num_shards; s++)
             (void)kjti_mail_extend(&sharded->sender_rows, table->shards[s].rank,
-                                   slice->pending.count * (int64_t)sizeof(float));
+                                   slice->pending->kept.count * (int64_t)sizeof(float));
     }
 }
 
@@ -41,12 +41,12 @@ static void post_squares(kjt_sharded *sharded, const kjti_placed *table, kjti_tr
     for (const kjt_shard *shard = table->shards; shard < table->shards + table->num_shards; shard++)
         if (shard->rank != sharded->team.rank)
             kjti_copy(squares_in(sharded, &sharded->sender_rows, shard->rank), slice->squares,
-                      slice->pending.count * (int64_t)sizeof(float));
+                      slice->pending->kept.count * (int64_t)sizeof(float));
 }
 
 static void average_squares(kjt_sharded *sharded, const kjti_placed *table, kjti_trainee *slice)
 {
-    for (int64_t i = 0; i < slice->pending.count; i++) {
+    for (int64_t i = 0; i < slice->pending->kept.count; i++) {
         float sum = 0;
         for (int64_t s = 0; s < table->num_shards; s++)
             sum += squares_in(sharded, &sharded->owner_rows, table->shards[s].rank)[i];
@@ -85,7 +85,7 @@ static kjt_status step(kjt_sharded *sharded, kjt_workspace *workspace, kjt_error
     KJTI_TRY(kjti_agree(&sharded->team, status, err));
     if (sharded->plan->optimizer.algorithm == KJT_ROWWISE_ADAGRAD)
         KJTI_TRY(share_squares(sharded, workspace, err));
-    kjti_step(sharded->optimizer, workspace);
+    (void)kjt_optimizer_step(sharded->optimizer, workspace, NULL); /* reserved, so it cannot fail */
     kjti_publish_settings(sharded);
     return KJT_OK;
 }

@@ -1,9 +1,12 @@
 libkjt_sources += files(
   'accumulate.c',
   'backward.c',
-  'flow.c',
+  'gradient.c',
   'optimizer.c',
+  'position_gradient.c',
+  'row_pass.c',
   'sort.c',
+  'staging.c',
   'step.c',
   'weights_gradient.c',
 )

@@ -2,6 +2,7 @@
 #include "train/optimizer.h"
 
 #include <float.h>
+#include <stdlib.h>
 
 #include "core/error.h"
 #include "core/hash.h"
@@ -9,13 +10,6 @@
 enum {
     VALUES_SET = KJT_OPTIMIZER_LR | KJT_OPTIMIZER_EPS | KJT_OPTIMIZER_BETA1 | KJT_OPTIMIZER_BETA2
 };
-
-static kjt_status check_setting(double value, double end, const char *name, kjt_error *err)
-{
-    if (!(value >= 0 && value < end))
-        return kjti_fail(err, KJT_ERR_INVALID, "%s is %g, outside [0, %g)", name, value, end);
-    return KJT_OK;
-}
 
 static double or_default(double value, bool is_set, double fallback)
 {
@@ -36,12 +30,12 @@ static kjt_status resolve(kjt_optimizer_desc *desc, kjt_error *err)
     desc->beta1 = or_default(desc->beta1, desc->flags & KJT_OPTIMIZER_BETA1, 0.9);
     desc->beta2 = or_default(desc->beta2, desc->flags & KJT_OPTIMIZER_BETA2, 0.999);
     desc->flags |= VALUES_SET;
-    KJTI_TRY(check_setting(desc->lr, FLT_MAX, "lr", err));
-    KJTI_TRY(check_setting(desc->eps, FLT_MAX, "eps", err));
-    KJTI_TRY(check_setting(desc->beta1, 1, "beta1", err));
-    KJTI_TRY(check_setting(desc->beta2, 1, "beta2", err));
-    KJTI_TRY(check_setting(desc->weight_decay, FLT_MAX, "weight_decay", err));
-    return check_setting(desc->max_gradient, FLT_MAX, "max_gradient", err);
+    KJTI_TRY(kjti_check_setting(desc->lr, FLT_MAX, "lr", err));
+    KJTI_TRY(kjti_check_setting(desc->eps, FLT_MAX, "eps", err));
+    KJTI_TRY(kjti_check_setting(desc->beta1, 1, "beta1", err));
+    KJTI_TRY(kjti_check_setting(desc->beta2, 1, "beta2", err));
+    KJTI_TRY(kjti_check_setting(desc->weight_decay, FLT_MAX, "weight_decay", err));
+    return kjti_check_setting(desc->max_gradient, FLT_MAX, "max_gradient", err);
 }
 
 static kjt_status check_tables(const kjt_optimizer_desc *desc, kjt_error *err)
@@ -72,31 +66,74 @@ static kjt_status allocate_state(kjti_trainee *trainee, kjt_algorithm algorithm,
     return KJT_OK;
 }
 
+typedef struct table_start {
+    uintptr_t address;
+    int64_t index;
+} table_start;
+
+static int compare_starts(const void *left, const void *right)
+{
+    const table_start *a = left;
+    const table_start *b = right;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+/* Only where rows start is compared: tables may interleave in one matrix, and share no byte. */
+static kjt_status check_unshared(const kjt_optimizer_desc *desc, kjt_error *err)
+{
+    table_start *starts = kjti_alloc(desc->num_tables, sizeof *starts, err);
+    if (!starts)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t t = 0; t < desc->num_tables; t++)
+        starts[t] = (table_start){(uintptr_t)desc->tables[t]->rows.data, t};
+    qsort(starts, (size_t)desc->num_tables, sizeof *starts, compare_starts);
+    int64_t first = 0;
+    int64_t second = desc->num_tables;
+    for (int64_t i = 1; i < desc->num_tables; i++) {
+        if (starts[i].address == starts[i - 1].address && starts[i].index < second) {
+            first = starts[i - 1].index;
+            second = starts[i].index;
+        }
+    }
+    kjt_free(starts);
+    if (second == desc->num_tables)
+        return KJT_OK;
+    return kjti_fail(err, KJT_ERR_INVALID,
+                     "tables '%s' and '%s' share a weight, which a step would update twice; use one table "
+                     "with both features",
+                     desc->tables[first]->desc.name, desc->tables[second]->desc.name);
+}
+
 static kjt_status init(kjt_optimizer *optimizer, const kjt_optimizer_desc *desc, kjt_error *err)
 {
-    kjt_table **tables = kjti_alloc(desc->num_tables, sizeof(kjt_table *), err);
-    optimizer->desc = *desc;
-    optimizer->desc.tables = tables;
-    optimizer->desc.num_tables = 0;
+    const kjt_gradient_desc pending = {
+        .struct_size = sizeof pending,
+        .tables = desc->tables,
+        .num_tables = desc->num_tables,
+        .max_gradient = desc->max_gradient,
+        .flags = desc->flags & KJT_OPTIMIZER_SCALE_GRAD_BY_FREQ ? KJT_GRADIENT_SCALE_BY_FREQ : 0,
+    };
+    KJTI_TRY(kjt_gradient_create(&pending, &optimizer->pending, err));
+    KJTI_TRY(check_unshared(desc, err));
     optimizer->trainees = kjti_alloc_zeroed(desc->num_tables, sizeof *optimizer->trainees, err);
-    optimizer->names = kjti_alloc(desc->num_tables, sizeof *optimizer->names, err);
-    if (!tables || !optimizer->trainees || !optimizer->names)
+    optimizer->runs = kjti_alloc(desc->num_tables, sizeof *optimizer->runs, err);
+    if (!optimizer->trainees || !optimizer->runs)
         return KJT_ERR_NO_MEMORY;
+    optimizer->desc = *desc;
+    optimizer->desc.tables = optimizer->pending->desc.tables;
     for (int64_t t = 0; t < desc->num_tables; t++) {
-        kjti_trainee *trainee = &optimizer->trainees[optimizer->desc.num_tables++];
-        trainee->table = tables[t] = desc->tables[t];
-        kjti_retain(&tables[t]->references);
-        const char *name = optimizer->names[t] = tables[t]->desc.name;
+        kjti_trainee *trainee = &optimizer->trainees[t];
+        trainee->table = desc->tables[t];
+        trainee->pending = &optimizer->pending->tables[t];
+        const char *name = trainee->table->desc.name;
         trainee->noise_stream =
             ~kjti_hash(name, (int64_t)strlen(name), desc->seed); /* not the rows' own stream */
-        optimizer->widest = kjti_max(optimizer->widest, tables[t]->rows.dim);
+        optimizer->widest = kjti_max(optimizer->widest, trainee->table->rows.dim);
         KJTI_TRY(allocate_state(trainee, desc->algorithm, err));
     }
-    KJTI_TRY(kjti_name_index_init(&optimizer->name_index, optimizer->names, desc->num_tables, err));
-    const int64_t repeat = optimizer->name_index.first_repeat;
-    return repeat == KJTI_MISSING
-               ? KJT_OK
-               : kjti_require_found(KJTI_AMBIGUOUS, "table", optimizer->names[repeat], err);
+    return KJT_OK;
 }
 
 kjt_status kjt_optimizer_create(const kjt_optimizer_desc *desc, kjt_optimizer **optimizer, kjt_error *err)
@@ -117,38 +154,18 @@ kjt_status kjt_optimizer_create(const kjt_optimizer_desc *desc, kjt_optimizer **
     return status;
 }
 
-static void destroy_trainee(kjti_trainee *trainee)
-{
-    kjti_buffer *const buffers[] = {
-        &trainee->pending.rows, &trainee->pending.values, &trainee->summed.rows, &trainee->summed.values,
-        &trainee->staged,       &trainee->uses,           &trainee->occurrences, &trainee->offsets,
-    };
-    for (size_t i = 0; i < sizeof buffers / sizeof(kjti_buffer *); i++)
-        kjti_buffer_free(buffers[i]);
-    kjt_free(trainee->state[0].data);
-    kjt_free(trainee->state[1].data);
-    kjt_table_free(trainee->table);
-}
-
 void kjt_optimizer_free(kjt_optimizer *optimizer)
 {
     if (!optimizer)
         return;
-    for (int64_t t = 0; t < optimizer->desc.num_tables; t++)
-        destroy_trainee(&optimizer->trainees[t]);
-    kjti_buffer_free(&optimizer->flows);
-    kjti_buffer_free(&optimizer->sums);
-    kjti_name_index_free(&optimizer->name_index);
-    kjt_free(optimizer->names);
+    for (int64_t t = 0; t < optimizer->desc.num_tables; t++) {
+        kjt_free(optimizer->trainees[t].state[0].data);
+        kjt_free(optimizer->trainees[t].state[1].data);
+    }
+    kjt_gradient_free(optimizer->pending);
+    kjt_free(optimizer->runs);
     kjt_free(optimizer->trainees);
-    kjt_free((void *)optimizer->desc.tables);
     kjt_free(optimizer);
-}
-
-kjti_trainee *kjti_find_trainee(const kjt_optimizer *optimizer, const kjt_table *table)
-{
-    const int64_t t = kjti_name_index_find(&optimizer->name_index, table->desc.name);
-    return t >= 0 && optimizer->trainees[t].table == table ? &optimizer->trainees[t] : NULL;
 }
 
 const kjt_optimizer_desc *kjt_optimizer_describe(const kjt_optimizer *optimizer)
@@ -159,40 +176,28 @@ const kjt_optimizer_desc *kjt_optimizer_describe(const kjt_optimizer *optimizer)
 kjt_status kjt_optimizer_set_lr(kjt_optimizer *optimizer, double lr, kjt_error *err)
 {
     KJTI_REQUIRE(optimizer, err);
-    KJTI_TRY(check_setting(lr, FLT_MAX, "lr", err));
+    KJTI_TRY(kjti_check_setting(lr, FLT_MAX, "lr", err));
     optimizer->desc.lr = lr;
     return KJT_OK;
 }
 
-static const kjti_trainee *trainee_at(const kjt_optimizer *optimizer, int64_t table)
-{
-    return table >= 0 && table < optimizer->desc.num_tables ? &optimizer->trainees[table] : NULL;
-}
-
 kjt_matrix kjt_optimizer_state(const kjt_optimizer *optimizer, int64_t table, int64_t slot)
 {
-    const kjti_trainee *trainee = trainee_at(optimizer, table);
-    return trainee && (slot == 0 || slot == 1) ? trainee->state[slot] : (kjt_matrix){0};
+    const bool exists = table >= 0 && table < optimizer->desc.num_tables && (slot == 0 || slot == 1);
+    return exists ? optimizer->trainees[table].state[slot] : (kjt_matrix){0};
 }
 
 kjt_array kjt_optimizer_pending_rows(const kjt_optimizer *optimizer, int64_t table)
 {
-    const kjti_trainee *trainee = trainee_at(optimizer, table);
-    return trainee ? kjt_i64((const int64_t *)trainee->pending.rows.data, trainee->pending.count)
-                   : (kjt_array){0};
+    return kjt_gradient_rows(optimizer->pending, table);
 }
 
 kjt_matrix kjt_optimizer_pending_gradient(const kjt_optimizer *optimizer, int64_t table)
 {
-    const kjti_trainee *trainee = trainee_at(optimizer, table);
-    if (!trainee)
-        return (kjt_matrix){0};
-    return kjt_matrix_f32((float *)trainee->pending.values.data, trainee->pending.count,
-                          trainee->table->rows.dim);
+    return kjt_gradient_sums(optimizer->pending, table);
 }
 
 void kjt_optimizer_discard(kjt_optimizer *optimizer)
 {
-    for (int64_t t = 0; t < optimizer->desc.num_tables; t++)
-        optimizer->trainees[t].pending.count = 0;
+    kjt_gradient_clear(optimizer->pending);
 }

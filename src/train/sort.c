@@ -1,6 +1,8 @@
 /* A radix sort, from the low digit up. */
 #include "train/sort.h"
 
+#include "core/memory.h"
+
 enum {
     MOST_DIGIT_BITS = 11,
     FEWEST_DIGIT_BITS = 4

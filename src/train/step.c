@@ -1,76 +1,27 @@
-/* Applying the pending gradient. Rows are distinct, so threads share them out freely. */
-#include <math.h>
+/* Applying a gradient. Rows are distinct, so threads share them out freely. */
+#include "train/step.h"
 
 #include "core/error.h"
 #include "core/hash.h"
-#include "core/parallel.h"
 #include "embedding/writer.h"
-#include "train/optimizer.h"
-
-/* ---- A pass over the rows of every table's gradient ---- */
-
-typedef struct row_pass {
-    kjt_optimizer *optimizer;
-    bool summed;
-    int64_t work;
-    kjti_rows_fn *visit;
-    void *context;
-} row_pass;
-
-static int64_t rows_of(const row_pass *pass, const kjti_trainee *trainee)
-{
-    return pass->summed ? trainee->summed.count : trainee->pending.count;
-}
-
-/* A row that is yet to be summed also reads the staged row of each of its uses. */
-static int64_t work_per_row(const row_pass *pass, const kjti_trainee *trainee)
-{
-    const int64_t uses = pass->summed ? trainee->num_occurrences / kjti_max(trainee->summed.count, 1) : 1;
-    return (1 + uses) * trainee->table->rows.dim * (int64_t)sizeof(float) + KJTI_CACHE_LINE;
-}
-
-static void visit_task(void *context, int64_t task, int64_t worker)
-{
-    const row_pass *pass = context;
-    kjti_trainee *trainee = pass->optimizer->trainees; /* becomes the last whose tasks start by this one */
-    for (int64_t count = pass->optimizer->desc.num_tables; count > 1; count -= count / 2)
-        if (trainee[count / 2].first_task <= task)
-            trainee += count / 2;
-    const int64_t rows_in_task = kjti_ceil_div(pass->work, work_per_row(pass, trainee));
-    const int64_t first = (task - trainee->first_task) * rows_in_task;
-    pass->visit(pass->context, trainee, first, kjti_min(first + rows_in_task, rows_of(pass, trainee)),
-                worker);
-}
-
-void kjti_for_gradient_rows(kjt_optimizer *optimizer, bool summed, const kjt_workspace *workspace,
-                            kjti_rows_fn *visit, void *context)
-{
-    row_pass pass = {optimizer, summed, 0, visit, context};
-    int64_t total = 0;
-    for (int64_t t = 0; t < optimizer->desc.num_tables; t++)
-        total += rows_of(&pass, &optimizer->trainees[t]) * work_per_row(&pass, &optimizer->trainees[t]);
-    pass.work = kjti_work_per_task(workspace, total);
-    int64_t num_tasks = 0;
-    for (int64_t t = 0; t < optimizer->desc.num_tables; t++) {
-        kjti_trainee *trainee = &optimizer->trainees[t];
-        trainee->first_task = num_tasks;
-        num_tasks +=
-            kjti_ceil_div(rows_of(&pass, trainee), kjti_ceil_div(pass.work, work_per_row(&pass, trainee)));
-    }
-    kjti_parallel_for(kjti_threads_for(workspace, total), num_tasks, visit_task, &pass);
-}
-
-/* ---- The step ---- */
 
 enum {
-    ROWS_SUMMED_AT_ONCE = 32,
+    ROWS_AT_ONCE = 32
 };
 
+/* Where a step finds its rows' sums. */
+typedef enum sums_kind {
+    PENDING_SUMS, /* in the pending gradient, which the step may overwrite */
+    PENDING_BAGS, /* nowhere yet: a backward call has only sorted them into bags */
+    GIVEN_SUMS,   /* in a caller's gradient, which must stay as it is */
+} sums_kind;
+
 typedef struct step_job {
+    const kjti_trainee *trainees;
     kjti_rule rule;
     kjti_isa isa;
     int64_t step;
-    bool sums_bags;
+    sums_kind sums;
     float *scratch; /* for each worker a decoded row, and then sums */
     int64_t scratch_stride;
 } step_job;
@@ -93,27 +44,35 @@ static kjti_rule rule_for(const kjt_optimizer_desc *desc)
     };
 }
 
-static void sum_bags(const step_job *job, const kjti_trainee *trainee, int64_t first, int64_t count,
-                     float *sums)
+/* The sums of count rows from the first-th on, which the writer may overwrite: in place, or in scratch. */
+static float *sums_of(const step_job *job, const kjti_table_gradient *part, int64_t first, int64_t count,
+                      float *scratch)
 {
-    const int64_t dim = trainee->table->rows.dim;
-    const kjt_jagged *bags = &trainee->sum->input;
+    const int64_t dim = part->table->rows.dim;
+    if (job->sums != PENDING_BAGS) {
+        float *kept = (float *)part->kept.values.data + first * dim;
+        const bool must_copy = job->sums == GIVEN_SUMS && job->rule.l2 != 0;
+        return must_copy ? memcpy(scratch, kept, (size_t)(count * dim) * sizeof *kept) : kept;
+    }
+    const kjt_jagged *bags = &part->sum->input;
     (void)kjti_kernels_for(job->isa, dim)
         ->pool[KJT_ROW_FP32](&(const kjti_pool_job){
-            .rows = &trainee->staged_rows,
+            .rows = &part->staged_rows,
             .ids = bags->values,
             .weights = bags->weights,
             .offsets = bags->offsets + first,
             .num_bags = count,
-            .out = {.data = sums, .stride = dim},
+            .out = {.data = scratch, .stride = dim},
         });
+    return scratch;
 }
 
-static void update_rows(void *context, kjti_trainee *trainee, int64_t first, int64_t end, int64_t worker)
+static void update_rows(void *context, int64_t table, int64_t first, int64_t end, int64_t worker)
 {
     const step_job *job = context;
-    const int64_t dim = trainee->table->rows.dim;
-    const int64_t *rows = (const int64_t *)(job->sums_bags ? trainee->summed : trainee->pending).rows.data;
+    const kjti_trainee *trainee = &job->trainees[table];
+    const kjti_table_gradient *part = trainee->applied;
+    const int64_t *rows = (const int64_t *)(job->sums == PENDING_BAGS ? part->summed : part->kept).rows.data;
     kjti_row_steps steps = {
         .isa = job->isa,
         .rule = &job->rule,
@@ -125,26 +84,25 @@ static void update_rows(void *context, kjti_trainee *trainee, int64_t first, int
     };
     for (int64_t i = first; i < end; i += steps.count) {
         steps.rows = rows + i;
-        steps.count = kjti_min(ROWS_SUMMED_AT_ONCE, end - i);
+        steps.count = kjti_min(ROWS_AT_ONCE, end - i);
         steps.num_upcoming = end - i - steps.count;
         steps.mean_squares = trainee->squares ? trainee->squares + i : NULL;
-        steps.gradients =
-            job->sums_bags ? steps.scratch + dim : (float *)trainee->pending.values.data + i * dim;
-        if (job->sums_bags)
-            sum_bags(job, trainee, i, steps.count, steps.gradients);
+        steps.gradients = sums_of(job, part, i, steps.count, steps.scratch + trainee->table->rows.dim);
         kjti_write_steps(trainee->table, &steps);
     }
 }
 
-static void square_rows(void *context, kjti_trainee *trainee, int64_t first, int64_t end, int64_t worker)
+static void square_rows(void *context, int64_t index, int64_t first, int64_t end, int64_t worker)
 {
     const step_job *job = context;
+    const kjti_trainee *trainee = &job->trainees[index];
+    const kjti_row_sums *sums = &trainee->applied->kept;
     const kjti_rows *table = &trainee->table->rows;
     float *decayed = job->scratch + worker * job->scratch_stride;
     for (int64_t i = first; i < end && trainee->squares; i++) {
-        const float *gradient = (const float *)trainee->pending.values.data + i * table->dim;
+        const float *gradient = (const float *)sums->values.data + i * table->dim;
         if (job->rule.l2 != 0) {
-            kjti_decode_row(job->isa, table, ((const int64_t *)trainee->pending.rows.data)[i], decayed);
+            kjti_decode_row(job->isa, table, ((const int64_t *)sums->rows.data)[i], decayed);
             for (int64_t column = 0; column < table->dim; column++)
                 decayed[column] = gradient[column] + job->rule.l2 * decayed[column];
             gradient = decayed;
@@ -155,7 +113,7 @@ static void square_rows(void *context, kjti_trainee *trainee, int64_t first, int
 
 static int64_t scratch_floats(const kjt_optimizer *optimizer)
 {
-    return (1 + ROWS_SUMMED_AT_ONCE) * optimizer->widest;
+    return (1 + ROWS_AT_ONCE) * optimizer->widest;
 }
 
 kjt_status kjti_reserve_step(const kjt_optimizer *optimizer, kjt_workspace *workspace, kjt_error *err)
@@ -163,38 +121,56 @@ kjt_status kjti_reserve_step(const kjt_optimizer *optimizer, kjt_workspace *work
     return kjti_worker_rows(workspace, scratch_floats(optimizer), err) ? KJT_OK : KJT_ERR_NO_MEMORY;
 }
 
-static void run_step_pass(kjt_optimizer *optimizer, bool sums_bags, kjt_workspace *workspace,
+static kjti_row_run run_of(const kjti_trainee *trainee, sums_kind sums)
+{
+    const kjti_table_gradient *part = trainee->applied;
+    const int64_t dim = trainee->table->rows.dim;
+    if (!part)
+        return kjti_row_run_of(0, dim, 0);
+    return sums == PENDING_BAGS ? kjti_row_run_of(part->summed.count, dim, part->num_occurrences)
+                                : kjti_row_run_of(part->kept.count, dim, part->kept.count);
+}
+
+/* Visits the rows that each trainee is about to apply, with the next step's numbers. */
+static void visit_applied(kjt_optimizer *optimizer, sums_kind sums, kjt_workspace *workspace,
                           kjti_rows_fn *visit)
 {
     kjt_optimizer_desc next = optimizer->desc;
     next.steps++;
     step_job job = {
+        .trainees = optimizer->trainees,
         .rule = rule_for(&next),
         .isa = workspace->isa,
         .step = next.steps,
-        .sums_bags = sums_bags,
+        .sums = sums,
         .scratch = kjti_worker_rows(workspace, scratch_floats(optimizer), NULL),
         .scratch_stride = kjti_worker_stride(scratch_floats(optimizer)),
     };
-    kjti_for_gradient_rows(optimizer, sums_bags, workspace, visit, &job);
+    for (int64_t t = 0; t < next.num_tables; t++)
+        optimizer->runs[t] = run_of(&optimizer->trainees[t], sums);
+    kjti_visit_rows(optimizer->runs, next.num_tables, workspace, visit, &job);
+}
+
+/* ---- The pending gradient ---- */
+
+static void visit_pending(kjt_optimizer *optimizer, sums_kind sums, kjt_workspace *workspace,
+                          kjti_rows_fn *visit)
+{
+    for (int64_t t = 0; t < optimizer->desc.num_tables; t++)
+        optimizer->trainees[t].applied = optimizer->trainees[t].pending;
+    visit_applied(optimizer, sums, workspace, visit);
 }
 
 void kjti_sum_squares(kjt_optimizer *optimizer, kjt_workspace *workspace)
 {
-    run_step_pass(optimizer, false, workspace, square_rows);
+    visit_pending(optimizer, PENDING_SUMS, workspace, square_rows);
 }
 
-void kjti_step(kjt_optimizer *optimizer, kjt_workspace *workspace)
+static void step_pending(kjt_optimizer *optimizer, sums_kind sums, kjt_workspace *workspace)
 {
-    run_step_pass(optimizer, false, workspace, update_rows);
+    visit_pending(optimizer, sums, workspace, update_rows);
     optimizer->desc.steps++;
-    kjt_optimizer_discard(optimizer);
-}
-
-void kjti_sum_and_step(kjt_optimizer *optimizer, kjt_workspace *workspace)
-{
-    run_step_pass(optimizer, true, workspace, update_rows);
-    optimizer->desc.steps++;
+    kjt_gradient_clear(optimizer->pending);
 }
 
 kjt_status kjt_optimizer_step(kjt_optimizer *optimizer, kjt_workspace *workspace, kjt_error *err)
@@ -204,6 +180,62 @@ kjt_status kjt_optimizer_step(kjt_optimizer *optimizer, kjt_workspace *workspace
     workspace = kjti_workspace_begin(workspace, &temporary);
     const kjt_status status = kjti_reserve_step(optimizer, workspace, err);
     if (status == KJT_OK)
-        kjti_step(optimizer, workspace);
+        step_pending(optimizer, PENDING_SUMS, workspace);
     return kjti_workspace_end(workspace, &temporary, status);
+}
+
+kjt_status kjti_update(kjt_optimizer *optimizer, kjti_backward call, kjt_workspace *workspace, kjt_error *err)
+{
+    bool bounded = false;
+    KJTI_TRY(kjti_reserve_step(optimizer, workspace, err));
+    KJTI_TRY(kjti_sort_into_bags(optimizer->pending, call, workspace, &bounded, err));
+    if (!bounded) {
+        KJTI_TRY(kjti_sum_bags(optimizer->pending, workspace, err));
+        kjti_keep_sums(optimizer->pending);
+    }
+    step_pending(optimizer, bounded ? PENDING_BAGS : PENDING_SUMS, workspace);
+    return KJT_OK;
+}
+
+/* ---- A caller's gradient ---- */
+
+/* These two act before the sum, so it is too late for the optimizer to apply them. */
+static kjt_status check_summed_alike(const kjt_gradient_desc *own, const kjt_gradient_desc *given,
+                                     kjt_error *err)
+{
+    if (own->max_gradient > 0 && own->max_gradient != given->max_gradient)
+        return kjti_fail(err, KJT_ERR_INVALID, "the optimizer's max_gradient is %g, but the gradient's is %g",
+                         own->max_gradient, given->max_gradient);
+    if (own->flags & ~given->flags & KJT_GRADIENT_SCALE_BY_FREQ)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the optimizer scales by frequency, but the gradient does not");
+    return KJT_OK;
+}
+
+static kjt_status step_given(kjt_optimizer *optimizer, const kjt_gradient *gradient, kjt_workspace *workspace,
+                             kjt_error *err)
+{
+    KJTI_TRY(check_summed_alike(&optimizer->pending->desc, &gradient->desc, err));
+    bool any = false;
+    for (int64_t t = 0; t < optimizer->desc.num_tables; t++) {
+        const int64_t index = kjti_gradient_index(gradient, optimizer->trainees[t].table);
+        optimizer->trainees[t].applied = index >= 0 ? &gradient->tables[index] : NULL;
+        any |= index >= 0;
+    }
+    if (!any)
+        return kjti_fail(err, KJT_ERR_NOT_FOUND, "the gradient is for none of the optimizer's tables");
+    KJTI_TRY(kjti_reserve_step(optimizer, workspace, err));
+    visit_applied(optimizer, GIVEN_SUMS, workspace, update_rows);
+    optimizer->desc.steps++;
+    return KJT_OK;
+}
+
+kjt_status kjt_optimizer_step_from(kjt_optimizer *optimizer, const kjt_gradient *gradient,
+                                   kjt_workspace *workspace, kjt_error *err)
+{
+    KJTI_REQUIRE(optimizer, err);
+    KJTI_REQUIRE(gradient, err);
+    kjt_workspace temporary;
+    workspace = kjti_workspace_begin(workspace, &temporary);
+    return kjti_workspace_end(workspace, &temporary, step_given(optimizer, gradient, workspace, err));
 }

@@ -1,15 +1,19 @@
 /* The gradient of a per-id weight: the dot product of the id's row and its bag's gradient. */
+#include "train/weights_gradient.h"
+
 #include <math.h>
+
+#include <kjt/train.h>
 
 #include "core/error.h"
 #include "core/parallel.h"
 #include "embedding/collection.h"
 #include "embedding/functional.h"
 #include "kernels/train.h"
-#include "train/flow.h"
+#include "train/staging.h"
 
 typedef struct dot_job {
-    kjti_flow flow;
+    kjti_staging staging;
     int64_t bags_in_task;
     float *scratch;
     float *out;
@@ -18,37 +22,38 @@ typedef struct dot_job {
 static void add_dots(void *context, int64_t task, int64_t worker)
 {
     const dot_job *job = context;
-    kjti_lookup *lookup = job->flow.lookup;
+    kjti_lookup *lookup = job->staging.lookup;
     const int64_t dim = lookup->rows->dim;
     float *values = job->scratch + worker * kjti_worker_stride(dim);
     const int64_t first = task * job->bags_in_task;
     for (int64_t bag = first; bag < kjti_min(first + job->bags_in_task, lookup->input.num_bags); bag++) {
         for (int64_t i = lookup->input.offsets[bag];
-             i < lookup->input.offsets[bag + 1] && job->flow.uses[bag] > 0; i++) {
+             i < lookup->input.offsets[bag + 1] && job->staging.uses[bag] > 0; i++) {
             const int64_t row = kjti_trained_row(lookup, i);
             if (row < 0)
                 continue;
-            kjti_decode_row(job->flow.isa, lookup->rows, row, values);
+            kjti_decode_row(job->staging.isa, lookup->rows, row, values);
             job->out[i] +=
-                kjti_train_kernels_for(job->flow.isa)->dot(values, job->flow.staged + bag * dim, dim);
+                kjti_train_kernels_for(job->staging.isa)->dot(values, job->staging.staged + bag * dim, dim);
         }
     }
 }
 
-/* Adds to out, which has a float for each of the lookup's ids. */
-static kjt_status add_gradient(kjti_lookup *lookup, kjt_workspace *workspace, float *out, kjt_error *err)
+kjt_status kjti_add_weights_gradient(kjti_lookup *lookup, float limit, kjt_workspace *workspace, float *out,
+                                     kjt_error *err)
 {
     const int64_t dim = lookup->rows->dim;
     const int64_t num_bags = lookup->input.num_bags;
-    dot_job job = {.flow = {lookup, KJTI_POOLED, workspace->isa, INFINITY}, .out = out};
-    job.flow.staged =
+    dot_job job = {.staging = {lookup, KJTI_POOLED, limit}, .out = out};
+    job.staging.staged =
         kjti_scratch(workspace, KJTI_SCRATCH_POOLED, kjti_mul(num_bags, dim), sizeof(float), err);
-    job.flow.uses = kjti_scratch(workspace, KJTI_SCRATCH_TASKS, num_bags, sizeof(int64_t), err);
-    job.scratch = kjti_worker_rows(workspace, dim, err);
-    if (!job.flow.staged || !job.flow.uses || !job.scratch)
+    job.staging.uses = kjti_scratch(workspace, KJTI_SCRATCH_TASKS, num_bags, sizeof(int64_t), err);
+    if (!job.staging.staged || !job.staging.uses)
         return KJT_ERR_NO_MEMORY;
-    kjti_stage(&job.flow, NULL);
-    KJTI_TRY(kjti_check_flow(&job.flow, err));
+    KJTI_TRY(kjti_stage(&job.staging, 1, 0, workspace, NULL, NULL, err));
+    job.scratch = kjti_worker_rows(workspace, dim, err);
+    if (!job.scratch)
+        return KJT_ERR_NO_MEMORY;
     const int64_t total = kjti_mul(lookup->input.values.count, lookup->rows->size + KJTI_CACHE_LINE);
     job.bags_in_task = kjti_max(num_bags / (total / kjti_work_per_task(workspace, total) + 1), 1);
     kjti_parallel_for(kjti_threads_for(workspace, total), kjti_ceil_div(num_bags, job.bags_in_task), add_dots,
@@ -77,8 +82,9 @@ static kjt_status of_collection(const kjt_ebc *ebc, const kjt_tensor *batch, kjt
     KJTI_TRY(clear(out, weights.count, err));
     for (int64_t i = 0; i < collection->num_outputs && weights.count > 0; i++)
         if (!collection->routes[i].position_weights)
-            KJTI_TRY(add_gradient(&lookups[i], workspace,
-                                  out + (lookups[i].input.weights - (const float *)weights.data), err));
+            KJTI_TRY(kjti_add_weights_gradient(&lookups[i], INFINITY, workspace,
+                                               out + (lookups[i].input.weights - (const float *)weights.data),
+                                               err));
     return kjti_settle_bad_ids(lookups, collection->num_outputs, workspace, err);
 }
 
@@ -99,7 +105,7 @@ static kjt_status of_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt
     if (single.lookup.pooling == KJT_POOL_MAX)
         return kjti_fail(err, KJT_ERR_INVALID, "max pooling takes no weights, so they have no gradient");
     KJTI_TRY(clear(out, bags->ids.count, err));
-    KJTI_TRY(add_gradient(&single.lookup, workspace, out, err));
+    KJTI_TRY(kjti_add_weights_gradient(&single.lookup, INFINITY, workspace, out, err));
     return kjti_settle_bad_ids(&single.lookup, 1, workspace, err);
 }
 

@@ -298,6 +298,39 @@ STORY(lookups_and_training)
     free_trainer(it);
 }
 
+/* A failed call that had added anything would show in the sums, since it is made again. */
+STORY(gradients)
+{
+    const trainer it = new_trainer();
+    kjt_ebc *ebc = NULL;
+    STEP(kjt_ebc_create(COLLECTION_DESC(TABLES(it.table), .position_features = (const char *[]){"u", "i"},
+                                        .position_weights = (kjt_array[]){F32(2, 3), F32(4, 5, 6)},
+                                        .num_position_features = 2),
+                        &ebc, story_error));
+    kjt_gradient *gradient = NULL;
+    STEP(kjt_gradient_create(
+        GRADIENT_DESC(TABLES(it.table, kjt_model_table(it.model, 1)), .position_features = NAMES("i", "u")),
+        &gradient, story_error));
+    const kjt_matrix items_gradient = ramp(NUM_ITEMS, DIM);
+    const kjt_matrix pooled_gradient = ramp(SAMPLES, kjt_ebc_dim(ebc));
+    for (int round = 0; round < 2; round++) {
+        STEP(kjt_gradient_add_embedding(gradient, it.table, I32(2), NULL, ramp(1, DIM), story_error));
+        STEP(kjt_gradient_add_embedding_bag(gradient, it.table, BAGS, NULL, ramp(2, DIM), story_error));
+        STEP(kjt_gradient_add_ebc(gradient, ebc, it.batch, NULL, pooled_gradient, story_error));
+        STEP(
+            kjt_gradient_add_ec(gradient, it.ec, it.batch, KJT_EXPANDED, NULL, &items_gradient, story_error));
+    }
+    STEP(kjt_optimizer_step_from(it.optimizer, gradient, NULL, story_error));
+    for (int64_t i = 0; i < 2; i++) {
+        const kjt_array positions = kjt_gradient_position_weights(gradient, i);
+        note_bytes(positions.data, positions.count * (int64_t)sizeof(float));
+        note_floats(kjt_gradient_sums(gradient, i));
+    }
+    kjt_gradient_free(gradient);
+    kjt_ebc_free(ebc);
+    free_trainer(it);
+}
+
 STORY(restoring_a_checkpoint)
 {
     enter_test_folder();

@@ -24,6 +24,7 @@ DEFINE_MAKER(table, const kjt_table_desc *, desc)
 DEFINE_MAKER(ebc, const kjt_collection_desc *, desc)
 DEFINE_MAKER(ec, const kjt_collection_desc *, desc)
 DEFINE_MAKER(optimizer, const kjt_optimizer_desc *, desc)
+DEFINE_MAKER(gradient, const kjt_gradient_desc *, desc)
 DEFINE_MAKER(workspace, int64_t, num_threads)
 
 kjt_workspace *eager_workspace(int64_t num_threads)

@@ -22,10 +22,14 @@ extern const float rows_w[12];
     (&(const kjt_optimizer_desc){.struct_size = sizeof(kjt_optimizer_desc), __VA_ARGS__})
 #define OPTIMIZER(...) make_optimizer(OPTIMIZER_DESC(__VA_ARGS__))
 
+#define GRADIENT_DESC(...) (&(const kjt_gradient_desc){.struct_size = sizeof(kjt_gradient_desc), __VA_ARGS__})
+#define GRADIENT(...) make_gradient(GRADIENT_DESC(__VA_ARGS__))
+
 kjt_table *make_table(const kjt_table_desc *desc);
 kjt_ebc *make_ebc(const kjt_collection_desc *desc);
 kjt_ec *make_ec(const kjt_collection_desc *desc);
 kjt_optimizer *make_optimizer(const kjt_optimizer_desc *desc);
+kjt_gradient *make_gradient(const kjt_gradient_desc *desc);
 kjt_workspace *make_workspace(int64_t num_threads);
 
 /* A workspace that shares out even the smallest call, and streams every output that it can. */

@@ -107,7 +107,7 @@ def record_pooled(
             return [None] * (len(weights) + len(positions) + len(shapes))
         if reread and not set(map(id, reread)) <= set(map(id, held())):
             raise ValueError("this gradient depends on a weight that was replaced after the lookup")
-        others = [_gradients.of_position_weights(ebc, feature, batch, grad) for feature in positions]
+        others = _gradients.of_position_weights(ebc, list(positions), batch, grad) if positions else []
         others += [
             _native.ebc_weights_gradient(ebc._bind().handle, batch._handle, grad).reshape(shape)
             for shape in shapes
@@ -130,10 +130,10 @@ def record_sequences(
     if not weights:
         return outputs
     batch, shapes = _snapshot(features), [each.shape for each in outputs]
-    sources = [config.name for config in ec._configs for _ in config.feature_names]
+    table_names = [config.name for config in ec._configs for _ in config.feature_names]
 
     def backward(grads: list[Array | None]) -> list[torch.Tensor | None]:
-        used = {name for name, grad in zip(sources, grads, strict=True) if grad is not None}
+        used = {name for name, grad in zip(table_names, grads, strict=True) if grad is not None}
         filled = [
             np.zeros(shape, FLOAT32) if grad is None else grad
             for grad, shape in zip(grads, shapes, strict=True)

@@ -49,7 +49,7 @@ def _number(choice: str | None, choices: Sequence[str | None], what: str) -> int
     return choices.index(choice)
 
 
-def create(tables: list[_native.Table], settings: Settings) -> _native.Optimizer:
+def _create(tables: list[_native.Table], settings: Settings) -> _native.Optimizer:
     beta1, beta2 = settings.betas
     return _native.optimizer_create(
         tables,
@@ -105,19 +105,7 @@ class Optimizer:
         names = to_names(tables, "tables")
         if not names:
             raise ValueError("there is no table to train")
-        self._adopt(self._create(names, settings))
-
-    def _create(self, names: Sequence[str], settings: Settings) -> _native.Optimizer:
-        handles = self._find_tables(names)
-        starts: dict[int, str] = {}
-        for name in names:
-            rows = self._owners[name]._rows(name)
-            if rows.size and starts.setdefault(rows.ctypes.data, name) != name:
-                raise ValueError(
-                    f"tables '{starts[rows.ctypes.data]}' and '{name}' share a weight, which a step would "
-                    "update twice; use one table with both features, or torch.optim"
-                )
-        return create(handles, settings)
+        self._adopt(_create(self._find_tables(names), settings))
 
     def _find_tables(self, names: Sequence[str]) -> list[_native.Table]:
         bound = {name: each for owner in self._collections for name, each in owner._bind().tables.items()}
@@ -142,7 +130,7 @@ class Optimizer:
                 raise ValueError(
                     "a weight was replaced or moved while a gradient was pending; call zero_grad"
                 )
-            moved = self._create(self._names, self.settings)
+            moved = _create(tables, self.settings)
             for index in range(len(tables)):
                 old, new = (_native.optimizer_state(each, index) for each in (self._handle, moved))
                 for source, target in zip(old, new, strict=True):

@@ -28,7 +28,7 @@ typedef struct kjtpy_function {
 /* Each list ends with a NULL name. */
 extern const kjtpy_function kjtpy_tensor_functions[], kjtpy_reshape_functions[], kjtpy_table_functions[],
     kjtpy_lookup_functions[], kjtpy_transform_functions[], kjtpy_exchange_functions[],
-    kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[];
+    kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[];
 
 /* ---- Calling the library (call.c) ---- */
 
@@ -88,6 +88,7 @@ typedef enum kjtpy_kind {
     KJTPY_READER,
     KJTPY_REQUEST,
     KJTPY_OPTIMIZER,
+    KJTPY_GRADIENT,
 } kjtpy_kind;
 
 /* Takes over the object, even if it fails. */

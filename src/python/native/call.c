@@ -176,6 +176,7 @@ static const char *const kind_names[] = {
     [KJTPY_READER] = "kjt_reader",
     [KJTPY_REQUEST] = "kjt_request",
     [KJTPY_OPTIMIZER] = "kjt_optimizer",
+    [KJTPY_GRADIENT] = "kjt_gradient",
 };
 
 /* An Arrow stream's release may wait for threads that need the GIL. */
@@ -199,6 +200,7 @@ static void free_object(kjtpy_kind kind, void *object)
     case KJTPY_MODEL: kjt_model_free(object); break;
     case KJTPY_REQUEST: kjt_request_free(object); break;
     case KJTPY_OPTIMIZER: kjt_optimizer_free(object); break;
+    case KJTPY_GRADIENT: kjt_gradient_free(object); break;
     case KJTPY_READER: free_reader(object); break;
     }
 }

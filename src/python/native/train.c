@@ -1,4 +1,4 @@
-/* Optimizers and gradients. The caller keeps two threads from using one optimizer at once. */
+/* Optimizers, and backward calls. The caller keeps two threads from using one optimizer at once. */
 #include "python/native/binding.h"
 
 static PyObject *optimizer_create(kjtpy_call *call, PyObject *const *args)

@@ -1,0 +1,165 @@
+/* Creating a gradient, and reading it. */
+#include "train/gradient.h"
+
+#include <float.h>
+
+#include "core/error.h"
+
+kjt_status kjti_check_setting(double value, double end, const char *name, kjt_error *err)
+{
+    if (!(value >= 0 && value < end))
+        return kjti_fail(err, KJT_ERR_INVALID, "%s is %g, outside [0, %g)", name, value, end);
+    return KJT_OK;
+}
+
+static kjt_status check_desc(const kjt_gradient_desc *desc, kjt_error *err)
+{
+    KJTI_TRY(kjti_check_flags(desc->flags, KJT_GRADIENT_SCALE_BY_FREQ, err));
+    KJTI_TRY(kjti_check_count(desc->num_tables, KJT_MAX_KEYS, "num_tables", err));
+    for (int64_t t = 0; t < desc->num_tables; t++)
+        if (!desc->tables || !desc->tables[t])
+            return kjti_fail(err, KJT_ERR_INVALID, "tables[%" PRId64 "] is NULL", t);
+    KJTI_TRY(
+        kjti_check_names(desc->position_features, desc->num_position_features, "position_features", err));
+    return kjti_check_setting(desc->max_gradient, FLT_MAX, "max_gradient", err);
+}
+
+static kjt_status index_distinct(kjti_name_index *index, const char *const *names, int64_t count,
+                                 const char *noun, kjt_error *err)
+{
+    KJTI_TRY(kjti_name_index_init(index, names, count, err));
+    if (index->first_repeat == KJTI_MISSING)
+        return KJT_OK;
+    return kjti_require_found(KJTI_AMBIGUOUS, noun, names[index->first_repeat], err);
+}
+
+static kjt_status list_tables(kjt_gradient *gradient, const kjt_gradient_desc *desc, kjt_error *err)
+{
+    const int64_t count = desc->num_tables;
+    kjt_table **tables = kjti_alloc(count, sizeof(kjt_table *), err);
+    gradient->desc.tables = tables;
+    gradient->tables = kjti_alloc_zeroed(count, sizeof *gradient->tables, err);
+    gradient->names = kjti_alloc(count, sizeof *gradient->names, err);
+    gradient->runs = kjti_alloc(count, sizeof *gradient->runs, err);
+    if (!tables || !gradient->tables || !gradient->names || !gradient->runs)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t t = 0; t < count; t++) {
+        gradient->tables[t].table = tables[t] = desc->tables[t];
+        gradient->names[t] = tables[t]->desc.name;
+        kjti_retain(&tables[t]->references);
+    }
+    gradient->desc.num_tables = count;
+    return index_distinct(&gradient->name_index, gradient->names, count, "table", err);
+}
+
+static kjt_status list_positions(kjt_gradient *gradient, const kjt_gradient_desc *desc, kjt_error *err)
+{
+    const int64_t count = desc->num_position_features;
+    if (count == 0)
+        return KJT_OK;
+    gradient->desc.position_features = kjti_copy_names(desc->position_features, count, err);
+    gradient->positions = kjti_alloc_zeroed(count, sizeof *gradient->positions, err);
+    if (!gradient->desc.position_features || !gradient->positions)
+        return KJT_ERR_NO_MEMORY;
+    gradient->desc.num_position_features = count;
+    return index_distinct(&gradient->position_index, gradient->desc.position_features, count,
+                          "position-weighted feature", err);
+}
+
+kjt_status kjt_gradient_create(const kjt_gradient_desc *desc, kjt_gradient **gradient, kjt_error *err)
+{
+    KJTI_REQUIRE(gradient, err);
+    kjt_gradient_desc given;
+    KJTI_TRY(kjti_read_desc(desc, &given, sizeof given, err));
+    KJTI_TRY(check_desc(&given, err));
+    kjt_gradient *made = kjti_alloc_zeroed(1, sizeof *made, err);
+    if (!made)
+        return KJT_ERR_NO_MEMORY;
+    made->desc = (kjt_gradient_desc){sizeof given, .max_gradient = given.max_gradient, .flags = given.flags};
+    kjt_status status = list_tables(made, &given, err);
+    if (status == KJT_OK)
+        status = list_positions(made, &given, err);
+    if (status == KJT_OK)
+        *gradient = made;
+    else
+        kjt_gradient_free(made);
+    return status;
+}
+
+static void free_table_buffers(kjti_table_gradient *part)
+{
+    kjti_buffer *const buffers[] = {
+        &part->kept.rows, &part->kept.values, &part->summed.rows, &part->summed.values,
+        &part->staged,    &part->uses,        &part->occurrences, &part->offsets,
+    };
+    for (size_t i = 0; i < sizeof buffers / sizeof(kjti_buffer *); i++)
+        kjti_buffer_free(buffers[i]);
+}
+
+void kjt_gradient_free(kjt_gradient *gradient)
+{
+    if (!gradient)
+        return;
+    for (int64_t t = 0; t < gradient->desc.num_tables; t++) {
+        free_table_buffers(&gradient->tables[t]);
+        kjt_table_free(gradient->desc.tables[t]);
+    }
+    for (int64_t f = 0; f < gradient->desc.num_position_features; f++) {
+        kjti_buffer_free(&gradient->positions[f].kept);
+        kjti_buffer_free(&gradient->positions[f].by_id);
+        kjti_buffer_free(&gradient->positions[f].by_position);
+    }
+    kjti_buffer_free(&gradient->stagings);
+    kjti_buffer_free(&gradient->shares);
+    kjti_buffer_free(&gradient->sums);
+    kjti_buffer_free(&gradient->dots);
+    kjti_name_index_free(&gradient->name_index);
+    kjti_name_index_free(&gradient->position_index);
+    kjt_free(gradient->runs);
+    kjt_free(gradient->positions);
+    kjt_free(gradient->names);
+    kjt_free(gradient->tables);
+    kjt_free((void *)gradient->desc.position_features);
+    kjt_free((void *)gradient->desc.tables);
+    kjt_free(gradient);
+}
+
+const kjt_gradient_desc *kjt_gradient_describe(const kjt_gradient *gradient)
+{
+    return &gradient->desc;
+}
+
+void kjt_gradient_clear(kjt_gradient *gradient)
+{
+    for (int64_t t = 0; t < gradient->desc.num_tables; t++)
+        gradient->tables[t].kept.count = 0;
+    for (int64_t f = 0; f < gradient->desc.num_position_features; f++)
+        gradient->positions[f].count = 0;
+}
+
+static const kjti_table_gradient *table_at(const kjt_gradient *gradient, int64_t table)
+{
+    return table >= 0 && table < gradient->desc.num_tables ? &gradient->tables[table] : NULL;
+}
+
+kjt_array kjt_gradient_rows(const kjt_gradient *gradient, int64_t table)
+{
+    const kjti_table_gradient *part = table_at(gradient, table);
+    return part ? kjt_i64((const int64_t *)part->kept.rows.data, part->kept.count) : (kjt_array){0};
+}
+
+kjt_matrix kjt_gradient_sums(const kjt_gradient *gradient, int64_t table)
+{
+    const kjti_table_gradient *part = table_at(gradient, table);
+    if (!part)
+        return (kjt_matrix){0};
+    return kjt_matrix_f32((float *)part->kept.values.data, part->kept.count, part->table->rows.dim);
+}
+
+kjt_array kjt_gradient_position_weights(const kjt_gradient *gradient, int64_t feature)
+{
+    if (feature < 0 || feature >= gradient->desc.num_position_features)
+        return (kjt_array){0};
+    const kjti_position_gradient *part = &gradient->positions[feature];
+    return kjt_f32((const float *)part->kept.data, part->count);
+}

@@ -1,0 +1,152 @@
+#include "train/staging.h"
+
+#include <math.h>
+
+#include "core/error.h"
+#include "core/parallel.h"
+#include "kernels/train.h"
+
+static void add_row(kjti_staging *staging, int64_t sample, int64_t gradient_row, int64_t staged_row,
+                    bool first)
+{
+    const int64_t dim = staging->lookup->rows->dim;
+    const float *gradient = kjti_output_from(staging->lookup->out, gradient_row).data;
+    const float largest =
+        kjti_train_kernels_for(staging->isa)
+            ->add_clipped(staging->staged + staged_row * dim, gradient, dim, staging->limit, first);
+    staging->largest = largest > staging->largest ? largest : staging->largest;
+    if (!isfinite(largest) && staging->faulty_sample < 0)
+        staging->faulty_sample = sample;
+}
+
+static void stage_sequences(kjti_staging *staging)
+{
+    const kjt_jagged *input = &staging->lookup->input;
+    for (int64_t sample = 0, expanded_row = 0; sample < input->num_samples; sample++) {
+        const int64_t bag = kjt_jagged_bag(input, sample);
+        for (int64_t i = input->offsets[bag]; i < input->offsets[bag + 1]; i++) {
+            const bool first = staging->uses[i]++ == 0;
+            if (staging->kind == KJTI_EXPANDED_SEQUENCE)
+                add_row(staging, sample, expanded_row++, i, first);
+            else if (first)
+                add_row(staging, sample, i, i, first);
+        }
+    }
+}
+
+static void divide_by_count(const kjti_staging *staging, int64_t bag)
+{
+    const int64_t *offsets = staging->lookup->input.offsets;
+    const int64_t dim = staging->lookup->rows->dim;
+    int64_t count = 0;
+    for (int64_t i = offsets[bag]; i < offsets[bag + 1]; i++)
+        count += kjti_trained_row(staging->lookup, i) >= 0;
+    for (int64_t column = 0; column < dim && count > 1; column++)
+        staging->staged[bag * dim + column] /= (float)count;
+}
+
+/* Each column's gradient goes to the id that won it, as in the forward pass: the first, in a tie. */
+static void route_to_winners(const kjti_staging *staging, int64_t bag, float *scratch)
+{
+    kjti_lookup *lookup = staging->lookup;
+    const int64_t dim = lookup->rows->dim;
+    const int64_t first_id_row = lookup->input.num_bags;
+    float *best = scratch;
+    float *values = scratch + dim;
+    int32_t *winners = (int32_t *)(scratch + 2 * dim);
+    bool any = false;
+    for (int64_t i = lookup->input.offsets[bag]; i < lookup->input.offsets[bag + 1]; i++) {
+        memset(staging->staged + (first_id_row + i) * dim, 0, (size_t)dim * sizeof(float));
+        staging->uses[first_id_row + i] = staging->uses[bag];
+        const int64_t row = kjti_trained_row(lookup, i);
+        if (row < 0)
+            continue;
+        kjti_decode_row(staging->isa, lookup->rows, row, values);
+        for (int64_t column = 0; column < dim; column++) {
+            if (!any || values[column] > best[column]) {
+                best[column] = values[column];
+                winners[column] = (int32_t)i;
+            }
+        }
+        any = true;
+    }
+    for (int64_t column = 0; column < dim && any; column++)
+        staging->staged[(first_id_row + winners[column]) * dim + column] =
+            staging->staged[bag * dim + column];
+}
+
+static void stage_bags(kjti_staging *staging, float *scratch)
+{
+    enum {
+        SAMPLES_AHEAD = 8
+    };
+    const kjti_lookup *lookup = staging->lookup;
+    /* A feature's gradients lie a whole output row apart, which the hardware does not follow. */
+    const kjti_rows gradients = {.data = (const uint8_t *)lookup->out.data,
+                                 .stride = lookup->out.stride * (int64_t)sizeof(float)};
+    for (int64_t sample = 0; sample < lookup->input.num_samples; sample++) {
+        kjti_prefetch_row(&gradients, sample + SAMPLES_AHEAD, 0, lookup->rows->dim * (int64_t)sizeof(float));
+        const int64_t bag = kjt_jagged_bag(&lookup->input, sample);
+        add_row(staging, sample, sample, bag, staging->uses[bag]++ == 0);
+    }
+    for (int64_t bag = 0; bag < lookup->input.num_bags; bag++) {
+        if (staging->stands_for)
+            staging->uses[bag] = staging->stands_for[bag];
+        if (staging->uses[bag] > 0 && lookup->pooling == KJT_POOL_MEAN)
+            divide_by_count(staging, bag);
+        if (staging->uses[bag] > 0 && lookup->pooling == KJT_POOL_MAX)
+            route_to_winners(staging, bag, scratch);
+    }
+}
+
+typedef struct stage_job {
+    kjti_staging *stagings;
+    kjti_isa isa;
+    float *scratch; /* three rows for each worker */
+    int64_t scratch_stride;
+    kjti_staged_fn *then;
+    void *context;
+} stage_job;
+
+static void stage_one(void *context, int64_t index, int64_t worker)
+{
+    const stage_job *job = context;
+    kjti_staging *staging = &job->stagings[index];
+    staging->isa = job->isa;
+    memset(staging->uses, 0, (size_t)kjti_count_staged(staging) * sizeof *staging->uses);
+    staging->faulty_sample = -1;
+    staging->largest = 0;
+    if (staging->kind == KJTI_POOLED)
+        stage_bags(staging, job->scratch + worker * job->scratch_stride);
+    else
+        stage_sequences(staging);
+    if (job->then)
+        job->then(job->context, index);
+}
+
+static kjt_status check_finite(const kjti_staging *staging, kjt_error *err)
+{
+    if (staging->faulty_sample < 0)
+        return KJT_OK;
+    kjti_set_error(err, KJT_ERR_INVALID, "the gradient for table '%s' has a NaN or an infinity",
+                   staging->lookup->table->desc.name);
+    kjti_locate_error(&staging->lookup->input, staging->faulty_sample, err);
+    return KJT_ERR_INVALID;
+}
+
+kjt_status kjti_stage(kjti_staging *stagings, int64_t count, int64_t work, kjt_workspace *workspace,
+                      kjti_staged_fn *then, void *context, kjt_error *err)
+{
+    int64_t floats = 0;
+    for (int64_t i = 0; i < count; i++)
+        floats = kjti_max(floats, 3 * stagings[i].lookup->rows->dim);
+    stage_job job = {
+        stagings, workspace->isa, kjti_worker_rows(workspace, floats, err), kjti_worker_stride(floats),
+        then,     context};
+    if (!job.scratch)
+        return KJT_ERR_NO_MEMORY;
+    kjti_parallel_for(kjti_threads_for(workspace, work), count, stage_one, &job);
+    for (int64_t i = 0; i < count; i++)
+        KJTI_TRY(check_finite(&stagings[i], err));
+    return KJT_OK;
+}
