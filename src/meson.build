@@ -52,7 +52,6 @@ kjt_internal = declare_dependency(
 
 libkjt_io_dependencies = [
   dependency('jansson', version: '>=2.13', required: get_option('io')),
-  cc.find_library('csv', has_headers: 'csv.h', required: get_option('io')),
   dependency('zlib', required: get_option('io')),
   dependency('iconv', required: get_option('io')),
   libm,
@@ -71,7 +70,7 @@ if have_io
   subdir('model')
 
   libkjt_io = library('kjt-io', libkjt_io_sources,
-    c_args: coverage_args,
+    c_args: coverage_args + input_format_list,
     include_directories: private_includes,
     dependencies: libkjt_io_dependencies,
     link_with: libkjt,

@@ -9,7 +9,8 @@
 
 #include <kjt/arrow.h>
 
-#include "text/ids.h"
+#include "core/error.h"
+#include "text/value.h"
 
 typedef enum kjti_arrow_kind {
     KJTI_ARROW_ABSENT,
@@ -69,15 +70,6 @@ typedef struct kjti_arrow_bag {
     kjti_arrow_range weights; /* among kjti_arrow_weights */
 } kjti_arrow_bag;
 
-/* A boolean is a signed 0 or 1, and only an integer of 2^63 or more is unsigned. */
-typedef struct kjti_arrow_value {
-    kjti_arrow_kind kind; /* NULL, SIGNED, UNSIGNED, FLOAT or TEXT */
-    int64_t integer;
-    double number; /* set for integers too */
-    bool fp32;     /* a float that was no wider */
-    kjti_span text;
-} kjti_arrow_value;
-
 /* The names of a record batch's columns, or the one name of any other array. They are borrowed from the
  * schema; free the list with kjt_free. */
 kjt_status kjti_arrow_names(const struct ArrowSchema *schema, const char ***names, int64_t *count,
@@ -90,7 +82,7 @@ kjt_status kjti_arrow_check_batch(const struct ArrowSchema *schema, const struct
 /* Opens the columns at these places among the names; weights_at is -1 for none. If array is NULL, only the
  * kinds and sizes of the layers are set. */
 kjt_status kjti_arrow_open(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
-                           int64_t weights_at, kjti_arrow_key *source, kjt_error *err);
+                           int64_t weights_at, kjti_arrow_key *from, kjt_error *err);
 
 static inline bool kjti_arrow_is_text(const kjti_arrow_scalars *scalars)
 {
@@ -102,12 +94,12 @@ static inline int64_t kjti_arrow_width(const kjti_arrow_column *column)
     return column->vectors.kind ? column->vectors.size : 1;
 }
 
-/* NULL if the source has no weights. */
-static inline const kjti_arrow_scalars *kjti_arrow_weights(const kjti_arrow_key *source)
+/* NULL if the key has no weights. */
+static inline const kjti_arrow_scalars *kjti_arrow_weights(const kjti_arrow_key *from)
 {
-    if (source->weight_column.name)
-        return &source->weight_column.values;
-    return source->column.pairs.kind ? &source->column.weights : NULL;
+    if (from->weight_column.name)
+        return &from->weight_column.values;
+    return from->column.pairs.kind ? &from->column.weights : NULL;
 }
 
 /* Which of the column's lists a row has, or -1 for a null. */
@@ -117,7 +109,10 @@ kjt_status kjti_arrow_find_list(const kjti_arrow_column *column, int64_t row, in
 kjt_status kjti_arrow_list_bag(const kjti_arrow_column *column, int64_t list, kjti_arrow_bag *bag,
                                kjt_error *err);
 
-kjt_status kjti_arrow_row_bag(const kjti_arrow_key *source, int64_t row, kjti_arrow_bag *bag, kjt_error *err);
+kjt_status kjti_arrow_row_entries(const kjti_arrow_column *column, int64_t row, kjti_arrow_range *entries,
+                                  kjt_error *err);
+
+kjt_status kjti_arrow_row_bag(const kjti_arrow_key *from, int64_t row, kjti_arrow_bag *bag, kjt_error *err);
 
 /* Where an entry's first scalar is among the column's values, if the entry is not null. */
 static inline int64_t kjti_arrow_first_scalar(const kjti_arrow_column *column, int64_t entry)
@@ -128,12 +123,12 @@ static inline int64_t kjti_arrow_first_scalar(const kjti_arrow_column *column, i
 /* Whether the entry is null as a whole. If not, its scalars still may be. */
 bool kjti_arrow_entry_is_null(const kjti_arrow_column *column, int64_t entry);
 
-kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjti_arrow_value *value,
+kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjti_value *value,
                            kjt_error *err);
 
 /* The weight of a bag's i-th entry, which is a null if the weights have run out. */
-kjt_status kjti_arrow_read_weight(const kjti_arrow_key *source, const kjti_arrow_bag *bag, int64_t i,
-                                  kjti_arrow_value *weight, kjt_error *err);
+kjt_status kjti_arrow_read_weight(const kjti_arrow_key *from, const kjti_arrow_bag *bag, int64_t i,
+                                  kjti_value *weight, kjt_error *err);
 
 /* The scalars from index on, if they are stored as an aligned array of that type; otherwise NULL. Nulls are
  * the caller's concern. */

@@ -9,7 +9,7 @@
 
 #include "core/names.h"
 #include "jagged/tensor.h"
-#include "text/ids.h"
+#include "text/tokens.h"
 
 typedef struct node {
     struct ArrowSchema schema;

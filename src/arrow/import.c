@@ -5,9 +5,10 @@
 #include "arrow/column.h"
 #include "core/names.h"
 #include "jagged/tensor.h"
+#include "text/ids.h"
 
 typedef struct key_plan {
-    kjti_arrow_key source;
+    kjti_arrow_key from;
     bool
         keeps_dictionary; /* its stored bags are the dictionary's lists, then an empty one if a row is null */
     bool *used;           /* if set, which of the dictionary's lists a row has; the others are left empty */
@@ -34,10 +35,10 @@ static kjt_status open_key(const kjt_arrow_desc *desc, const kjti_name_index *co
         KJTI_TRY(find_column(columns, desc->keys[k], &at, err));
     if (desc->weight_columns && desc->weight_columns[k])
         KJTI_TRY(find_column(columns, desc->weight_columns[k], &weights_at, err));
-    KJTI_TRY(kjti_arrow_open(desc->schema, desc->array, at, weights_at, &plan->source, err));
+    KJTI_TRY(kjti_arrow_open(desc->schema, desc->array, at, weights_at, &plan->from, err));
 
-    const kjti_arrow_column *column = &plan->source.column;
-    const kjti_arrow_scalars *weights = kjti_arrow_weights(&plan->source);
+    const kjti_arrow_column *column = &plan->from.column;
+    const kjti_arrow_scalars *weights = kjti_arrow_weights(&plan->from);
     if (kjti_arrow_is_text(&column->values) || (weights && kjti_arrow_is_text(weights)))
         return kjti_fail(
             err, KJT_ERR_UNSUPPORTED,
@@ -54,7 +55,7 @@ static kjt_status choose_type(const key_plan *plans, int64_t count, kjt_type *ty
     const char *integers = NULL;
     bool wide = false;
     for (int64_t k = count - 1; k >= 0; k--) {
-        const kjti_arrow_column *column = &plans[k].source.column;
+        const kjti_arrow_column *column = &plans[k].from.column;
         const kjti_arrow_layer *data = &column->values.data;
         if (data->kind == KJTI_ARROW_FLOAT)
             floats = column->name;
@@ -73,7 +74,7 @@ static kjt_status choose_type(const key_plan *plans, int64_t count, kjt_type *ty
 
 /* ---- Converting entries ---- */
 
-static kjt_status to_float(const kjti_arrow_value *value, float *out, kjt_error *err)
+static kjt_status to_float(const kjti_value *value, float *out, kjt_error *err)
 {
     if (isfinite(value->number) && fabs(value->number) > FLT_MAX)
         return kjti_fail(err, KJT_ERR_FORMAT, "%g is outside the range of fp32", value->number);
@@ -81,29 +82,27 @@ static kjt_status to_float(const kjti_arrow_value *value, float *out, kjt_error 
     return KJT_OK;
 }
 
-static kjt_status store(const kjti_arrow_value *value, kjt_type type, void *values, int64_t index,
-                        kjt_error *err)
+static kjt_status store(const kjti_value *value, kjt_type type, void *values, int64_t index, kjt_error *err)
 {
     static const kjti_id_rule unchanged = {.kind = KJTI_IDS_INT};
     if (type == KJT_F32)
         return to_float(value, (float *)values + index, err);
     int64_t id = value->integer;
-    if (value->kind == KJTI_ARROW_UNSIGNED)
+    if (value->kind == KJTI_UNSIGNED)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "%" PRIu64 " is 2^63 or more, so it needs a spec with \"buckets\"", (uint64_t)id);
-    if (value->kind == KJTI_ARROW_FLOAT)
-        KJTI_TRY(value->fp32 ? kjti_id_of_float(&unchanged, (float)value->number, &id, err)
-                             : kjti_id_of_double(&unchanged, value->number, &id, err));
+    if (value->kind != KJTI_INTEGER)
+        KJTI_TRY(kjti_id_of_value(&unchanged, NULL, value, &id, err));
     if (type == KJT_I32 && id != (int32_t)id)
         return kjti_fail(err, KJT_ERR_FORMAT, "%" PRId64 " does not fit in int32", id);
     kjti_set_int(values, type, index, id);
     return KJT_OK;
 }
 
-/* pandas marks a missing id with NaN. */
-static bool is_missing(const kjti_arrow_value *value, kjt_type type)
+/* Among floats that stay floats, NaN is a value like any other. */
+static bool is_missing(const kjti_value *value, kjt_type type)
 {
-    return value->kind == KJTI_ARROW_NULL || (type != KJT_F32 && isnan(value->number));
+    return type == KJT_F32 ? value->kind == KJTI_NO_VALUE : !kjti_has_value(value);
 }
 
 static kjt_status is_kept(const kjti_arrow_column *column, int64_t entry, kjt_type type, bool *kept,
@@ -111,7 +110,7 @@ static kjt_status is_kept(const kjti_arrow_column *column, int64_t entry, kjt_ty
 {
     *kept = !kjti_arrow_entry_is_null(column, entry);
     for (int64_t i = 0; *kept && i < kjti_arrow_width(column); i++) {
-        kjti_arrow_value value;
+        kjti_value value;
         KJTI_TRY(kjti_arrow_read(&column->values, kjti_arrow_first_scalar(column, entry) + i, &value, err));
         *kept = !is_missing(&value, type);
         if (!*kept && column->vectors.kind)
@@ -122,11 +121,11 @@ static kjt_status is_kept(const kjti_arrow_column *column, int64_t entry, kjt_ty
 }
 
 /* The number of a bag's entries that are not missing. Each of them must have its weight. */
-static kjt_status count_kept(const kjti_arrow_key *source, const kjti_arrow_bag *bag, kjt_type type,
+static kjt_status count_kept(const kjti_arrow_key *from, const kjti_arrow_bag *bag, kjt_type type,
                              int64_t *count, kjt_error *err)
 {
-    const kjti_arrow_column *column = &source->column;
-    const kjti_arrow_scalars *weights = kjti_arrow_weights(source);
+    const kjti_arrow_column *column = &from->column;
+    const kjti_arrow_scalars *weights = kjti_arrow_weights(from);
     const bool all_weighted =
         !weights || (bag->weights.count == bag->entries.count && !weights->data.validity &&
                      kjti_arrow_in_place(weights, 0, KJT_F32));
@@ -139,9 +138,9 @@ static kjt_status count_kept(const kjti_arrow_key *source, const kjti_arrow_bag 
         KJTI_TRY(is_kept(column, bag->entries.first + i, type, &kept, err));
         *count -= !kept;
         if (kept && !all_weighted) {
-            kjti_arrow_value weight;
-            KJTI_TRY(kjti_arrow_read_weight(source, bag, i, &weight, err));
-            if (weight.kind == KJTI_ARROW_NULL)
+            kjti_value weight;
+            KJTI_TRY(kjti_arrow_read_weight(from, bag, i, &weight, err));
+            if (weight.kind == KJTI_NO_VALUE)
                 return kjti_fail(err, KJT_ERR_FORMAT, "an id has no weight");
         }
     }
@@ -149,13 +148,13 @@ static kjt_status count_kept(const kjti_arrow_key *source, const kjti_arrow_bag 
 }
 
 /* Writes a bag's entries from *end on, and moves *end past them. */
-static kjt_status convert_bag(const kjti_arrow_key *source, const kjti_arrow_bag *bag, kjt_type type,
+static kjt_status convert_bag(const kjti_arrow_key *from, const kjti_arrow_bag *bag, kjt_type type,
                               kjti_feature *feature, int64_t *end, kjt_error *err)
 {
-    const kjti_arrow_column *column = &source->column;
+    const kjti_arrow_column *column = &from->column;
     for (int64_t i = 0; i < bag->entries.count; i++) {
         const int64_t entry = bag->entries.first + i;
-        kjti_arrow_value value = {KJTI_ARROW_NULL};
+        kjti_value value = {KJTI_NO_VALUE};
         for (int64_t j = 0; j < feature->width && !kjti_arrow_entry_is_null(column, entry); j++) {
             KJTI_TRY(
                 kjti_arrow_read(&column->values, kjti_arrow_first_scalar(column, entry) + j, &value, err));
@@ -164,8 +163,8 @@ static kjt_status convert_bag(const kjti_arrow_key *source, const kjti_arrow_bag
         }
         if (is_missing(&value, type))
             continue;
-        if (kjti_arrow_weights(source)) {
-            KJTI_TRY(kjti_arrow_read_weight(source, bag, i, &value, err));
+        if (kjti_arrow_weights(from)) {
+            KJTI_TRY(kjti_arrow_read_weight(from, bag, i, &value, err));
             KJTI_TRY(to_float(&value, &feature->weights[*end], err));
         }
         ++*end;
@@ -177,9 +176,9 @@ static kjt_status convert_bag(const kjti_arrow_key *source, const kjti_arrow_bag
 
 static kjt_status stored_bag(const key_plan *plan, int64_t index, kjti_arrow_bag *bag, kjt_error *err)
 {
-    const kjti_arrow_column *column = &plan->source.column;
+    const kjti_arrow_column *column = &plan->from.column;
     if (!plan->keeps_dictionary)
-        return kjti_arrow_row_bag(&plan->source, index, bag, err);
+        return kjti_arrow_row_bag(&plan->from, index, bag, err);
     const bool empty = index >= column->lists.length || (plan->used && !plan->used[index]);
     return kjti_arrow_list_bag(column, empty ? -1 : index, bag, err);
 }
@@ -187,7 +186,7 @@ static kjt_status stored_bag(const key_plan *plan, int64_t index, kjti_arrow_bag
 static kjt_status locate(kjt_status status, const key_plan *plan, bool in_dictionary, int64_t index,
                          kjt_error *err)
 {
-    kjti_prefix_error(err, "column '%s', %s %" PRId64, plan->source.column.name,
+    kjti_prefix_error(err, "column '%s', %s %" PRId64, plan->from.column.name,
                       in_dictionary ? "dictionary entry" : "row", index);
     return status;
 }
@@ -195,12 +194,12 @@ static kjt_status locate(kjt_status status, const key_plan *plan, bool in_dictio
 static kjt_status measure_inverse(const key_plan *plan, int64_t num_rows, kjti_feature *feature,
                                   kjt_error *err)
 {
-    const int64_t num_lists = plan->source.column.lists.length;
+    const int64_t num_lists = plan->from.column.lists.length;
     feature->num_bags = num_lists;
     feature->indirect = num_lists != num_rows;
     for (int64_t row = 0; row < num_rows; row++) {
         int64_t list = 0;
-        const kjt_status status = kjti_arrow_find_list(&plan->source.column, row, &list, err);
+        const kjt_status status = kjti_arrow_find_list(&plan->from.column, row, &list, err);
         if (status != KJT_OK)
             return locate(status, plan, false, row, err);
         feature->indirect |= list != row;
@@ -214,8 +213,8 @@ static kjt_status measure_inverse(const key_plan *plan, int64_t num_rows, kjti_f
 
 static kjt_status measure(key_plan *plan, const kjt_tensor *draft, kjti_feature *feature, kjt_error *err)
 {
-    const kjti_arrow_key *source = &plan->source;
-    feature->width = kjti_arrow_width(&source->column);
+    const kjti_arrow_key *from = &plan->from;
+    feature->width = kjti_arrow_width(&from->column);
     feature->num_bags = draft->batch_size;
     feature->num_entries = 0;
     plan->values = NULL;
@@ -232,7 +231,7 @@ static kjt_status measure(key_plan *plan, const kjt_tensor *draft, kjti_feature 
         int64_t count = 0;
         kjt_status status = stored_bag(plan, index, &bag, err);
         if (status == KJT_OK)
-            status = count_kept(source, &bag, draft->type, &count, err);
+            status = count_kept(from, &bag, draft->type, &count, err);
         if (status == KJT_OK && feature->num_entries + count > KJT_MAX_COUNT)
             status = kjti_fail(err, KJT_ERR_LIMIT, "there are more than 2^48 values");
         if (status != KJT_OK)
@@ -246,12 +245,11 @@ static kjt_status measure(key_plan *plan, const kjt_tensor *draft, kjti_feature 
     }
     if (!unbroken || feature->num_entries == 0)
         return KJT_OK;
-    const kjti_arrow_scalars *weights = kjti_arrow_weights(source);
+    const kjti_arrow_scalars *weights = kjti_arrow_weights(from);
     plan->weights = weights ? kjti_arrow_in_place(weights, first.weights.first, KJT_F32) : NULL;
     if (!weights || plan->weights)
-        plan->values =
-            kjti_arrow_in_place(&source->column.values,
-                                kjti_arrow_first_scalar(&source->column, first.entries.first), draft->type);
+        plan->values = kjti_arrow_in_place(
+            &from->column.values, kjti_arrow_first_scalar(&from->column, first.entries.first), draft->type);
     return KJT_OK;
 }
 
@@ -262,8 +260,8 @@ static kjt_status fill_bags(const key_plan *plan, kjt_type type, kjti_feature *f
         int64_t count = 0;
         kjt_status status = stored_bag(plan, index, &bag, err);
         if (status == KJT_OK)
-            status = plan->values ? count_kept(&plan->source, &bag, type, &count, err)
-                                  : convert_bag(&plan->source, &bag, type, feature, &end, err);
+            status = plan->values ? count_kept(&plan->from, &bag, type, &count, err)
+                                  : convert_bag(&plan->from, &bag, type, feature, &end, err);
         if (status != KJT_OK)
             return locate(status, plan, plan->keeps_dictionary, index, err);
         end += count;
@@ -278,15 +276,14 @@ static kjt_status fill(const key_plan *plan, const kjt_tensor *draft, bool borro
     KJTI_TRY(fill_bags(plan, draft->type, feature, err));
     for (int64_t row = 0; feature->indirect && row < draft->batch_size; row++) {
         int64_t list = 0;
-        KJTI_TRY(kjti_arrow_find_list(&plan->source.column, row, &list, err));
+        KJTI_TRY(kjti_arrow_find_list(&plan->from.column, row, &list, err));
         feature->inverse[row] = list >= 0 ? list : feature->num_bags - 1;
     }
     if (plan->values && !borrows)
         kjti_copy(feature->values, plan->values, feature->num_entries * kjti_entry_size(draft, feature));
     if (plan->weights && !borrows)
         kjti_copy(feature->weights, plan->weights, feature->num_entries * (int64_t)sizeof(float));
-    for (int64_t i = 0; draft->weighted && !kjti_arrow_weights(&plan->source) && i < feature->num_entries;
-         i++)
+    for (int64_t i = 0; draft->weighted && !kjti_arrow_weights(&plan->from) && i < feature->num_entries; i++)
         feature->weights[i] = 1;
     return KJT_OK;
 }
@@ -359,7 +356,7 @@ static kjt_status read_used_bags(const kjt_arrow_desc *desc, const char *const *
         draft->features[k].key = keys[k]; /* the first try may have moved it into storage */
         if (!plans[k].keeps_dictionary)
             continue;
-        plans[k].used = kjti_alloc_zeroed(plans[k].source.column.lists.length, sizeof(bool), err);
+        plans[k].used = kjti_alloc_zeroed(plans[k].from.column.lists.length, sizeof(bool), err);
         status = plans[k].used ? KJT_OK : KJT_ERR_NO_MEMORY;
     }
     if (status == KJT_OK)
@@ -377,7 +374,7 @@ static kjt_status build(const kjt_arrow_desc *desc, const kjti_name_index *colum
     for (int64_t k = 0; k < draft->num_keys; k++) {
         KJTI_TRY(open_key(desc, columns, k, &plans[k], err));
         draft->features[k].key = keys[k];
-        draft->weighted |= kjti_arrow_weights(&plans[k].source) != NULL;
+        draft->weighted |= kjti_arrow_weights(&plans[k].from) != NULL;
         draft->has_inverse |= plans[k].keeps_dictionary;
     }
     draft->batch_size = desc->array->length;

@@ -216,17 +216,17 @@ static kjt_status open_column(node n, int64_t at, kjti_arrow_column *column, kjt
 }
 
 kjt_status kjti_arrow_open(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
-                           int64_t weights_at, kjti_arrow_key *source, kjt_error *err)
+                           int64_t weights_at, kjti_arrow_key *from, kjt_error *err)
 {
-    *source = (kjti_arrow_key){0};
-    KJTI_TRY(open_column((node){schema, array}, at, &source->column, err));
+    *from = (kjti_arrow_key){0};
+    KJTI_TRY(open_column((node){schema, array}, at, &from->column, err));
     if (weights_at < 0)
         return KJT_OK;
-    const kjti_arrow_column *weights = &source->weight_column;
-    KJTI_TRY(open_column((node){schema, array}, weights_at, &source->weight_column, err));
-    if (source->column.pairs.kind)
+    const kjti_arrow_column *weights = &from->weight_column;
+    KJTI_TRY(open_column((node){schema, array}, weights_at, &from->weight_column, err));
+    if (from->column.pairs.kind)
         return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' has weights of its own, so it cannot take '%s'",
-                         source->column.name, weights->name);
+                         from->column.name, weights->name);
     if (weights->pairs.kind || weights->vectors.kind)
         return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' must hold single weights, or lists of them",
                          weights->name);

@@ -108,16 +108,23 @@ static kjt_status bag_of_row(const kjti_arrow_column *column, int64_t row, kjti_
     return kjti_arrow_list_bag(column, list, bag, err);
 }
 
-kjt_status kjti_arrow_row_bag(const kjti_arrow_key *source, int64_t row, kjti_arrow_bag *bag, kjt_error *err)
+kjt_status kjti_arrow_row_entries(const kjti_arrow_column *column, int64_t row, kjti_arrow_range *entries,
+                                  kjt_error *err)
 {
-    KJTI_TRY(bag_of_row(&source->column, row, bag, err));
-    if (!source->weight_column.name)
+    kjti_arrow_bag bag;
+    KJTI_TRY(bag_of_row(column, row, &bag, err));
+    *entries = bag.entries;
+    return KJT_OK;
+}
+
+kjt_status kjti_arrow_row_bag(const kjti_arrow_key *from, int64_t row, kjti_arrow_bag *bag, kjt_error *err)
+{
+    KJTI_TRY(bag_of_row(&from->column, row, bag, err));
+    if (!from->weight_column.name)
         return KJT_OK;
-    kjti_arrow_bag weights;
-    KJTI_TRY(bag_of_row(&source->weight_column, row, &weights, err));
-    bag->weights = weights.entries;
+    KJTI_TRY(kjti_arrow_row_entries(&from->weight_column, row, &bag->weights, err));
     /* A single weight may stay behind when its id is missing. */
-    if (source->weight_column.lists.kind && bag->weights.count > bag->entries.count)
+    if (from->weight_column.lists.kind && bag->weights.count > bag->entries.count)
         return kjti_fail(err, KJT_ERR_FORMAT, "there are more weights than ids");
     return KJT_OK;
 }
@@ -157,50 +164,49 @@ static kjt_status read_view(const kjti_arrow_layer *layer, int64_t index, kjti_s
     return KJT_OK;
 }
 
-static kjti_arrow_value read_integer(const kjti_arrow_layer *layer, int64_t index)
+static kjti_value read_integer(const kjti_arrow_layer *layer, int64_t index)
 {
     const int64_t bits = layer->kind == KJTI_ARROW_BOOL
                              ? bit_at((const uint8_t *)layer->data, layer->offset + index)
                              : integer_at(layer, index);
-    if (layer->kind == KJTI_ARROW_UNSIGNED && bits < 0)
-        return (kjti_arrow_value){KJTI_ARROW_UNSIGNED, bits, (double)(uint64_t)bits};
-    return (kjti_arrow_value){KJTI_ARROW_SIGNED, bits, (double)bits};
+    return layer->kind == KJTI_ARROW_UNSIGNED ? kjti_unsigned_value((uint64_t)bits)
+                                              : kjti_integer_value(bits);
 }
 
-static kjti_arrow_value read_float(const kjti_arrow_layer *layer, int64_t index)
+static kjti_value read_float(const kjti_arrow_layer *layer, int64_t index)
 {
     const char *at = element(layer, index);
     const double number = layer->size == 8   ? LOAD(double, at)
                           : layer->size == 4 ? LOAD(float, at)
                                              : kjti_from_fp16(LOAD(uint16_t, at));
-    return (kjti_arrow_value){.kind = KJTI_ARROW_FLOAT, .number = number, .fp32 = layer->size < 8};
+    return kjti_float_value(number, layer->size < 8);
 }
 
-kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjti_arrow_value *value,
+kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjti_value *value,
                            kjt_error *err)
 {
     const kjti_arrow_layer *data = &scalars->data;
     if (scalars->codes.kind)
         KJTI_TRY(decode(&scalars->codes, &index, err));
     if (index < 0 || data->kind == KJTI_ARROW_NULL || is_null(data, index)) {
-        *value = (kjti_arrow_value){KJTI_ARROW_NULL};
+        *value = (kjti_value){KJTI_NO_VALUE};
         return KJT_OK;
     }
     if (kjti_arrow_is_text(scalars)) {
-        *value = (kjti_arrow_value){KJTI_ARROW_TEXT};
+        *value = (kjti_value){KJTI_TEXT};
         return (data->kind == KJTI_ARROW_TEXT ? read_text : read_view)(data, index, &value->text, err);
     }
     *value = data->kind == KJTI_ARROW_FLOAT ? read_float(data, index) : read_integer(data, index);
     return KJT_OK;
 }
 
-kjt_status kjti_arrow_read_weight(const kjti_arrow_key *source, const kjti_arrow_bag *bag, int64_t i,
-                                  kjti_arrow_value *weight, kjt_error *err)
+kjt_status kjti_arrow_read_weight(const kjti_arrow_key *from, const kjti_arrow_bag *bag, int64_t i,
+                                  kjti_value *weight, kjt_error *err)
 {
-    *weight = (kjti_arrow_value){KJTI_ARROW_NULL};
+    *weight = (kjti_value){KJTI_NO_VALUE};
     if (i >= bag->weights.count)
         return KJT_OK;
-    return kjti_arrow_read(kjti_arrow_weights(source), bag->weights.first + i, weight, err);
+    return kjti_arrow_read(kjti_arrow_weights(from), bag->weights.first + i, weight, err);
 }
 
 const void *kjti_arrow_in_place(const kjti_arrow_scalars *scalars, int64_t index, kjt_type type)

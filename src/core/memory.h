@@ -7,6 +7,8 @@
 
 #include <kjt/core.h>
 
+#define KJTI_ALWAYS_INLINE static inline __attribute__((always_inline))
+
 enum {
     KJTI_CACHE_LINE = 64
 };

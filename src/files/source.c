@@ -138,7 +138,7 @@ kjt_status kjti_source_read(kjti_source *source, char *out, int64_t capacity, in
     }
 }
 
-static kjt_status open_stored(kjti_source *source, const kjt_file_desc *file, kjt_error *err)
+static kjt_status open_stored(kjti_source *source, const kjti_origin *file, kjt_error *err)
 {
     if (!file->path) {
         if (file->size < 0 || (!file->data && file->size > 0))
@@ -186,7 +186,7 @@ static kjt_status open_converter(kjti_source *source, const char *encoding, kjt_
     return KJT_OK;
 }
 
-kjt_status kjti_source_open(const kjt_file_desc *file, const char *encoding, kjti_source **source,
+kjt_status kjti_source_open(const kjti_origin *file, const char *encoding, kjti_source **source,
                             kjt_error *err)
 {
     kjti_source *made = kjti_alloc_zeroed(1, sizeof *made, err);

@@ -2,14 +2,19 @@
 #ifndef KJTI_SOURCE_H
 #define KJTI_SOURCE_H
 
-#include <kjt/reader.h>
-
-#include "text/ids.h"
+#include <kjt/core.h>
 
 typedef struct kjti_source kjti_source;
 
-/* Uses the description's path, data and size. Messages do not name the file. */
-kjt_status kjti_source_open(const kjt_file_desc *file, const char *encoding, kjti_source **source,
+/* Where the bytes are stored. */
+typedef struct kjti_origin {
+    const char *path; /* "-" is standard input. NULL reads data */
+    const void *data;
+    int64_t size;
+} kjti_origin;
+
+/* Messages do not name the file. */
+kjt_status kjti_source_open(const kjti_origin *file, const char *encoding, kjti_source **source,
                             kjt_error *err);
 void kjti_source_free(kjti_source *source);
 
@@ -19,12 +24,5 @@ kjt_status kjti_source_read(kjti_source *source, char *out, int64_t capacity, in
 /* Progress through the stored bytes. The total is -1 if unknown. */
 int64_t kjti_source_position(const kjti_source *source);
 int64_t kjti_source_total(const kjti_source *source);
-
-static inline kjti_span kjti_without_bom(kjti_span text)
-{
-    return text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0
-               ? (kjti_span){text.data + 3, text.size - 3}
-               : text;
-}
 
 #endif

@@ -19,8 +19,8 @@ int64_t kjti_num_slots(int64_t count)
 }
 
 /* Inlined into each caller, with its two functions. */
-__attribute__((always_inline)) static inline int64_t
-number(const void *list, int64_t count, hash_fn *hash, equal_fn *equal, uint64_t *slots, int64_t *numbers)
+KJTI_ALWAYS_INLINE int64_t number(const void *list, int64_t count, hash_fn *hash, equal_fn *equal,
+                                  uint64_t *slots, int64_t *numbers)
 {
     const int64_t size = kjti_num_slots(count);
     memset(slots, 0, (size_t)size * sizeof *slots);

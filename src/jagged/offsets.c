@@ -1,11 +1,11 @@
 #include "jagged/offsets.h"
 
 #include "core/error.h"
+#include "core/memory.h"
 
 /* Returns whether every length and every sum so far was in [0, 2^62). With no branch in it, the loop runs at
  * the speed of its stores. */
-__attribute__((always_inline)) static inline bool add_up(kjt_array lengths, kjt_type type, int64_t first,
-                                                         int64_t count, int64_t *ends)
+KJTI_ALWAYS_INLINE bool add_up(kjt_array lengths, kjt_type type, int64_t first, int64_t count, int64_t *ends)
 {
     lengths.type = type;
     uint64_t end = 0;

@@ -161,11 +161,11 @@ static int64_t bucketize_floats(const transform *t, int64_t choice, kjti_bag bag
     (void)choice;
     int64_t kept = 0;
     for (int64_t i = 0; i < bag.ids.count; i++) {
-        const float value = ((const float *)bag.ids.data)[i];
-        if (isnan(value))
+        const kjti_value value = kjti_value_at(bag.ids, i);
+        if (!kjti_has_value(&value))
             continue;
         if (values)
-            (void)kjti_id_of_float(&t->rule, value, (int64_t *)values + kept, NULL);
+            (void)kjti_id_of_value(&t->rule, NULL, &value, (int64_t *)values + kept, NULL);
         if (weights)
             weights[kept] = bag.weights[i];
         kept++;

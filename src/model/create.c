@@ -1,5 +1,6 @@
 /* A model from the caller's collections, and whether a spec agrees with them. */
 #include "model/model.h"
+#include "spec/parse.h"
 
 /* ---- Agreement ---- */
 

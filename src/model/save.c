@@ -1,6 +1,7 @@
 /* Writing a model's file, a chunk at a time. */
 #include "model/model.h"
 #include "model/safetensors.h"
+#include "spec/parse.h"
 
 enum {
     CHUNK_BYTES = 16 << 20,

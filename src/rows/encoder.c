@@ -3,7 +3,11 @@
 #include <float.h>
 #include <math.h>
 
-#include "text/numbers.h"
+static const kjti_number_spec *number_spec(const kjti_encoder *encoder, int64_t number)
+{
+    return number < encoder->num_dense ? &encoder->spec->dense[number]
+                                       : &encoder->spec->labels[number - encoder->num_dense];
+}
 
 kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64_t flags, kjt_error *err)
 {
@@ -17,7 +21,7 @@ kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64
         return kjti_fail(err, KJT_ERR_INVALID,
                          "the spec has no \"features\", so it does not say how to read rows");
     for (int64_t n = 0; n < encoder->num_dense + encoder->num_labels && encoder->logs[2] == 0; n++)
-        for (int i = 2; i < KJTI_KNOWN_LOGS && kjti_encoder_number(encoder, n)->log; i++)
+        for (int i = 2; i < KJTI_KNOWN_LOGS && number_spec(encoder, n)->log; i++)
             encoder->logs[i] = (float)log(i);
     const kjt_builder_desc desc = {
         .struct_size = sizeof desc,
@@ -37,54 +41,9 @@ void kjti_encoder_free(kjti_encoder *encoder)
     kjt_spec_free(encoder->spec);
 }
 
-/* ---- Tokens ---- */
+/* ---- Values ---- */
 
-static bool is_listed(kjti_missing missing, kjti_span canonical)
-{
-    for (int64_t i = 0; i < missing.count; i++)
-        if (kjti_span_equal(canonical, kjti_span_of(missing.tokens[i])))
-            return true;
-    return false;
-}
-
-static bool lists_integer(kjti_missing missing, int64_t value)
-{
-    char room[KJTI_INTEGER_TEXT];
-    return missing.count > 0 && is_listed(missing, kjti_integer_text(value, room));
-}
-
-/* Whether the list has a number that equals value: "-999" stands for -999.0, and "-1.5" for -1.50. */
-static bool lists_number(kjti_missing missing, double value, bool fp32)
-{
-    for (int64_t i = 0; i < missing.count; i++)
-        if ((fp32 ? (float)missing.numbers[i] : missing.numbers[i]) == value)
-            return true;
-    return false;
-}
-
-/* Empties a trimmed token if it is listed as missing. */
-static kjt_status clear_missing(kjti_encoder *encoder, kjti_missing missing, const kjti_id_rule *rule,
-                                kjti_span *token, kjt_error *err)
-{
-    kjti_span canonical = *token;
-    if (!rule->raw)
-        KJTI_TRY(kjti_canonical_token(&encoder->lexer, *token, rule->fold_case, &canonical, err));
-    kjti_integer integer;
-    double number = 0;
-    /* An integer is compared as one, because a double cannot tell large ids apart. */
-    if (is_listed(missing, canonical) ||
-        (rule->kind == KJTI_IDS_INT &&
-         kjti_parse_integer(&encoder->lexer, *token, &integer, NULL) == KJT_OK &&
-         integer.magnitude <= INT64_MAX &&
-         lists_integer(missing, (int64_t)integer.magnitude * (integer.negative ? -1 : 1))) ||
-        (rule->kind == KJTI_IDS_NUMBER &&
-         kjti_parse_number(&encoder->lexer, *token, &number, NULL) == KJT_OK &&
-         lists_number(missing, number, false)))
-        token->size = 0;
-    return KJT_OK;
-}
-
-kjt_status kjti_narrow(double value, float *narrowed, kjt_error *err)
+static kjt_status narrow(double value, float *narrowed, kjt_error *err)
 {
     if (!(fabs(value) <= FLT_MAX))
         return kjti_fail(err, KJT_ERR_FORMAT, "%g is outside the range of fp32", value);
@@ -92,208 +51,198 @@ kjt_status kjti_narrow(double value, float *narrowed, kjt_error *err)
     return KJT_OK;
 }
 
-kjt_status kjti_encoder_parse_weight(const kjti_encoder *encoder, kjti_span text, float *weight,
-                                     kjt_error *err)
+static kjt_status read_weight(const kjti_lexer *lexer, const kjti_value *given, float *weight, kjt_error *err)
 {
-    double value = 0;
-    if (kjti_trim(text).size == 0)
+    const bool is_text = given->kind == KJTI_TEXT;
+    if (!kjti_has_value(given) || (is_text && kjti_trim(given->text).size == 0))
         return kjti_fail(err, KJT_ERR_FORMAT, "an id has no weight");
-    if (kjti_parse_number(&encoder->lexer, kjti_trim(text), &value, NULL) != KJT_OK)
+    double number = is_text ? 0 : given->number;
+    if (is_text && kjti_parse_number(lexer, kjti_trim(given->text), &number, NULL) != KJT_OK)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "the weight '%.*s' is not a number with the decimal mark '%c' (see --decimal)",
-                         KJTI_QUOTED(text), encoder->lexer.decimal);
-    return kjti_narrow(value, weight, err);
+                         KJTI_QUOTED(given->text), lexer->decimal);
+    return narrow(number, weight, err);
 }
 
-/* weight_text, unless NULL, overrides weight. It is read only if the token is an id. */
-static inline kjt_status add_token(kjti_encoder *encoder, int64_t key, kjti_span token,
-                                   const kjti_span *weight_text, float weight, kjt_error *err)
+/* Trims text, and finds whether the value is there and is not listed as missing. */
+static inline kjt_status is_present(kjti_lexer *lexer, const kjti_missing *missing, const kjti_id_rule *rule,
+                                    kjti_value *value, bool *present, kjt_error *err)
 {
-    const kjti_feature_spec *feature = &encoder->spec->features[key];
-    token = kjti_trim(token);
-    if (feature->missing.count > 0)
-        KJTI_TRY(clear_missing(encoder, feature->missing, &feature->ids, &token, err));
-    if (token.size == 0)
+    if (value->kind == KJTI_TEXT)
+        value->text = kjti_trim(value->text);
+    *present = value->kind == KJTI_TEXT ? value->text.size > 0 : kjti_has_value(value);
+    if (!*present || missing->count == 0)
         return KJT_OK;
-    int64_t id = 0;
-    KJTI_TRY(kjti_id_of_token(&feature->ids, &encoder->lexer, token, &id, err));
-    if (weight_text)
-        KJTI_TRY(kjti_encoder_parse_weight(encoder, *weight_text, &weight, err));
-    return kjti_open_push(encoder->builder, key, id, weight, err);
-}
-
-kjt_status kjti_encode_token(kjti_encoder *encoder, int64_t feature, kjti_span token, float weight,
-                             kjt_error *err)
-{
-    return add_token(encoder, feature, token, NULL, weight, err);
-}
-
-kjt_status kjti_encode_values(kjti_encoder *encoder, int64_t feature, kjt_array values, const float *weights,
-                              kjt_error *err)
-{
-    const kjti_feature_spec *spec = &encoder->spec->features[feature];
-    for (int64_t i = 0; i < values.count; i++) {
-        int64_t id = 0;
-        if (values.type == KJT_F32) {
-            const float value = ((const float *)values.data)[i];
-            if (isnan(value) || lists_number(spec->missing, value, true))
-                continue;
-            KJTI_TRY(kjti_id_of_float(&spec->ids, value, &id, err));
-        } else {
-            if (lists_integer(spec->missing, kjt_int_at(values, i)))
-                continue;
-            id = kjti_id_of_integer(&spec->ids, kjt_int_at(values, i));
-        }
-        KJTI_TRY(kjti_open_push(encoder->builder, feature, id, weights ? weights[i] : 1, err));
-    }
+    const kjti_value copy = *value; /* so that the caller's can stay in registers */
+    bool listed = false;
+    KJTI_TRY(kjti_is_missing(missing, rule, lexer, &copy, &listed, err));
+    *present = !listed;
     return KJT_OK;
 }
 
-kjt_status kjti_encode_double(kjti_encoder *encoder, int64_t feature, double value, kjt_error *err)
-{
-    const kjti_feature_spec *spec = &encoder->spec->features[feature];
-    if (isnan(value) || lists_number(spec->missing, value, false))
-        return KJT_OK;
-    int64_t id = 0;
-    KJTI_TRY(kjti_id_of_double(&spec->ids, value, &id, err));
-    return kjti_open_push(encoder->builder, feature, id, 1, err);
-}
-
-/* ---- Lists in cells ---- */
-
-/* What is left of a list. rest.data is NULL after its last item. */
-typedef struct list_cursor {
-    const kjti_feature_spec *feature;
-    kjti_span rest;
-} list_cursor;
-
-static list_cursor open_list(const kjti_feature_spec *feature, kjti_span cell)
-{
-    cell = kjti_trim(cell);
-    if (feature->brackets && cell.size >= 2 && cell.data[0] == '[' && cell.data[cell.size - 1] == ']')
-        cell = kjti_trim((kjti_span){cell.data + 1, cell.size - 2});
-    return (list_cursor){feature, cell.size > 0 ? cell : (kjti_span){0}};
-}
-
-static const char *find(kjti_span text, kjti_span sought)
-{
-    if (sought.size == 1)
-        return memchr(text.data, sought.data[0], (size_t)text.size);
-    return sought.size > 1 ? memmem(text.data, (size_t)text.size, sought.data, (size_t)sought.size) : NULL;
-}
-
-/* Takes the text up to the next split. A run of spaces is one split, as in a list that NumPy aligned. */
-static kjti_span take_until_split(list_cursor *list)
-{
-    const kjti_span rest = list->rest;
-    const kjti_span split = list->feature->split;
-    const char *stop = find(rest, split);
-    if (!stop) {
-        list->rest = (kjti_span){0};
-        return rest;
-    }
-    list->rest = (kjti_span){stop + split.size, rest.size - (stop - rest.data) - split.size};
-    if (split.size == 1 && split.data[0] == ' ')
-        list->rest = kjti_trim(list->rest);
-    return (kjti_span){rest.data, stop - rest.data};
-}
-
-static kjt_status take_item(list_cursor *list, kjti_span *item, kjt_error *err)
-{
-    const kjti_span rest = list->feature->brackets ? kjti_trim(list->rest) : (kjti_span){0};
-    if (rest.size == 0 || (rest.data[0] != '\'' && rest.data[0] != '"')) {
-        *item = take_until_split(list);
-        return KJT_OK;
-    }
-    const char *close = memchr(rest.data + 1, rest.data[0], (size_t)rest.size - 1);
-    if (close) {
-        *item = (kjti_span){rest.data + 1, close - rest.data - 1};
-        list->rest = (kjti_span){close + 1, rest.size - item->size - 2};
-    }
-    if (!close || memchr(item->data, '\\', (size_t)item->size) || kjti_trim(take_until_split(list)).size > 0)
-        return kjti_fail(err, KJT_ERR_FORMAT,
-                         "the list item at %.*s is not one quoted string without backslash escapes",
-                         KJTI_QUOTED(rest));
-    return KJT_OK;
-}
-
-/* Cuts "id:weight" at its last separator, since a token may contain one too. */
-static bool cut_weight(kjti_span *item, kjti_span separator, kjti_span *weight)
-{
-    for (int64_t at = item->size - separator.size; at >= 0; at--) {
-        if (memcmp(item->data + at, separator.data, (size_t)separator.size) == 0) {
-            *weight = (kjti_span){item->data + at + separator.size, item->size - at - separator.size};
-            item->size = at;
-            return true;
-        }
-    }
-    return false;
-}
-
-static kjt_status encode_list(kjti_encoder *encoder, int64_t key, kjti_span cell,
-                              const kjti_span *weight_cell, kjt_error *err)
+/* The weight may be NULL, and is judged only once the value has proved to be an id. */
+KJTI_ALWAYS_INLINE kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti_value value,
+                                        const kjti_value *weight, float scale, kjt_error *err)
 {
     const kjti_feature_spec *feature = &encoder->spec->features[key];
-    list_cursor items = open_list(feature, cell);
-    list_cursor weights = weight_cell ? open_list(feature, *weight_cell) : (list_cursor){0};
+    bool present = false;
+    KJTI_TRY(is_present(&encoder->lexer, &feature->missing, &feature->ids, &value, &present, err));
+    if (!present)
+        return KJT_OK;
+    int64_t id = 0;
+    if (value.kind == KJTI_TEXT)
+        KJTI_TRY(kjti_id_of_token(&feature->ids, &encoder->lexer, value.text, &id, err));
+    else if (value.kind == KJTI_INTEGER)
+        id = kjti_id_of_integer(&feature->ids, value.integer);
+    else
+        KJTI_TRY(kjti_id_of_value(&feature->ids, NULL, &value, &id, err));
+    float own = 1;
+    if (weight)
+        KJTI_TRY(read_weight(&encoder->lexer, weight, &own, err));
+    return kjti_open_push(encoder->builder, key, id, own * scale, err);
+}
+
+/* ---- Cells of ids ---- */
+
+static kjt_status refuse_extra_weights(kjt_error *err)
+{
+    return kjti_fail(err, KJT_ERR_FORMAT, "there are more weights than ids");
+}
+
+static bool is_one_token(const kjti_feature_spec *feature)
+{
+    return (feature->list.split.size | feature->weight_separator.size) == 0;
+}
+
+static kjt_status add_written_list(kjti_encoder *encoder, int64_t key, kjti_span text,
+                                   const kjti_span *weight_text, float scale, kjt_error *err)
+{
+    const kjti_feature_spec *feature = &encoder->spec->features[key];
+    kjti_list items = kjti_open_list(&feature->list, text);
+    kjti_list weights = weight_text ? kjti_open_list(&feature->list, *weight_text) : (kjti_list){0};
     while (items.rest.data) {
         kjti_span item;
-        kjti_span weight = {0};
-        bool weighted = weight_cell != NULL;
-        KJTI_TRY(take_item(&items, &item, err));
+        kjti_value weight = {KJTI_TEXT};
+        bool weighted = weight_text != NULL;
+        KJTI_TRY(kjti_take_item(&items, &item, err));
         if (weights.rest.data)
-            KJTI_TRY(take_item(&weights, &weight, err));
+            KJTI_TRY(kjti_take_item(&weights, &weight.text, err));
         if (feature->weight_separator.size > 0)
-            weighted = cut_weight(&item, feature->weight_separator, &weight);
-        KJTI_TRY(add_token(encoder, key, item, weighted ? &weight : NULL, 1, err));
+            weighted = kjti_cut_weight(&item, feature->weight_separator, &weight.text);
+        KJTI_TRY(add_value(encoder, key, kjti_text_value(item), weighted ? &weight : NULL, scale, err));
     }
     /* A single weight may stay behind when its id is missing. */
-    if (feature->split.size > 0 && kjti_trim(weights.rest).size > 0)
-        return kjti_fail(err, KJT_ERR_FORMAT, "there are more weights than ids");
+    return feature->list.split.size > 0 && kjti_trim(weights.rest).size > 0 ? refuse_extra_weights(err)
+                                                                            : KJT_OK;
+}
+
+static int64_t count_items(const kjti_cell *cell)
+{
+    return cell->kind == KJTI_CELL_VALUE     ? 1
+           : cell->kind == KJTI_CELL_NUMBERS ? cell->numbers.count
+                                             : cell->list.count;
+}
+
+/* There is no value past the last item. */
+static kjt_status read_item(const kjti_cell *cell, int64_t index, kjti_value *item, kjt_error *err)
+{
+    if (index >= count_items(cell))
+        *item = (kjti_value){KJTI_NO_VALUE};
+    else if (cell->kind == KJTI_CELL_LIST)
+        return cell->list.item(cell->list.context, cell->list.first + index, item, err);
+    else
+        *item = cell->kind == KJTI_CELL_VALUE ? cell->value : kjti_value_at(cell->numbers, index);
     return KJT_OK;
 }
 
-kjt_status kjti_encode_cell(kjti_encoder *encoder, int64_t feature, kjti_span cell, const kjti_span *weights,
-                            kjt_error *err)
+static kjt_status add_items(kjti_encoder *encoder, int64_t key, const kjti_cell *cell,
+                            const kjti_cell *weights, kjt_error *err)
 {
-    const kjti_feature_spec *spec = &encoder->spec->features[feature];
-    if (spec->split.size == 0 && spec->weight_separator.size == 0)
-        return add_token(encoder, feature, cell, weights, 1, err);
-    return encode_list(encoder, feature, cell, weights, err);
+    kjti_cell own_weights = *cell;
+    if (cell->kind == KJTI_CELL_LIST && cell->list.weight) {
+        own_weights.list.item = cell->list.weight;
+        weights = &own_weights;
+    }
+    if (weights && weights->kind != KJTI_CELL_VALUE && count_items(weights) > count_items(cell))
+        return refuse_extra_weights(err);
+    const bool weights_in_text = encoder->spec->features[key].weight_separator.size > 0;
+    for (int64_t i = 0; i < count_items(cell); i++) {
+        const float scale = !cell->scales ? 1 : cell->scales[cell->kind == KJTI_CELL_NUMBERS ? i : 0];
+        kjti_value item;
+        kjti_value weight;
+        KJTI_TRY(read_item(cell, i, &item, err));
+        if (weights)
+            KJTI_TRY(read_item(weights, i, &weight, err));
+        KJTI_TRY(weights_in_text && item.kind == KJTI_TEXT
+                     ? add_written_list(encoder, key, item.text, NULL, scale, err)
+                     : add_value(encoder, key, item, weights ? &weight : NULL, scale, err));
+    }
+    return KJT_OK;
+}
+
+static bool is_text(const kjti_cell *cell)
+{
+    return cell->kind == KJTI_CELL_VALUE && cell->value.kind == KJTI_TEXT;
+}
+
+kjt_status kjti_encode_ids(kjti_encoder *encoder, int64_t feature, const kjti_cell *cell,
+                           const kjti_cell *weights, kjt_error *err)
+{
+    if (cell->kind == KJTI_CELL_NUMBERS && !weights) {
+        for (int64_t i = 0; i < cell->numbers.count; i++)
+            KJTI_TRY(add_value(encoder, feature, kjti_value_at(cell->numbers, i), NULL,
+                               cell->scales ? cell->scales[i] : 1, err));
+        return KJT_OK;
+    }
+    if (!is_text(cell) || is_one_token(&encoder->spec->features[feature]))
+        return add_items(encoder, feature, cell, weights, err);
+    if (weights && !is_text(weights))
+        return kjti_fail(err, KJT_ERR_FORMAT, "it is text to split, so its weights must be such text too");
+    return add_written_list(encoder, feature, cell->value.text, weights ? &weights->value.text : NULL,
+                            cell->scales ? *cell->scales : 1, err);
 }
 
 /* ---- Numbers ---- */
 
-static kjt_status store_number(kjti_encoder *encoder, int64_t number, double value, kjt_error *err)
+static inline kjt_status store_number(kjti_encoder *encoder, int64_t number, double value, kjt_error *err)
 {
-    const kjti_number_spec *spec = kjti_encoder_number(encoder, number);
-    if (isnan(value) && !spec->has_default)
-        return kjti_fail(err, KJT_ERR_FORMAT, "the label has no value, and no \"default\"");
-    if (isnan(value))
-        value = spec->default_value;
-    if (spec->log)
-        value = value + spec->shift > 1 ? log(value + spec->shift) : 0;
-    return kjti_narrow(value, kjti_encoder_slot(encoder, number), err);
+    const kjti_number_spec *spec = number_spec(encoder, number);
+    float *slot = kjti_encoder_slot(encoder, number);
+    if (!spec->log)
+        return narrow(value, slot, err);
+    value += spec->shift;
+    if (value >= 0 && value < KJTI_KNOWN_LOGS && value == (int)value) {
+        *slot = encoder->logs[(int)value];
+        return KJT_OK;
+    }
+    return narrow(value > 1 ? log(value) : 0, slot, err);
 }
 
-kjt_status kjti_encode_number(kjti_encoder *encoder, int64_t number, double value, kjt_error *err)
-{
-    const bool missing =
-        lists_number(kjti_encoder_number(encoder, number)->missing, value, (float)value == value);
-    return store_number(encoder, number, missing ? NAN : value, err);
-}
-
-kjt_status kjti_encode_number_text(kjti_encoder *encoder, int64_t number, kjti_span cell, kjt_error *err)
+KJTI_ALWAYS_INLINE kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value value,
+                                         kjt_error *err)
 {
     static const kjti_id_rule as_number = {.kind = KJTI_IDS_NUMBER};
-    const kjti_missing missing = kjti_encoder_number(encoder, number)->missing;
-    cell = kjti_trim(cell);
-    if (missing.count > 0)
-        KJTI_TRY(clear_missing(encoder, missing, &as_number, &cell, err));
-    double value = NAN;
-    if (cell.size > 0)
-        KJTI_TRY(kjti_parse_number(&encoder->lexer, cell, &value, err));
-    return store_number(encoder, number, value, err);
+    const kjti_number_spec *spec = number_spec(encoder, number);
+    /* A number that fp32 can hold is listed as missing if a listed one rounds to it. */
+    if (value.kind != KJTI_TEXT && value.kind != KJTI_NO_VALUE)
+        value = kjti_float_value(value.number, (float)value.number == value.number);
+    bool present = false;
+    KJTI_TRY(is_present(&encoder->lexer, &spec->missing, &as_number, &value, &present, err));
+    if (!present && !spec->has_default)
+        return kjti_fail(err, KJT_ERR_FORMAT, "the label has no value, and no \"default\"");
+    double read = !present ? spec->default_value : value.kind == KJTI_TEXT ? 0 : value.number;
+    if (present && value.kind == KJTI_TEXT)
+        KJTI_TRY(kjti_read_number(&encoder->lexer, value.text, &read, err));
+    return store_number(encoder, number, read, err);
+}
+
+kjt_status kjti_encode_number(kjti_encoder *encoder, int64_t number, const kjti_cell *cell, kjt_error *err)
+{
+    if (count_items(cell) > 1)
+        return kjti_fail(err, KJT_ERR_FORMAT, "it holds a list, but takes one number");
+    kjti_value value;
+    KJTI_TRY(read_item(cell, 0, &value, err));
+    return set_number(encoder, number, value, err);
 }
 
 /* ---- Bags ---- */
@@ -325,7 +274,7 @@ static kjt_status thin_out(kjt_builder *builder, int64_t key, const kjti_selecti
     return kjti_open_resize(builder, key, kept - bag.ids.count, err);
 }
 
-static kjt_status close_bag(kjti_encoder *encoder, int64_t key, kjt_error *err)
+static inline kjt_status close_bag(kjti_encoder *encoder, int64_t key, kjt_error *err)
 {
     const kjti_feature_spec *feature = &encoder->spec->features[key];
     kjt_builder *builder = encoder->builder;
@@ -338,11 +287,97 @@ static kjt_status close_bag(kjti_encoder *encoder, int64_t key, kjt_error *err)
     return KJT_OK;
 }
 
+static kjt_status blame_feature(const kjti_encoder *encoder, int64_t key, kjt_status status, kjt_error *err)
+{
+    if (status != KJT_OK)
+        kjti_prefix_error(err, "feature '%s'", encoder->spec->features[key].name);
+    return status;
+}
+
 kjt_status kjti_encoder_close_bag(kjti_encoder *encoder, int64_t feature, kjt_error *err)
 {
-    const kjt_status status = close_bag(encoder, feature, err);
+    return blame_feature(encoder, feature, close_bag(encoder, feature, err), err);
+}
+
+/* ---- Rows ---- */
+
+static inline kjti_span text_at(const kjti_row *row, int64_t position)
+{
+    return position < row->count ? row->texts[position] : (kjti_span){"", 0};
+}
+
+static kjti_cell cell_at(const kjti_row *row, int64_t position)
+{
+    if (row->texts)
+        return kjti_value_cell(kjti_text_value(text_at(row, position)));
+    return position < row->count ? row->cells[position] : (kjti_cell){0};
+}
+
+static kjt_status blame_row(const kjti_layout *layout, const kjti_row *row, kjt_status status, kjt_error *err)
+{
     if (status != KJT_OK)
-        kjti_prefix_error(err, "feature '%s'", encoder->spec->features[feature].name);
+        kjti_prefix_error(err, "%s %" PRId64, layout->row_noun, row->line);
+    return status;
+}
+
+static kjt_status blame_cell(const kjti_layout *layout, const kjti_row *row, int64_t column,
+                             const char *reader, kjt_status status, kjt_error *err)
+{
+    const char *name = layout->names ? layout->names[column] : layout->columns[column].name;
+    if (name)
+        kjti_prefix_error(err, "%s %" PRId64 ", column '%s'", layout->row_noun, row->line, name);
+    else
+        kjti_prefix_error(err, "%s %" PRId64 ", column %" PRId64 " ('%s')", layout->row_noun, row->line,
+                          layout->positions[column], reader);
+    return status;
+}
+
+static inline kjt_status encode_feature(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
+                                        int64_t key, kjt_error *err)
+{
+    const int64_t position = layout->positions[key];
+    const int64_t weights_at = layout->positions[kjti_weights_of(layout, key)];
+    if (row->texts && weights_at < 0 && is_one_token(&encoder->spec->features[key]))
+        return add_value(encoder, key, kjti_text_value(text_at(row, position)), NULL, 1, err);
+    const kjti_cell cell = cell_at(row, position);
+    const kjti_cell weights = weights_at >= 0 ? cell_at(row, weights_at) : cell;
+    return kjti_encode_ids(encoder, key, &cell, weights_at >= 0 ? &weights : NULL, err);
+}
+
+static kjt_status encode_cells(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
+                               kjt_error *err)
+{
+    for (int64_t k = 0; k < encoder->spec->num_features; k++) {
+        kjt_status status = layout->positions[k] >= 0 ? encode_feature(encoder, layout, row, k, err) : KJT_OK;
+        if (status != KJT_OK)
+            return blame_cell(layout, row, k, encoder->spec->features[k].name, status, err);
+        if ((status = close_bag(encoder, k, err)) != KJT_OK)
+            return blame_row(layout, row, blame_feature(encoder, k, status, err), err);
+    }
+    for (int64_t n = 0, column = kjti_first_number(layout); column < layout->num_columns; n++, column++) {
+        const int64_t position = layout->positions[column];
+        kjt_status status = KJT_OK;
+        if (row->texts) {
+            status = set_number(encoder, n, kjti_text_value(text_at(row, position)), err);
+        } else {
+            const kjti_cell cell = cell_at(row, position);
+            status = kjti_encode_number(encoder, n, &cell, err);
+        }
+        if (status != KJT_OK)
+            return blame_cell(layout, row, column, number_spec(encoder, n)->name, status, err);
+    }
+    return blame_row(layout, row, kjti_encoder_end_sample(encoder, err), err);
+}
+
+kjt_status kjti_encode_sample(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
+                              kjt_error *err)
+{
+    encoder->lexer.decimal = layout->decimal;
+    encoder->lexer.unsure_of_decimal = layout->unsure_of_decimal;
+    KJTI_TRY(kjti_encoder_begin_sample(encoder, err));
+    const kjt_status status = encode_cells(encoder, layout, row, err);
+    if (status != KJT_OK)
+        kjti_encoder_cancel_sample(encoder);
     return status;
 }
 
@@ -360,18 +395,6 @@ kjt_status kjti_encoder_begin_sample(kjti_encoder *encoder, kjt_error *err)
     encoder->num_finished = 0;
     KJTI_TRY(reserve_row(&encoder->dense, encoder->builder->num_samples, encoder->num_dense, err));
     return reserve_row(&encoder->labels, encoder->builder->num_samples, encoder->num_labels, err);
-}
-
-kjt_status kjti_encoder_end_sample(kjti_encoder *encoder, kjt_error *err)
-{
-    for (int64_t k = 0; k < encoder->spec->num_features; k++) {
-        const kjti_feature_spec *feature = &encoder->spec->features[k];
-        const kjti_key_column *column = &encoder->builder->columns[k];
-        const bool takes_default = feature->has_default && kjti_open_length(column) == 0;
-        if ((feature->is_cross || feature->selects || takes_default) && !column->shared)
-            KJTI_TRY(kjti_encoder_close_bag(encoder, k, err));
-    }
-    return kjt_builder_end_sample(encoder->builder, err);
 }
 
 kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other, kjt_error *err)

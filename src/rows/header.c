@@ -12,19 +12,20 @@ static kjt_status append_folded(kjti_header *header, kjti_span name, kjti_buffer
     return kjti_buffer_append(out, "", 1, err);
 }
 
-kjt_status kjti_header_fill(kjti_header *header, const kjti_row *row, kjt_error *err)
+kjt_status kjti_header_fill(kjti_header *header, const kjti_span *given, int64_t count, kjt_error *err)
 {
-    header->row = row;
+    header->given = given;
+    header->count = count;
     header->folded.size = 0;
-    for (int64_t i = 0; i < row->count; i++)
-        KJTI_TRY(append_folded(header, row->cells[i], &header->folded, err));
-    const char **names = kjti_buffer_reuse(&header->names, row->count, sizeof *names, err);
+    for (int64_t i = 0; i < header->count; i++)
+        KJTI_TRY(append_folded(header, header->given[i], &header->folded, err));
+    const char **names = kjti_buffer_reuse(&header->names, header->count, sizeof *names, err);
     if (!names)
         return KJT_ERR_NO_MEMORY;
-    for (int64_t i = 0; i < row->count; i++)
+    for (int64_t i = 0; i < header->count; i++)
         names[i] = i == 0 ? header->folded.data : names[i - 1] + strlen(names[i - 1]) + 1;
     kjti_name_index_free(&header->index);
-    return kjti_name_index_init(&header->index, names, row->count, err);
+    return kjti_name_index_init(&header->index, names, header->count, err);
 }
 
 void kjti_header_free(kjti_header *header)
@@ -44,30 +45,26 @@ kjt_status kjti_header_find(kjti_header *header, const char *name, int64_t *posi
     if (*position != KJTI_AMBIGUOUS)
         return KJT_OK;
     int64_t exact_matches = 0;
-    for (int64_t i = 0; i < header->row->count; i++)
-        if (kjti_span_equal(kjti_trim(header->row->cells[i]), kjti_trim(kjti_span_of(name))))
+    for (int64_t i = 0; i < header->count; i++)
+        if (kjti_span_equal(kjti_trim(header->given[i]), kjti_trim(kjti_span_of(name))))
             *position = exact_matches++ == 0 ? i : KJTI_AMBIGUOUS;
     return KJT_OK;
 }
 
-kjt_status kjti_header_refuse(const kjti_header *header, const char *name, int64_t position, kjt_error *err)
+kjt_status kjti_header_refuse(const kjti_header *header, const char *name, int64_t position,
+                              const char *place, const char *advice, kjt_error *err)
 {
-    const kjti_row *row = header->row;
-    char place[32] = "the Arrow schema";
-    if (row->line > 0)
-        (void)snprintf(place, sizeof place, "line %" PRId64, row->line);
     if (position == KJTI_AMBIGUOUS)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "%s: more than one column is named '%s'; give its position instead", place, name);
     char names[500] = "";
     int64_t shown = 0;
-    for (size_t used = 0; shown < row->count && used + 70 < sizeof names; shown++, used = strlen(names))
+    for (size_t used = 0; shown < header->count && used + 70 < sizeof names; shown++, used = strlen(names))
         (void)snprintf(names + used, sizeof names - used, "%s'%.*s'", shown ? ", " : "",
-                       KJTI_QUOTED(row->cells[shown]));
-    const char *advice =
-        row->count == 1 && row->line > 0 ? "; if that is several columns, give --separator" : "";
-    if (!kjti_is_utf8(row->text))
-        advice = "; that is not UTF-8, so name the file's encoding with --encoding";
+                       KJTI_QUOTED(header->given[shown]));
+    for (int64_t i = 0; i < header->count; i++)
+        if (!kjti_is_utf8(header->given[i]))
+            advice = "; that is not UTF-8, so name the file's encoding with --encoding";
     return kjti_fail(err, KJT_ERR_FORMAT, "no column is named '%.100s': %s has %s%s%s", name, place, names,
-                     shown < row->count ? ", ..." : "", advice);
+                     shown < header->count ? ", ..." : "", advice);
 }

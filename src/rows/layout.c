@@ -1,43 +1,4 @@
-/* Each way to read the file is tried on its first rows, with the encoder itself as the judge. */
 #include "rows/layout.h"
-
-#include "rows/header.h"
-
-enum {
-    MAX_TITLE_ROWS = 100,
-    TRIAL_ROWS = 200,
-};
-
-/* One way to read the file. */
-typedef struct reading {
-    char separator;
-    char decimal;
-    bool fits; /* it has a header where the spec needs one, with all of its names */
-    kjti_cursor above_header;
-    kjti_cursor body;
-    kjti_span header;
-    bool tabular; /* most rows have several cells */
-    bool reaches; /* rows are wide enough for every position */
-    bool splits;  /* the spec has another use for the separator */
-    int64_t width;
-    int64_t good_rows;
-} reading;
-
-typedef struct search {
-    kjti_input *input;
-    kjti_encoder *encoder;
-    kjti_layout *layout;
-    kjti_header header;
-    int64_t num_names;    /* columns that the spec names */
-    int64_t needed_width; /* for those that it gives by position */
-    /* Why the row that came closest is no header. */
-    kjt_error near_miss;
-    int64_t near_miss_score;
-    bool saw_name;
-    bool gave_up; /* before the file's end */
-} search;
-
-/* ---- Columns ---- */
 
 static int64_t without_labels(const kjt_spec *spec, int64_t position)
 {
@@ -47,268 +8,37 @@ static int64_t without_labels(const kjt_spec *spec, int64_t position)
     return position - before;
 }
 
-kjt_status kjti_place_positions(const kjti_encoder *encoder, bool unlabeled, int64_t **positions,
-                                kjt_error *err)
+kjt_status kjti_layout_init(kjti_layout *layout, const kjt_spec *spec, uint64_t flags, kjt_error *err)
 {
-    if (unlabeled && encoder->num_labels > 0)
+    const int64_t num_dense = flags & KJT_READ_DENSE ? spec->num_dense : 0;
+    const int64_t num_labels = flags & KJT_READ_LABELS ? spec->num_labels : 0;
+    const int64_t count = 2 * spec->num_features + num_dense + num_labels;
+    *layout = (kjti_layout){spec, flags, .num_columns = count, .decimal = '.', .row_noun = "line"};
+    if (flags & KJT_READ_UNLABELED && num_labels > 0)
         return kjti_fail(err, KJT_ERR_INVALID, "labels cannot be read from a file that is --unlabeled");
-    *positions = kjti_alloc(kjti_num_columns(encoder), sizeof **positions, err);
-    if (!*positions)
+    kjti_column *next = kjti_alloc(count, sizeof *next, err);
+    layout->columns = next;
+    layout->positions = kjti_alloc(count, sizeof *layout->positions, err);
+    if (!next || !layout->positions)
         return KJT_ERR_NO_MEMORY;
-    for (int64_t i = 0; i < kjti_num_columns(encoder); i++) {
-        const int64_t position = kjti_column_at(encoder, i).position;
-        (*positions)[i] = unlabeled ? without_labels(encoder->spec, position) : position;
-    }
-    return KJT_OK;
-}
 
-static kjt_status place_positions(search *s, kjt_error *err)
-{
-    KJTI_TRY(
-        kjti_place_positions(s->encoder, s->input->flags & KJT_READ_UNLABELED, &s->layout->positions, err));
-    for (int64_t i = 0; i < kjti_num_columns(s->encoder); i++) {
-        s->needed_width = kjti_max(s->needed_width, s->layout->positions[i] + 1);
-        s->num_names += kjti_column_at(s->encoder, i).name != NULL;
-    }
-    return KJT_OK;
-}
-
-/* Looks for the named columns in a row, and places them. */
-static kjt_status place_names(search *s, const kjti_row *row, int64_t usual_width, bool *all_found,
-                              kjt_error *err)
-{
-    KJTI_TRY(kjti_header_fill(&s->header, row, err));
-    int64_t *positions = s->layout->positions;
-    int64_t present = 0;
-    int64_t first_lost = -1;
-    for (int64_t i = 0; i < kjti_num_columns(s->encoder); i++) {
-        const char *name = kjti_column_at(s->encoder, i).name;
-        if (!name)
-            continue;
-        KJTI_TRY(kjti_header_find(&s->header, name, &positions[i], err));
-        present += positions[i] != KJTI_MISSING;
-        if (positions[i] < 0 && first_lost < 0)
-            first_lost = i;
-    }
-    *all_found = first_lost < 0;
-    s->saw_name |= present > 0;
-    /* With no name in sight, the first row of a table is the likeliest header. */
-    const int64_t score = 1 + 2 * present + (usual_width > 1 && !kjti_is_title(row, usual_width));
-    if (!*all_found && score > s->near_miss_score) {
-        s->near_miss_score = score;
-        (void)kjti_header_refuse(&s->header, kjti_column_at(s->encoder, first_lost).name,
-                                 positions[first_lost], &s->near_miss);
-    }
-    return KJT_OK;
-}
-
-/* The header is the first row that has every name, and preferably does not look like a title. */
-static kjt_status find_header(search *s, int64_t usual_width, reading *r, kjt_error *err)
-{
-    kjti_cursor cursor = s->input->cursor;
-    for (int64_t i = 0; i <= MAX_TITLE_ROWS; i++) {
-        const kjti_cursor before = cursor;
-        kjti_row row;
-        KJTI_TRY(kjti_peek_row(s->input, &cursor, &row, err));
-        bool found = row.count > 0;
-        if (!found)
-            break;
-        if (s->num_names > 0)
-            KJTI_TRY(place_names(s, &row, usual_width, &found, err));
-        const bool title = kjti_is_title(&row, usual_width);
-        if (found && (!r->fits || !title)) {
-            r->fits = true;
-            r->above_header = before;
-            r->body = cursor;
-            r->header = row.text;
-            r->width = row.count;
-        }
-        if (found && !title)
-            break;
-        s->gave_up |= i == MAX_TITLE_ROWS;
-    }
-    return KJT_OK;
-}
-
-/* Makes the splitter, the lexer and the layout those of a reading. */
-static kjt_status adopt(search *s, const reading *r, kjt_error *err)
-{
-    s->input->splitter.separator = r->separator;
-    s->encoder->lexer.decimal = r->decimal;
-    s->layout->width = kjti_max(r->width, s->needed_width);
-    if (!s->encoder->spec->header)
-        return KJT_OK;
-    kjti_cursor cursor = r->above_header;
-    kjti_row row;
-    bool found = false;
-    KJTI_TRY(kjti_peek_row(s->input, &cursor, &row, err));
-    s->layout->header_line = row.line;
-    return place_names(s, &row, row.count, &found, err);
-}
-
-/* ---- Trials ---- */
-
-static kjt_status count_good_rows(search *s, const reading *r, int64_t *good, int64_t *bad, kjt_error *err)
-{
-    KJTI_TRY(adopt(s, r, err));
-    kjti_cursor cursor = r->body;
-    for (*good = *bad = 0; *good + *bad < TRIAL_ROWS;) {
-        kjti_row row;
-        KJTI_TRY(kjti_peek_row(s->input, &cursor, &row, err));
-        if (row.count == 0)
-            break;
-        const kjt_status status = kjti_row_encode(s->encoder, s->layout, &row, NULL);
-        kjt_builder_reset(s->encoder->builder);
-        if (status == KJT_ERR_NO_MEMORY)
-            return kjti_fail(err, status, "out of memory while reading the first rows");
-        ++*(status == KJT_OK ? good : bad);
-    }
-    return KJT_OK;
-}
-
-/* Without a stated mark, commas are decimal if more rows read that way, not counting any like 1,234. */
-static kjt_status try_rows(search *s, reading *r, kjt_error *err)
-{
-    int64_t bad = 0;
-    KJTI_TRY(count_good_rows(s, r, &r->good_rows, &bad, err));
-    if (bad == 0 || s->input->dialect.decimal)
-        return KJT_OK;
-    reading commas = *r;
-    commas.decimal = ',';
-    s->encoder->lexer.unsure_of_decimal = true;
-    KJTI_TRY(count_good_rows(s, &commas, &commas.good_rows, &bad, err));
-    s->encoder->lexer.unsure_of_decimal = false;
-    if (commas.good_rows > r->good_rows)
-        *r = commas;
-    return KJT_OK;
-}
-
-static bool has_other_use(const search *s, char separator)
-{
-    const kjt_spec *spec = s->encoder->spec;
     for (int64_t k = 0; k < spec->num_features; k++)
-        if (spec->features[k].split.size > 0 && spec->features[k].split.data[0] == separator)
-            return true;
-    return separator == s->input->dialect.decimal;
-}
-
-static kjt_status try_separator(search *s, char separator, reading *r, kjt_error *err)
-{
-    kjti_input *input = s->input;
-    input->splitter.separator = separator;
-    kjti_shape shape;
-    KJTI_TRY(kjti_measure(input, 1, &shape, err));
-    *r = (reading){
-        .separator = separator,
-        .decimal = (char)(input->dialect.decimal ? input->dialect.decimal : '.'),
-        .body = input->cursor,
-        .tabular = shape.width > 1,
-        .splits = has_other_use(s, separator),
-    };
-    if (s->encoder->spec->header) {
-        KJTI_TRY(find_header(s, shape.width, r, err));
-    } else {
-        /* Rows that are too short for the spec do not get to say how wide a row is. */
-        const int64_t widest = shape.widest;
-        KJTI_TRY(kjti_measure(input, s->needed_width, &shape, err));
-        r->fits = true;
-        r->width = shape.num_rows == 0 || s->layout->pad ? widest : shape.width;
+        *next++ = spec->features[k].column;
+    for (int64_t k = 0; k < spec->num_features; k++)
+        *next++ = spec->features[k].weight_column;
+    for (int64_t n = 0; n < num_dense; n++)
+        *next++ = spec->dense[n].column;
+    for (int64_t n = 0; n < num_labels; n++)
+        *next++ = spec->labels[n].column;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t position = layout->columns[i].position;
+        layout->positions[i] = flags & KJT_READ_UNLABELED ? without_labels(spec, position) : position;
     }
-    r->reaches = r->width >= s->needed_width;
-    return r->fits ? try_rows(s, r, err) : KJT_OK;
-}
-
-/* ---- Choosing ---- */
-
-/* Positive if a is the better reading, and 0 if nothing tells them apart. */
-static int64_t compare(const reading *a, const reading *b)
-{
-    if (a->fits != b->fits)
-        return a->fits - b->fits;
-    if (a->reaches != b->reaches)
-        return a->reaches - b->reaches;
-    if (a->good_rows != b->good_rows)
-        return a->good_rows - b->good_rows;
-    if (a->width > 1 && b->width > 1 && a->splits != b->splits)
-        return b->splits - a->splits;
-    /* If no row reads either way, the wider reading gives the more helpful error. */
-    return a->good_rows == 0 ? a->width - b->width : 0;
-}
-
-static const char *separator_name(char separator)
-{
-    switch (separator) {
-    case ',': return "a comma";
-    case ';': return "a semicolon";
-    case '|': return "a bar";
-    case '\t': return "a tab";
-    default: return "nothing";
-    }
-}
-
-static kjt_status choose_reading(search *s, reading *best, kjt_error *err)
-{
-    if (s->input->dialect.separator)
-        return try_separator(s, s->input->dialect.separator, best, err);
-    static const char separators[] = KJTI_SEPARATORS "\n"; /* KJTI_NO_SEPARATOR comes last */
-    char rival = 0;
-    bool has_columns = false;
-    *best = (reading){0};
-    for (const char *separator = separators; *separator; separator++) {
-        const bool one_column = *separator == KJTI_NO_SEPARATOR;
-        if (*separator == s->input->dialect.quote || (one_column && has_columns))
-            continue;
-        reading r;
-        KJTI_TRY(try_separator(s, *separator, &r, err));
-        /* A few stray commas in one column of text do not make it a table. */
-        if (!r.fits ||
-            (!one_column && (r.width < 2 || (!r.tabular && s->num_names == 0 && s->needed_width < 2))))
-            continue;
-        has_columns |= r.tabular && !r.splits;
-        const int64_t order = compare(&r, best);
-        if (order > 0)
-            *best = r;
-        if (order >= 0)
-            rival = (char)(order == 0 && r.good_rows > 0 ? r.separator : 0);
-    }
-    if (rival)
-        return kjti_fail(
-            err, KJT_ERR_FORMAT,
-            "the rows fit the spec whether %s or %s separates their fields; choose with --separator",
-            separator_name(best->separator), separator_name(rival));
     return KJT_OK;
 }
 
-static kjt_status settle(search *s, kjti_span *header, kjt_error *err)
+void kjti_layout_free(kjti_layout *layout)
 {
-    KJTI_TRY(place_positions(s, err));
-    reading best;
-    KJTI_TRY(choose_reading(s, &best, err));
-    if (!best.fits && s->gave_up && !s->saw_name)
-        return kjti_fail(err, KJT_ERR_FORMAT, "%s; a header may follow at most %d rows of title",
-                         s->near_miss.message, MAX_TITLE_ROWS);
-    if (!best.fits && s->near_miss_score > 0)
-        return kjti_fail(err, KJT_ERR_FORMAT, "%s", s->near_miss.message);
-    if (!best.fits)
-        return kjti_fail(err, KJT_ERR_FORMAT,
-                         "there is no header: the file is empty, or leaves a quote open");
-    KJTI_TRY(adopt(s, &best, err));
-    if (!best.reaches && s->encoder->spec->header)
-        return kjti_fail(err, KJT_ERR_FORMAT,
-                         "line %" PRId64 ": the spec reads column %" PRId64
-                         " (from 0), but the header has %" PRId64 " fields",
-                         s->layout->header_line, s->needed_width - 1, best.width);
-    s->input->cursor = best.body;
-    *header = best.header;
-    return KJT_OK;
-}
-
-kjt_status kjti_find_layout(kjti_input *input, kjti_encoder *encoder, kjti_layout *layout, kjti_span *header,
-                            kjt_error *err)
-{
-    *layout = (kjti_layout){.pad = input->flags & KJT_READ_PAD_SHORT_ROWS};
-    search s = {.input = input, .encoder = encoder, .layout = layout};
-    const kjt_status status = settle(&s, header, err);
-    kjti_header_free(&s.header);
-    return status;
+    kjt_free(layout->positions);
+    kjt_free(layout->columns);
 }

@@ -1,14 +1,28 @@
+# Each is a spec's "format", and has a file of its name that defines kjti_NAME_format. The first is the default.
+input_formats = [
+  'delimited',
+]
+
+input_format_list = '-DKJTI_INPUT_FORMATS='
+foreach name : input_formats
+  libkjt_io_sources += files(name + '.c')
+  input_format_list += 'FORMAT(@0@)'.format(name)
+endforeach
+
 libkjt_io_sources += files(
-  'arrow_rows.c',
+  'arrow.c',
+  'delimited/grid.c',
+  'delimited/preview.c',
+  'delimited/search.c',
+  'delimited/splitter.c',
   'encoder.c',
   'header.c',
-  'input.c',
   'layout.c',
   'pieces.c',
   'profile.c',
   'propose.c',
   'reader.c',
   'request.c',
-  'row.c',
-  'splitter.c',
+  'samples.c',
+  'window.c',
 )

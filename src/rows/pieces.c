@@ -9,9 +9,7 @@ enum {
 
 typedef struct piece {
     kjti_cursor cursor; /* its lines count from 0 */
-    kjti_splitter splitter;
     kjti_samples samples;
-    int64_t blank_rows;
     kjt_status status;
     kjt_error err;
 } piece;
@@ -29,31 +27,28 @@ static int64_t num_made(const kjti_pieces *pieces)
 void kjti_pieces_free(kjti_pieces *pieces)
 {
     for (int64_t i = 0; i < num_made(pieces); i++) {
-        kjti_splitter_free(&list_of(pieces)[i]->splitter);
         kjti_samples_free(&list_of(pieces)[i]->samples);
         kjt_free(list_of(pieces)[i]);
     }
     kjti_buffer_free(&pieces->pieces);
 }
 
-static kjt_status make_piece(kjti_pieces *pieces, const kjti_encoder *model, kjt_error *err)
+static kjt_status make_piece(kjti_pieces *pieces, const kjti_samples *original, kjt_error *err)
 {
     KJTI_TRY(kjti_buffer_reserve(&pieces->pieces, sizeof(piece *), err));
     piece *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
     kjti_buffer_put(&pieces->pieces, &made, sizeof(piece *));
-    made->splitter.separator = pieces->input->splitter.separator;
-    made->splitter.quote = pieces->input->splitter.quote;
-    KJTI_TRY(kjti_encoder_init(&made->samples.encoder, model->spec, pieces->input->flags, err));
-    made->samples.encoder.lexer.decimal = model->lexer.decimal;
+    KJTI_TRY(kjti_samples_init(&made->samples, original->format, original->layout, err));
+    original->format->copy(original->state, made->samples.state);
     return KJT_OK;
 }
 
 /* Returns the bytes of the next whole lines, at most max_lines of them, and their number. */
-static int64_t find_lines(kjti_input *input, int64_t max_lines, int64_t *num_lines)
+static int64_t find_lines(kjti_window *window, int64_t max_lines, int64_t *num_lines)
 {
-    const kjti_cursor *cursor = &input->cursor;
+    const kjti_cursor *cursor = &window->cursor;
     int64_t size = 0;
     *num_lines = 0;
     for (int64_t searched = 0; *num_lines < max_lines && searched < MOST_BYTES;) {
@@ -63,7 +58,7 @@ static int64_t find_lines(kjti_input *input, int64_t max_lines, int64_t *num_lin
         if (line_end) {
             size = searched;
             ++*num_lines;
-        } else if (!kjti_input_read_ahead(input)) {
+        } else if (!kjti_window_read_ahead(window)) {
             break;
         }
     }
@@ -72,7 +67,7 @@ static int64_t find_lines(kjti_input *input, int64_t max_lines, int64_t *num_lin
 
 static void cut(const kjti_pieces *pieces, int64_t size, int64_t count)
 {
-    const char *const text = pieces->input->cursor.next;
+    const char *const text = pieces->window->cursor.next;
     const char *next = text;
     for (int64_t i = 0; i < count; i++) {
         const int64_t least = size * (i + 1) / count - 1;
@@ -89,21 +84,10 @@ typedef struct reading {
 
 static kjt_status read_rows(const reading *job, piece *own)
 {
-    const kjti_layout *layout = job->pieces->layout;
-    kjti_encoder *encoder = &own->samples.encoder;
-    for (kjti_cursor ahead = own->cursor; encoder->builder->num_samples < job->max_samples;
-         own->cursor = ahead) {
-        kjti_row row;
-        KJTI_TRY(kjti_split_row(&own->splitter, &ahead, &row, &own->err));
-        if (row.count == 0)
-            break;
-        if (kjti_is_filler(&row, job->pieces->header)) {
-            own->blank_rows++;
-            continue;
-        }
-        KJTI_TRY(kjti_row_encode(encoder, layout, &row, &own->err));
-        KJTI_TRY(kjti_samples_note(&own->samples, layout, &row, &own->err));
-    }
+    kjti_row_kind kind = KJTI_BLANK_ROW;
+    for (kjti_cursor ahead = own->cursor;
+         kind != KJTI_NO_ROW && kjti_num_samples(&own->samples) < job->max_samples; own->cursor = ahead)
+        KJTI_TRY(kjti_take_row(&own->samples, &ahead, &kind, &own->err));
     return KJT_OK;
 }
 
@@ -112,23 +96,14 @@ static void read_piece(void *context, int64_t index, int64_t worker)
     (void)worker;
     const reading *job = context;
     piece *own = list_of(job->pieces)[index];
-    kjt_builder_reset(own->samples.encoder.builder);
-    own->samples.lines.size = own->samples.num_padded = own->samples.num_empty = own->blank_rows = 0;
+    kjti_samples_reset(&own->samples);
     own->status = read_rows(job, own);
 }
 
 static kjt_status accept(kjti_pieces *pieces, const piece *done, kjti_samples *samples, kjt_error *err)
 {
-    kjti_cursor *cursor = &pieces->input->cursor;
-    KJTI_TRY(kjti_encoder_append(&samples->encoder, &done->samples.encoder, err));
-    KJTI_TRY(kjti_buffer_reserve(&samples->lines, done->samples.lines.size, err));
-    for (int64_t i = 0; i < done->samples.encoder.builder->num_samples; i++) {
-        const int64_t line = cursor->line + ((const int64_t *)done->samples.lines.data)[i];
-        kjti_buffer_put(&samples->lines, &line, sizeof line);
-    }
-    samples->num_padded += done->samples.num_padded;
-    samples->num_empty += done->samples.num_empty;
-    pieces->blank_rows += done->blank_rows;
+    kjti_cursor *cursor = &pieces->window->cursor;
+    KJTI_TRY(kjti_samples_append(samples, &done->samples, cursor->line, err));
     cursor->next = done->cursor.next;
     cursor->line += done->cursor.line;
     return KJT_OK;
@@ -137,16 +112,16 @@ static kjt_status accept(kjti_pieces *pieces, const piece *done, kjti_samples *s
 kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples *samples,
                             int64_t *resume_line, kjt_error *err)
 {
-    const kjti_cursor *cursor = &pieces->input->cursor;
+    const kjti_cursor *cursor = &pieces->window->cursor;
     int64_t num_lines = 0;
-    const int64_t size = find_lines(pieces->input, max_lines, &num_lines);
+    const int64_t size = find_lines(pieces->window, max_lines, &num_lines);
     /* No line feed in all that text: the file is at its end, or its lines end with CR alone. */
     *resume_line = num_lines > 0 ? cursor->line + num_lines : INT64_MAX;
     const int64_t count = kjti_min(pieces->num_threads, size / LEAST_BYTES);
     if (count < 2)
         return KJT_OK;
     while (num_made(pieces) < count)
-        KJTI_TRY(make_piece(pieces, &samples->encoder, err));
+        KJTI_TRY(make_piece(pieces, samples, err));
     cut(pieces, size, count);
     kjti_parallel_for(pieces->num_threads, count, read_piece, &(reading){pieces, max_lines});
 
@@ -155,7 +130,7 @@ kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples
         if (done->status == KJT_ERR_NO_MEMORY)
             return kjti_fail(err, done->status, "%s", done->err.message);
         /* A stray CR ends a row too, so there may be more rows than lines. */
-        room -= done->samples.encoder.builder->num_samples;
+        room -= kjti_num_samples(&done->samples);
         if (room < 0)
             break;
         KJTI_TRY(accept(pieces, done, samples, err));

@@ -1,4 +1,4 @@
-/* Reading rows on several threads. The text ahead is cut at line ends, on the guess that no quoted cell spans
+/* Reading rows on several threads. The text ahead is cut at line ends, on the guess that no row spans
  * the cuts. A piece counts only if every piece before it ended with a whole row, and a thread stops before
  * any row that is an error. The reader takes what is left one row at a time, so nothing depends on the thread
  * count.
@@ -10,18 +10,15 @@
 
 /* Zero it to start, and set all but pieces. */
 typedef struct kjti_pieces {
-    kjti_input *input;
-    const kjti_layout *layout; /* of more than one column */
-    const kjti_buffer *header;
+    kjti_window *window;
     int64_t num_threads;
-    int64_t blank_rows; /* skipped so far */
     kjti_buffer pieces;
 } kjti_pieces;
 
 void kjti_pieces_free(kjti_pieces *pieces);
 
-/* Adds to samples from at most max_lines lines of the input. Before the next call, the caller should go on
- * alone until the input is at *resume_line, so that no text is guessed at twice. */
+/* Adds to samples from at most max_lines lines of the window. Before the next call, the caller should go on
+ * alone until the window is at *resume_line, so that no text is guessed at twice. */
 kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples *samples,
                             int64_t *resume_line, kjt_error *err);
 

@@ -2,7 +2,7 @@
 #ifndef KJTI_PROFILE_H
 #define KJTI_PROFILE_H
 
-#include "text/ids.h"
+#include "text/tokens.h"
 
 /* Words that stand for no value. NULL ends the list. */
 extern const char *const kjti_null_words[];

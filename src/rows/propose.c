@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "rows/delimited/preview.h"
 #include "rows/header.h"
-#include "rows/input.h"
 #include "rows/profile.h"
-#include "spec/fields.h"
+#include "spec/json.h"
 #include "text/numbers.h"
 
 enum {
@@ -22,7 +22,9 @@ typedef struct column {
 } column;
 
 typedef struct survey {
-    kjti_input input;
+    kjt_file_desc file;
+    kjti_window window;
+    kjti_preview preview;
     kjti_lexer lexer;
     kjti_header header;
     bool has_header;
@@ -36,24 +38,23 @@ typedef struct survey {
 
 static kjt_status guess_separator(survey *s, kjt_error *err)
 {
-    kjti_input *input = &s->input;
-    const char given[] = {input->dialect.separator, 0};
+    const char given[] = {s->window.dialect.separator, 0};
     char best = (char)(*given ? *given : KJTI_NO_SEPARATOR);
     int64_t best_rows = 0;
     s->num_columns = 1;
     for (const char *separator = *given ? given : KJTI_SEPARATORS; *separator; separator++) {
         kjti_shape shape;
-        input->splitter.separator = *separator;
-        KJTI_TRY(kjti_measure(input, 1, &shape, err));
+        s->preview.splitter.separator = *separator;
+        KJTI_TRY(kjti_measure(&s->preview, 1, &shape, err));
         /* Bars are more often inside lists than between columns. */
         const bool plausible = *given || *separator != '|' || 10 * shape.at_width >= 9 * shape.num_rows;
         if (shape.width > 1 && shape.at_width > best_rows && plausible) {
             best = *separator;
             best_rows = shape.at_width;
-            s->num_columns = input->flags & KJT_READ_PAD_SHORT_ROWS ? shape.widest : shape.width;
+            s->num_columns = s->file.flags & KJT_READ_PAD_SHORT_ROWS ? shape.widest : shape.width;
         }
     }
-    input->splitter.separator = best;
+    s->preview.splitter.separator = best;
     return kjti_check_count(s->num_columns, MAX_COLUMNS, "the number of columns to propose a spec for", err);
 }
 
@@ -63,22 +64,22 @@ static kjt_status guess_decimal(survey *s, kjt_error *err)
     static const kjti_lexer points = {.decimal = '.'};
     static const kjti_lexer commas = {.decimal = ',', .unsure_of_decimal = true};
     int64_t votes = 0;
-    kjti_cursor cursor = s->input.cursor;
-    for (int64_t r = 0; r < PROFILED_ROWS && s->input.splitter.separator != ','; r++) {
-        kjti_row row;
-        KJTI_TRY(kjti_peek_row(&s->input, &cursor, &row, err));
+    kjti_cursor cursor = s->preview.start;
+    for (int64_t r = 0; r < PROFILED_ROWS && s->preview.splitter.separator != ','; r++) {
+        kjti_record row;
+        KJTI_TRY(kjti_peek_row(&s->preview, &cursor, &row, err));
         for (int64_t i = 0; i < row.count; i++) {
             double value = 0;
             votes += (kjti_parse_number(&commas, kjti_trim(row.cells[i]), &value, NULL) == KJT_OK) -
                      (kjti_parse_number(&points, kjti_trim(row.cells[i]), &value, NULL) == KJT_OK);
         }
     }
-    s->lexer.decimal = (char)(s->input.dialect.decimal ? s->input.dialect.decimal : votes > 0 ? ',' : '.');
+    s->lexer.decimal = (char)(s->window.dialect.decimal ? s->window.dialect.decimal : votes > 0 ? ',' : '.');
     return KJT_OK;
 }
 
 /* Names are not numbers, and data nearly always has one. */
-static bool looks_like_header(const survey *s, const kjti_row *row)
+static bool looks_like_header(const survey *s, const kjti_record *row)
 {
     for (int64_t i = 0; i < row->count; i++) {
         kjti_profile profile = {0};
@@ -89,13 +90,13 @@ static bool looks_like_header(const survey *s, const kjti_row *row)
     return true;
 }
 
-static bool looks_like_title(const survey *s, const kjti_row *row)
+static bool looks_like_title(const survey *s, const kjti_record *row)
 {
     return kjti_is_title(row, s->num_columns) ||
-           (row->count < s->num_columns && !(s->input.flags & KJT_READ_PAD_SHORT_ROWS));
+           (row->count < s->num_columns && !(s->file.flags & KJT_READ_PAD_SHORT_ROWS));
 }
 
-static kjt_status name_column(survey *s, const kjti_row *header, int64_t index, kjt_error *err)
+static kjt_status name_column(survey *s, const kjti_record *header, int64_t index, kjt_error *err)
 {
     column *c = &s->columns[index];
     const kjti_span name =
@@ -124,16 +125,16 @@ static kjt_status name_column(survey *s, const kjti_row *header, int64_t index, 
 /* Names the columns, and leaves the cursor at the first row of data. */
 static kjt_status read_header(survey *s, kjti_cursor *cursor, kjt_error *err)
 {
-    kjti_row row;
+    kjti_record row;
     do
-        KJTI_TRY(kjti_peek_row(&s->input, cursor, &row, err));
+        KJTI_TRY(kjti_peek_row(&s->preview, cursor, &row, err));
     while (row.count > 0 && looks_like_title(s, &row));
     if (row.count == 0)
         return kjti_fail(err, KJT_ERR_FORMAT, "there are no rows: the file is empty, or leaves a quote open");
     s->has_header = looks_like_header(s, &row);
     if (!s->has_header)
-        *cursor = s->input.cursor;
-    KJTI_TRY(kjti_header_fill(&s->header, &row, err));
+        *cursor = s->preview.start;
+    KJTI_TRY(kjti_header_fill(&s->header, row.cells, row.count, err));
     for (int64_t i = 0; i < s->num_columns; i++)
         KJTI_TRY(name_column(s, &row, i, err));
     return KJT_OK;
@@ -142,8 +143,8 @@ static kjt_status read_header(survey *s, kjti_cursor *cursor, kjt_error *err)
 static kjt_status profile_rows(survey *s, kjti_cursor cursor, kjt_error *err)
 {
     for (int64_t r = 0; r < PROFILED_ROWS; r++) {
-        kjti_row row;
-        KJTI_TRY(kjti_peek_row(&s->input, &cursor, &row, err));
+        kjti_record row;
+        KJTI_TRY(kjti_peek_row(&s->preview, &cursor, &row, err));
         for (int64_t i = 0; i < row.count && row.count <= s->num_columns; i++) {
             if (!kjti_is_utf8(row.cells[i])) {
                 (void)kjti_refuse_encoding(row.cells[i], err);
@@ -350,27 +351,28 @@ static kjt_status write_proposal(survey *s, const kjt_file_desc *file, char **js
 
 static kjt_status propose(survey *s, const kjt_file_desc *file, char **json, kjt_error *err)
 {
-    kjt_file_desc given;
-    KJTI_TRY(kjti_read_desc(file, &given, sizeof given, err));
-    KJTI_TRY(kjti_input_open(&s->input, &given, (kjti_dialect){.quote = '"', .encoding = "UTF-8"}, err));
+    KJTI_TRY(kjti_read_file_desc(file, &s->file, err));
+    KJTI_TRY(kjti_window_open(&s->window, &s->file, (kjti_dialect){.quote = '"', .encoding = "UTF-8"}, err));
+    s->preview = kjti_preview_of(&s->window);
     KJTI_TRY(guess_separator(s, err));
     KJTI_TRY(guess_decimal(s, err));
     s->columns = kjti_alloc_zeroed(s->num_columns, sizeof *s->columns, err);
     if (!s->columns)
         return KJT_ERR_NO_MEMORY;
-    kjti_cursor cursor = s->input.cursor;
+    kjti_cursor cursor = s->preview.start;
     KJTI_TRY(read_header(s, &cursor, err));
     KJTI_TRY(profile_rows(s, cursor, err));
-    return write_proposal(s, &given, json, err);
+    return write_proposal(s, &s->file, json, err);
 }
 
 kjt_status kjt_spec_propose(const kjt_file_desc *file, char **json, kjt_error *err)
 {
     KJTI_REQUIRE(json, err);
     survey s = {0};
-    const kjt_status status = kjti_input_blame(&s.input, propose(&s, file, json, err), err);
+    const kjt_status status = kjti_window_blame(&s.window, propose(&s, file, json, err), err);
     kjt_free(s.columns);
     kjti_header_free(&s.header);
-    kjti_input_free(&s.input);
+    kjti_splitter_free(&s.preview.splitter);
+    kjti_window_free(&s.window);
     return status;
 }

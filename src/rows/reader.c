@@ -2,42 +2,59 @@
 #include <kjt/reader.h>
 
 #include "core/parallel.h"
-#include "rows/arrow_rows.h"
 #include "rows/pieces.h"
 
+#define FORMAT(name) &kjti_##name##_format,
+static const kjti_format *const formats[] = {KJTI_INPUT_FORMATS};
+#undef FORMAT
+
 struct kjt_reader {
-    kjti_arrow_rows *arrow; /* if set, it gives the rows, and the input has only its flags */
-    kjti_input input;
-    kjti_samples samples;
+    kjti_window window; /* without a source, if the rows are not a file's */
     kjti_layout layout;
-    kjti_buffer header; /* its text */
+    kjti_samples samples;
     kjti_pieces pieces;
     int64_t resume_line; /* where threads may take over again */
 
-    /* In a file of one column, blank lines are samples unless they end it. They wait here, ahead of the row
-     * that showed that they do not. */
-    kjti_row row;
-    int64_t blanks_ahead;
-
-    int64_t counts[KJT_BAD_ROWS + 1];
+    int64_t num_samples;
+    int64_t num_bad_rows;
     kjt_error first_bad_row;
     kjt_error failure;
 };
 
-static kjt_status open_reader(kjt_reader *reader, const kjt_spec *spec, const kjt_file_desc *file,
-                              kjt_error *err)
+static kjt_status try_row(const kjti_opening *opening, const kjti_row *row)
 {
-    KJTI_TRY(kjti_input_open(&reader->input, file, spec->dialect, err));
-    KJTI_TRY(kjti_encoder_init(&reader->samples.encoder, spec, reader->input.flags, err));
-    kjti_span header = {0};
-    KJTI_TRY(kjti_find_layout(&reader->input, &reader->samples.encoder, &reader->layout, &header, err));
-    reader->pieces = (kjti_pieces){
-        .input = &reader->input,
-        .layout = &reader->layout,
-        .header = &reader->header,
-        .num_threads = reader->input.num_threads ? reader->input.num_threads : kjti_default_threads(),
-    };
-    return kjti_buffer_append(&reader->header, header.data, header.size, err);
+    kjti_samples *samples = opening->context;
+    const kjt_status status = kjti_encode_sample(&samples->encoder, opening->layout, row, NULL);
+    kjti_samples_reset(samples);
+    return status;
+}
+
+static kjt_status open_format(kjt_reader *reader, const kjti_format *format, const kjt_spec *spec,
+                              uint64_t flags, kjti_opening *opening, kjt_error *err)
+{
+    KJTI_TRY(kjti_layout_init(&reader->layout, spec, flags, err));
+    KJTI_TRY(kjti_samples_init(&reader->samples, format, &reader->layout, err));
+    opening->layout = &reader->layout;
+    opening->try_row = try_row;
+    opening->context = &reader->samples;
+    const char decimal = (opening->window ? &opening->window->dialect : &spec->dialect)->decimal;
+    if (decimal)
+        reader->layout.decimal = decimal;
+    return format->open(reader->samples.state, opening, err);
+}
+
+static kjt_status open_file(kjt_reader *reader, const kjt_spec *spec, const kjt_file_desc *given,
+                            kjt_error *err)
+{
+    kjt_file_desc file;
+    KJTI_TRY(kjti_read_file_desc(given, &file, err));
+    KJTI_TRY(kjti_window_open(&reader->window, &file, spec->dialect, err));
+    kjti_opening opening = {.window = &reader->window};
+    KJTI_TRY(open_format(reader, formats[spec->format], spec, file.flags, &opening, err));
+    if (opening.rows_stand_alone)
+        reader->pieces =
+            (kjti_pieces){&reader->window, file.num_threads ? file.num_threads : kjti_default_threads()};
+    return KJT_OK;
 }
 
 static kjt_status hand_over(kjt_reader *made, kjt_status status, kjt_reader **reader)
@@ -57,7 +74,7 @@ kjt_status kjt_reader_open(const kjt_spec *spec, const kjt_file_desc *file, kjt_
     kjt_reader *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
-    return hand_over(made, kjti_input_blame(&made->input, open_reader(made, spec, file, err), err), reader);
+    return hand_over(made, kjti_window_blame(&made->window, open_file(made, spec, file, err), err), reader);
 }
 
 kjt_status kjt_reader_open_arrow(const kjt_spec *spec, struct ArrowArrayStream *stream, uint64_t flags,
@@ -69,112 +86,54 @@ kjt_status kjt_reader_open_arrow(const kjt_spec *spec, struct ArrowArrayStream *
     kjt_reader *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
-    made->input.flags = flags;
-    kjt_status status = kjti_encoder_init(&made->samples.encoder, spec, flags, err);
-    if (status == KJT_OK)
-        status = kjti_arrow_rows_open(stream, &made->samples.encoder, flags, &made->arrow, err);
-    return hand_over(made, status, reader);
+    kjti_opening opening = {.stream = stream};
+    return hand_over(made, open_format(made, &kjti_arrow_format, spec, flags, &opening, err), reader);
 }
 
 void kjt_reader_free(kjt_reader *reader)
 {
     if (!reader)
         return;
-    kjti_arrow_rows_free(reader->arrow);
     kjti_pieces_free(&reader->pieces);
-    kjti_buffer_free(&reader->header);
-    kjt_free(reader->layout.positions);
     kjti_samples_free(&reader->samples);
-    kjti_input_free(&reader->input);
+    kjti_layout_free(&reader->layout);
+    kjti_window_free(&reader->window);
     kjt_free(reader);
 }
 
-static kjt_status next_table_row(kjt_reader *reader, kjti_row *row, kjt_error *err)
+static kjt_status take_row(kjt_reader *reader, bool *ended, kjt_error *err)
 {
-    for (;; reader->counts[KJT_BLANK_ROWS]++) {
-        KJTI_TRY(kjti_input_next(&reader->input, row, err));
-        if (row->count == 0 || !kjti_is_filler(row, &reader->header))
-            return KJT_OK;
-    }
-}
-
-static kjt_status next_column_row(kjt_reader *reader, kjti_row *row, kjt_error *err)
-{
-    while (reader->row.count == 0) {
-        KJTI_TRY(kjti_input_next(&reader->input, &reader->row, err));
-        if (reader->row.count == 0) {
-            reader->counts[KJT_BLANK_ROWS] += reader->blanks_ahead;
-            reader->blanks_ahead = 0;
-            break;
+    kjti_window *window = &reader->window;
+    kjti_row_kind kind = KJTI_NO_ROW;
+    const kjt_status status = kjti_take_row(&reader->samples, &window->cursor, &kind, err);
+    if (kind == KJTI_BAD_ROW && reader->layout.flags & KJT_READ_SKIP_BAD_ROWS) {
+        if (reader->num_bad_rows++ == 0) {
+            reader->first_bad_row = *err;
+            (void)kjti_window_blame(window, status, &reader->first_bad_row);
         }
-        if (kjti_trim(reader->row.text).size == 0) {
-            reader->blanks_ahead++;
-            reader->row.count = 0;
-        }
+        return KJT_OK;
     }
-    if (reader->blanks_ahead > 0) {
-        static const kjti_span empty = {"", 0};
-        *row = (kjti_row){.cells = &empty, .count = 1, .line = reader->row.line - reader->blanks_ahead--};
-    } else {
-        *row = reader->row;
-        reader->row.count = 0;
-    }
-    return KJT_OK;
-}
-
-static kjt_status next_row(kjt_reader *reader, kjti_row *row, kjt_error *err)
-{
-    if (!reader->arrow)
-        return reader->layout.width == 1 ? next_column_row(reader, row, err)
-                                         : next_table_row(reader, row, err);
-    KJTI_TRY(kjti_arrow_rows_next(reader->arrow, &row->line, err));
-    row->count = row->line >= 0;
-    return KJT_OK;
-}
-
-static kjt_status take_row(kjt_reader *reader, const kjti_row *row, kjt_error *err)
-{
-    const kjt_status status = reader->arrow
-                                  ? kjti_arrow_rows_encode(reader->arrow, err)
-                                  : kjti_row_encode(&reader->samples.encoder, &reader->layout, row, err);
-    if (status == KJT_OK)
-        return kjti_samples_note(&reader->samples, &reader->layout, row, err);
-    if ((status != KJT_ERR_FORMAT && status != KJT_ERR_LIMIT) ||
-        !(reader->input.flags & KJT_READ_SKIP_BAD_ROWS))
+    if (status != KJT_OK || kind != KJTI_NO_ROW)
         return status;
-    if (reader->counts[KJT_BAD_ROWS]++ == 0) {
-        reader->first_bad_row = *err;
-        (void)kjti_input_blame(&reader->input, status, &reader->first_bad_row);
-    }
-    return KJT_OK;
-}
-
-static bool threads_can_read(const kjt_reader *reader)
-{
-    return reader->pieces.num_threads > 1 && reader->layout.width > 1 &&
-           reader->input.cursor.line >= reader->resume_line;
+    *ended = !window->source || window->cursor.final;
+    return *ended ? KJT_OK : kjti_window_widen(window, err);
 }
 
 static kjt_status read_batch(kjt_reader *reader, int64_t batch_size, kjt_tensor **tensor, kjt_error *err)
 {
-    const kjt_builder *builder = reader->samples.encoder.builder;
-    reader->samples.lines.size = reader->samples.encoder.num_finished = 0;
-    while (builder->num_samples < batch_size) {
-        if (threads_can_read(reader)) {
-            KJTI_TRY(kjti_read_pieces(&reader->pieces, batch_size - builder->num_samples, &reader->samples,
+    kjti_samples *samples = &reader->samples;
+    samples->lines.size = samples->encoder.num_finished = 0;
+    for (bool ended = false; !ended && kjti_num_samples(samples) < batch_size;) {
+        if (reader->pieces.num_threads > 1 && reader->window.cursor.line >= reader->resume_line)
+            KJTI_TRY(kjti_read_pieces(&reader->pieces, batch_size - kjti_num_samples(samples), samples,
                                       &reader->resume_line, err));
-            continue;
-        }
-        kjti_row row;
-        KJTI_TRY(next_row(reader, &row, err));
-        if (row.count == 0)
-            break;
-        KJTI_TRY(take_row(reader, &row, err));
+        else
+            KJTI_TRY(take_row(reader, &ended, err));
     }
     *tensor = NULL;
-    if (builder->num_samples > 0)
-        KJTI_TRY(kjti_encoder_finish(&reader->samples.encoder, tensor, err));
-    reader->counts[KJT_SAMPLES_READ] += reader->samples.encoder.num_finished;
+    if (kjti_num_samples(samples) > 0)
+        KJTI_TRY(kjti_encoder_finish(&samples->encoder, tensor, err));
+    reader->num_samples += samples->encoder.num_finished;
     return KJT_OK;
 }
 
@@ -188,7 +147,7 @@ kjt_status kjt_reader_next(kjt_reader *reader, int64_t batch_size, kjt_tensor **
     kjt_error *failure = &reader->failure;
     if (failure->status == KJT_OK) /* a skipped row leaves its status there too */
         failure->status =
-            kjti_input_blame(&reader->input, read_batch(reader, batch_size, tensor, failure), failure);
+            kjti_window_blame(&reader->window, read_batch(reader, batch_size, tensor, failure), failure);
     if (failure->status != KJT_OK && err)
         *err = *failure;
     return failure->status;
@@ -211,19 +170,20 @@ kjt_array kjt_reader_lines(const kjt_reader *reader)
 
 int64_t kjt_reader_count(const kjt_reader *reader, kjt_reader_counter counter)
 {
+    const kjti_source *source = reader->window.source;
     switch (counter) {
-    case KJT_SAMPLES_READ:
-    case KJT_BAD_ROWS: return reader->counts[counter];
-    case KJT_BLANK_ROWS: return reader->counts[counter] + reader->pieces.blank_rows;
-    case KJT_PADDED_ROWS: return reader->samples.num_padded;
-    case KJT_EMPTY_SAMPLES: return reader->samples.num_empty;
-    case KJT_BYTES_READ: return reader->arrow ? 0 : kjti_source_position(reader->input.source);
-    case KJT_BYTES_TOTAL: return reader->arrow ? -1 : kjti_source_total(reader->input.source);
+    case KJT_SAMPLES_READ: return reader->num_samples;
+    case KJT_BAD_ROWS: return reader->num_bad_rows;
+    case KJT_BLANK_ROWS: return reader->samples.counts.blank;
+    case KJT_PADDED_ROWS: return reader->samples.counts.padded;
+    case KJT_EMPTY_SAMPLES: return reader->samples.counts.empty;
+    case KJT_BYTES_READ: return source ? kjti_source_position(source) : 0;
+    case KJT_BYTES_TOTAL: return source ? kjti_source_total(source) : -1;
     }
     return 0;
 }
 
 const char *kjt_reader_first_bad_row(const kjt_reader *reader)
 {
-    return reader->counts[KJT_BAD_ROWS] > 0 ? reader->first_bad_row.message : NULL;
+    return reader->num_bad_rows > 0 ? reader->first_bad_row.message : NULL;
 }

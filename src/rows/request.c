@@ -1,7 +1,5 @@
 #include <kjt/request.h>
 
-#include <math.h>
-
 #include "core/names.h"
 #include "rows/encoder.h"
 
@@ -73,6 +71,14 @@ void kjt_request_reset(kjt_request *request)
         request->columns[n].origin = FROM_NOWHERE;
 }
 
+static kjti_cell cell_of(const kjt_field *field)
+{
+    kjti_cell cell = field->text ? kjti_value_cell(kjti_text_value((kjti_span){field->text, field->size}))
+                                 : (kjti_cell){KJTI_CELL_NUMBERS, .numbers = field->values};
+    cell.scales = field->weights;
+    return cell;
+}
+
 static kjt_status refuse_shared(kjt_error *err)
 {
     return kjti_fail(err, KJT_ERR_INVALID, "it is shared by the whole request, so a sample cannot give it");
@@ -89,14 +95,8 @@ static kjt_status give_feature(kjti_encoder *encoder, int64_t key, const kjt_fie
     if (column->shared && from == FROM_SAMPLE)
         return refuse_shared(err);
     column->shared = from == FROM_SHARED;
-    if (!field->text)
-        return kjti_encode_values(encoder, key, field->values, field->weights, err);
-
-    const int64_t before = kjti_open_length(column);
-    KJTI_TRY(kjti_encode_cell(encoder, key, (kjti_span){field->text, field->size}, NULL, err));
-    for (int64_t i = before; field->weights && i < kjti_open_length(column); i++)
-        kjti_open_weights(column)[i] *= *field->weights;
-    return KJT_OK;
+    const kjti_cell cell = cell_of(field);
+    return kjti_encode_ids(encoder, key, &cell, NULL, err);
 }
 
 static kjt_status give_dense(kjt_request *request, int64_t n, const kjt_field *field, origin from,
@@ -108,13 +108,8 @@ static kjt_status give_dense(kjt_request *request, int64_t n, const kjt_field *f
     if (earlier == from || field->values.count > 1)
         return kjti_fail(err, KJT_ERR_INVALID, "it is a dense column, which takes one value");
     request->columns[n].origin = from;
-    if (field->text)
-        return kjti_encode_number_text(&request->encoder, n, (kjti_span){field->text, field->size}, err);
-    const kjt_array values = field->values;
-    const double value = values.count == 0        ? NAN
-                         : values.type == KJT_F32 ? *(const float *)values.data
-                                                  : (double)kjt_int_at(values, 0);
-    return kjti_encode_number(&request->encoder, n, value, err);
+    const kjti_cell cell = cell_of(field);
+    return kjti_encode_number(&request->encoder, n, &cell, err);
 }
 
 static kjt_status give_field(kjt_request *request, const kjt_field *field, origin from, kjt_error *err)
@@ -191,8 +186,11 @@ static kjt_status add(kjt_request *request, const kjt_field *fields, int64_t num
         if (request->columns[n].origin == FROM_SHARED)
             *kjti_encoder_slot(encoder, n) = request->columns[n].shared_value;
         else if (request->columns[n].origin == FROM_NOWHERE)
-            KJTI_TRY(kjti_encode_number(encoder, n, NAN, err));
+            KJTI_TRY(kjti_encode_number(encoder, n, &(kjti_cell){0}, err));
     }
+    for (int64_t k = 0; k < encoder->spec->num_features; k++)
+        if (!encoder->builder->columns[k].shared)
+            KJTI_TRY(kjti_encoder_close_bag(encoder, k, err));
     return kjti_encoder_end_sample(encoder, err);
 }
 

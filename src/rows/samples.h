@@ -1,37 +1,45 @@
-/* The samples that rows have given since the last batch. The reader has a set, and so has each of its
- * threads. */
+/* A format and an encoder at work, and the samples that they have made since the last batch. The reader has
+ * one, and so has each of its threads. */
 #ifndef KJTI_SAMPLES_H
 #define KJTI_SAMPLES_H
 
-#include "rows/layout.h"
+#include "rows/encoder.h"
+#include "rows/format.h"
+
+/* They run on across batches. */
+typedef struct kjti_row_counts {
+    int64_t blank;
+    int64_t padded;
+    int64_t empty;
+} kjti_row_counts;
 
 typedef struct kjti_samples {
+    const kjti_format *format;
+    void *state; /* the format's */
+    const kjti_layout *layout;
     kjti_encoder encoder;
     kjti_buffer lines;
-    int64_t num_padded; /* these two run on across batches */
-    int64_t num_empty;
+    kjti_row_counts counts;
 } kjti_samples;
 
-/* Keeps the line and the counts of a row that the encoder has just taken. */
-static inline kjt_status kjti_samples_note(kjti_samples *samples, const kjti_layout *layout,
-                                           const kjti_row *row, kjt_error *err)
+/* The format's state is left for the caller to open or copy. Free the samples even if this fails. */
+kjt_status kjti_samples_init(kjti_samples *samples, const kjti_format *format, const kjti_layout *layout,
+                             kjt_error *err);
+void kjti_samples_free(kjti_samples *samples);
+
+static inline int64_t kjti_num_samples(const kjti_samples *samples)
 {
-    samples->num_padded += row->count < layout->width;
-    samples->num_empty += layout->width > 1 && !kjti_row_has_values(&samples->encoder, layout, row);
-    return kjti_buffer_append(&samples->lines, &row->line, sizeof row->line, err);
+    return samples->encoder.builder->num_samples;
 }
 
-static inline void kjti_samples_free(kjti_samples *samples)
-{
-    kjti_buffer_free(&samples->lines);
-    kjti_encoder_free(&samples->encoder);
-}
+/* Takes the format's next row, and says what it was. A failure that is the row's own makes it a bad one. */
+kjt_status kjti_take_row(kjti_samples *samples, kjti_cursor *text, kjti_row_kind *kind, kjt_error *err);
 
-/* Whether a table's row is blank, or is the header again, as in files that were joined with cat. */
-static inline bool kjti_is_filler(const kjti_row *row, const kjti_buffer *header)
-{
-    return kjti_row_is_empty(row) ||
-           kjti_span_equal(kjti_without_bom(row->text), (kjti_span){header->data, header->size});
-}
+/* Adds the samples and counts of another, whose lines count from first_line. */
+kjt_status kjti_samples_append(kjti_samples *samples, const kjti_samples *other, int64_t first_line,
+                               kjt_error *err);
+
+/* Drops the samples and the counts. */
+void kjti_samples_reset(kjti_samples *samples);
 
 #endif

@@ -7,8 +7,7 @@
 #ifndef KJTI_FIELDS_H
 #define KJTI_FIELDS_H
 
-#include <jansson.h>
-
+#include "spec/json.h"
 #include "spec/spec.h"
 
 typedef struct kjti_fields {
@@ -44,6 +43,10 @@ json_t *kjti_field(kjti_fields *fields, const char *name);
 
 /* Spells a field out, taking over value. NULL means that making the value ran out of memory. */
 void kjti_field_set(kjti_fields *fields, const char *name, json_t *value);
+
+/* Leaves a field out of what is spelled out. Do so while a field that the first release lacks has its
+ * default, so that every release reads the spec. */
+void kjti_field_omit(kjti_fields *fields, const char *name);
 
 /* Fails if the field is absent. */
 void kjti_field_require(kjti_fields *fields, const char *name);
@@ -82,20 +85,5 @@ void kjti_fields_refuse_unknown(kjti_fields *fields);
 
 /* Fails if two objects of a list that has been read agree in a string field. */
 void kjti_fields_refuse_repeats(kjti_fields *fields, const char *list, const char *field);
-
-/* Each reads its half of a spec's top object into fields->spec; the inputs come first. */
-void kjti_read_inputs(kjti_fields *fields);
-void kjti_read_model(kjti_fields *fields);
-
-/* Writes a model half into a top object. */
-kjt_status kjti_write_model(const kjti_model_spec *model, json_t *top, kjt_error *err);
-
-/* A top object as text for kjt_free, with a line for each field and each item of its lists. */
-kjt_status kjti_json_to_text(json_t *top, char **text, kjt_error *err);
-
-static inline kjt_status kjti_json_failure(kjt_error *err)
-{
-    return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while handling JSON");
-}
 
 #endif

@@ -1,49 +1,19 @@
-/* The half of a spec that describes its input: the dialect, features, dense columns and labels. */
+#include "spec/inputs.h"
+
 #include <float.h>
 #include <math.h>
 
 #include "core/names.h"
-#include "spec/fields.h"
 #include "text/numbers.h"
 
-/* ---- Dialect ---- */
-
-static bool is_plain_character(const char *text)
+static void read_format(kjti_fields *fields)
 {
-    return text[0] && !text[1] && (unsigned char)text[0] < 0x80 && text[0] != '\n' && text[0] != '\r';
-}
-
-kjt_status kjti_dialect_override(kjti_dialect *dialect, const char *separator, const char *quote,
-                                 const char *decimal, const char *encoding, kjt_error *err)
-{
-    /* A shell passes '\t' as two characters. */
-    if (separator && (strcmp(separator, "tab") == 0 || strcmp(separator, "\\t") == 0))
-        separator = "\t";
-    if (quote && strcmp(quote, "none") == 0)
-        quote = "";
-    if (separator && !is_plain_character(separator))
-        return kjti_fail(err, KJT_ERR_INVALID, "the separator is '%.20s', not one ASCII character or 'tab'",
-                         separator);
-    if (quote && *quote && (!is_plain_character(quote) || kjti_is_blank(*quote)))
-        return kjti_fail(err, KJT_ERR_INVALID,
-                         "the quote is '%.20s', not one visible ASCII character or 'none'", quote);
-    if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
-        return kjti_fail(err, KJT_ERR_INVALID, "the decimal mark is '%.20s', not '.' or ','", decimal);
-    /* iconv would take an empty name from the locale, and drop or alter text after a suffix like //IGNORE. */
-    if (encoding && (!*encoding || strchr(encoding, '/')))
-        return kjti_fail(err, KJT_ERR_INVALID, "'%.60s' is not the name of an encoding", encoding);
-
-    if (separator)
-        dialect->separator = *separator;
-    if (quote)
-        dialect->quote = *quote;
-    if (decimal)
-        dialect->decimal = *decimal;
-    if (encoding)
-        dialect->encoding = encoding;
-    if (dialect->separator && dialect->separator == dialect->quote)
-        return kjti_fail(err, KJT_ERR_INVALID, "'%c' is both the separator and the quote", dialect->quote);
-    return KJT_OK;
+#define FORMAT(name) #name,
+    static const char *const names[] = {KJTI_INPUT_FORMATS NULL};
+#undef FORMAT
+    fields->spec->format = kjti_field_choice(fields, "format", names);
+    if (fields->spec->format == 0)
+        kjti_field_omit(fields, "format");
 }
 
 static void read_dialect(kjti_fields *fields)
@@ -174,16 +144,16 @@ static void read_cells(kjti_fields *fields, kjti_feature_spec *feature, const in
     feature->column = read_column(fields, "column", feature->name, context);
     read_id_rule(fields, &feature->ids);
     feature->missing = read_missing(fields, &feature->ids);
-    feature->split = read_delimiter(fields, "split");
-    feature->brackets = kjti_field_bool(fields, "brackets", false);
+    feature->list.split = read_delimiter(fields, "split");
+    feature->list.brackets = kjti_field_bool(fields, "brackets", false);
     feature->weight_column = read_column(fields, "weight_column", NULL, context);
     feature->weight_separator = read_delimiter(fields, "weight_separator");
 
-    if (feature->brackets && feature->split.size == 0)
+    if (feature->list.brackets && feature->list.split.size == 0)
         kjti_fields_fail(fields, "\"brackets\" needs \"split\"");
     if (feature->weight_separator.size > 0 && kjti_has_column(feature->weight_column))
         kjti_fields_fail(fields, "give \"weight_column\" or \"weight_separator\", not both");
-    if (feature->weight_separator.size > 0 && kjti_span_equal(feature->weight_separator, feature->split))
+    if (feature->weight_separator.size > 0 && kjti_span_equal(feature->weight_separator, feature->list.split))
         kjti_fields_fail(fields, "\"weight_separator\" must differ from \"split\"");
     fields->spec->has_weights |=
         feature->weight_separator.size > 0 || kjti_has_column(feature->weight_column);
@@ -299,6 +269,7 @@ void kjti_read_inputs(kjti_fields *fields)
     kjt_spec *spec = fields->spec;
     input_context context = {.header_stated = kjti_field(fields, "header") != NULL};
     spec->header = kjti_field_bool(fields, "header", true);
+    read_format(fields);
     read_dialect(fields);
     spec->labels =
         kjti_field_objects(fields, "labels", sizeof *spec->labels, read_label, &context, &spec->num_labels);

@@ -1,6 +1,8 @@
-/* What specs and model headers share in reading JSON. */
+/* What specs and model headers share in reading and writing JSON. */
 #ifndef KJTI_JSON_H
 #define KJTI_JSON_H
+
+#include <jansson.h>
 
 #include "core/error.h"
 
@@ -9,16 +11,14 @@ enum {
 };
 
 /* jansson takes up to 80 times the size of its text, so the values are counted before it sees them. */
-static inline kjt_status kjti_check_json_size(const char *text, int64_t size, kjt_error *err)
+kjt_status kjti_check_json_size(const char *text, int64_t size, kjt_error *err);
+
+/* A top object as text for kjt_free, with a line for each field and each item of its lists. */
+kjt_status kjti_json_to_text(json_t *top, char **text, kjt_error *err);
+
+static inline kjt_status kjti_json_failure(kjt_error *err)
 {
-    int64_t count = 0;
-    bool quoted = false;
-    for (int64_t at = 0; at < size; at++) {
-        quoted ^= text[at] == '"';
-        count += !quoted && (text[at] == ',' || text[at] == '[' || text[at] == '{');
-        at += quoted && text[at] == '\\';
-    }
-    return kjti_check_count(count, KJTI_MAX_JSON_VALUES, "the number of values in the JSON", err);
+    return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while handling JSON");
 }
 
 #endif

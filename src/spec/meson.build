@@ -1,1 +1,1 @@
-libkjt_io_sources += files('fields.c', 'inputs.c', 'spec.c', 'tables.c')
+libkjt_io_sources += files('dialect.c', 'fields.c', 'inputs.c', 'json.c', 'parse.c', 'spec.c', 'tables.c')

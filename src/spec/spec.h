@@ -6,7 +6,9 @@
 
 #include "core/arena.h"
 #include "jagged/bags.h"
-#include "text/ids.h"
+#include "spec/dialect.h"
+#include "text/lists.h"
+#include "text/missing.h"
 
 /* A column of the input: by header name, or by position if name is NULL. Position -1 is no column. */
 typedef struct kjti_column {
@@ -19,20 +21,12 @@ static inline bool kjti_has_column(kjti_column column)
     return column.name || column.position >= 0;
 }
 
-/* Tokens that mean no value, in canonical form. */
-typedef struct kjti_missing {
-    const char *const *tokens;
-    const double *numbers; /* what each reads as, or NaN */
-    int64_t count;
-} kjti_missing;
-
 typedef struct kjti_feature_spec {
     const char *name;
     kjti_column column;
     kjti_id_rule ids;
     kjti_missing missing;
-    kjti_span split; /* empty: a cell is one token */
-    bool brackets;   /* lists look like ['a', 'b'] */
+    kjti_list_syntax list;
     kjti_column weight_column;
     kjti_span weight_separator; /* empty: tokens carry no weights */
 
@@ -57,14 +51,6 @@ typedef struct kjti_number_spec {
     double shift;
 } kjti_number_spec;
 
-/* How a file is written. Where separator or decimal is 0, the file decides. */
-typedef struct kjti_dialect {
-    char separator;
-    char quote; /* 0: none */
-    char decimal;
-    const char *encoding;
-} kjti_dialect;
-
 typedef struct kjti_position_spec {
     const char *feature;
     int64_t max_length;
@@ -88,6 +74,7 @@ typedef struct kjti_model_spec {
 } kjti_model_spec;
 
 struct kjt_spec {
+    int format; /* its place in KJTI_INPUT_FORMATS */
     bool header;
     kjti_dialect dialect;
 
@@ -114,21 +101,11 @@ static inline kjt_spec *kjti_spec_retain(const kjt_spec *spec)
     return (kjt_spec *)spec;
 }
 
-/* A spec with base's input half, or none if base is NULL, and this model half. The tables are read as
- * kjt_table_create reads them, apart from their data and seed. To change formats, pass a copy of base->model
- * whose tables have the new format, and a row_stride of 0. */
-kjt_status kjti_spec_with_model(const kjt_spec *base, const kjti_model_spec *model, kjt_spec **spec,
-                                kjt_error *err);
-
 /* How a spec spells each enum value, by value. NULL ends each list. */
 extern const char *const kjti_kind_names[];
 extern const char *const kjti_pooling_names[];
 extern const char *const kjti_bad_id_names[];
 extern const char *const kjti_data_type_names[];
 extern const char *const kjti_row_layout_names[];
-
-/* Sets the fields that are not NULL, spelled as in kjt_file_desc. */
-kjt_status kjti_dialect_override(kjti_dialect *dialect, const char *separator, const char *quote,
-                                 const char *decimal, const char *encoding, kjt_error *err);
 
 #endif

@@ -1,16 +1,10 @@
-/* The half of a spec that describes the model: tables, the weighted flag and position weights. */
+#include "spec/tables.h"
+
 #include <float.h>
 #include <math.h>
 
 #include "core/names.h"
 #include "embedding/table.h"
-#include "spec/fields.h"
-
-const char *const kjti_kind_names[] = {"bag", "sequence", NULL};
-const char *const kjti_pooling_names[] = {"sum", "mean", "max", NULL};
-const char *const kjti_bad_id_names[] = {"error", "skip", "row_zero", "modulo", NULL};
-const char *const kjti_data_type_names[] = {"fp32", "fp16", "bf16", "int8", "int4", "int2", NULL};
-const char *const kjti_row_layout_names[] = {"torch", "fbgemm", "tbe", NULL};
 
 enum {
     MAX_ALIGNMENT = 4096,

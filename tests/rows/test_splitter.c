@@ -1,63 +1,99 @@
-/* The splitter against libcsv, which reads the same text on its own. */
+/* The splitter must give back the very cells that were written, wherever the text at hand is cut. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "rows/splitter.h"
+#include "rows/delimited/splitter.h"
 #include "support/reading.h"
 
-/* Both write what they read in one form: each cell in brackets, and a line for each row. */
-static void write_cell(void *cell, size_t size, void *out)
+/* A file, and beside it what it holds: for each row its line, and then each cell in brackets. */
+typedef struct writing {
+    FILE *file;
+    FILE *meaning;
+    int64_t line;
+} writing;
+
+static void write_random_cell(writing *out, bool quoted)
 {
-    (void)fprintf(out, "[%.*s]", (int)size, size ? (const char *)cell : "");
+    static const char *const parts[] = {"a", "17", "0123456789", "é",   "5\"", ";",
+                                        " ", "\n", "\r\n",       "\r.", "\""};
+    (void)fputs(quoted ? random_below(2) ? "\"" : " \"" : "", out->file);
+    (void)fputc('[', out->meaning);
+    for (int64_t count = random_below(4); count > 0; count--) {
+        const char *part = parts[random_below(quoted ? COUNT(parts) : 5)];
+        (void)fprintf(out->file, "%s%s", part, quoted && strchr(part, '"') ? "\"" : "");
+        (void)fputs(part, out->meaning);
+        out->line += strpbrk(part, "\r\n") != NULL;
+    }
+    (void)fputc(']', out->meaning);
+    (void)fputs(quoted ? random_below(2) ? "\"" : "\"\t" : "", out->file);
 }
 
-static void write_row(int terminator, void *out)
+static void write_record(const kjti_record *record, FILE *out)
 {
-    (void)terminator;
-    (void)fputc('\n', out);
+    (void)fprintf(out, "\n%" PRId64, record->line);
+    for (int64_t i = 0; i < record->count; i++)
+        (void)fprintf(out, "[%.*s]", (int)record->cells[i].size, record->cells[i].data);
+    if (record->fault)
+        (void)fprintf(out, " %s", record->fault);
 }
 
-static void write_random_cell(FILE *out, bool quoted)
+/* The splitter gets step more bytes each time that it has no whole row. */
+static const char *split(const char *text, int64_t step)
 {
-    static const char *const parts[] = {"a", "17", "0123456789", "é", "\"\"", ";", "\n", "\r\n"};
-    (void)fputs(quoted ? "\"" : "", out);
-    for (int64_t count = random_below(4); count > 0; count--)
-        (void)fputs(parts[random_below(quoted ? COUNT(parts) : 4)], out);
-    (void)fputs(quoted ? "\"" : "", out);
-}
-
-TEST_EACH(rows_and_cells_are_those_of_libcsv, 6)
-{
-    seed_random((uint64_t)_i);
-    char *texts[3];
-    size_t sizes[3];
-    FILE *files[3];
-    for (int i = 0; i < 3; i++)
-        files[i] = open_memstream(&texts[i], &sizes[i]);
-    for (int row = 0; row < 2000; row++) {
-        for (int64_t cells = 2 + random_below(_i % 2 ? 150 : 10); cells > 0; cells--) {
-            write_random_cell(files[0], random_below(100) == 0);
-            (void)fputs(cells > 1 ? ";" : (const char *[]){"\n", "\r\n", "\r"}[_i % 3], files[0]);
+    char *found = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&found, &size);
+    const char *end = text + strlen(text);
+    kjti_splitter splitter = {.separator = ';', .quote = '"'};
+    for (kjti_cursor cursor = {text, text, false, 1}; cursor.next < end;) {
+        kjti_record record;
+        OK(kjti_split_record(&splitter, &cursor, &record, &err));
+        if (record.count > 0) {
+            write_record(&record, out);
+        } else {
+            ck_assert(!cursor.final);
+            cursor.final = cursor.end == end;
+            cursor.end += kjti_min(step, end - cursor.end);
         }
     }
-    ck_assert_int_eq(fclose(files[0]), 0);
-
-    struct csv_parser parser;
-    ck_assert_int_eq(csv_init(&parser, CSV_STRICT), 0);
-    csv_set_delim(&parser, ';');
-    ck_assert_uint_eq(csv_parse(&parser, texts[0], sizes[0], write_cell, write_row, files[1]), sizes[0]);
-    csv_free(&parser);
-
-    kjti_splitter splitter = {.separator = ';', .quote = '"'};
-    for (kjti_cursor cursor = {texts[0], texts[0] + sizes[0], true, 1}; cursor.next < cursor.end;) {
-        kjti_row row;
-        OK(kjti_split_row(&splitter, &cursor, &row, &err));
-        for (int64_t i = 0; i < row.count; i++)
-            write_cell((void *)row.cells[i].data, (size_t)row.cells[i].size, files[2]);
-        write_row(0, files[2]);
-    }
     kjti_splitter_free(&splitter);
-    ck_assert(fclose(files[1]) == 0 && fclose(files[2]) == 0 && strcmp(texts[1], texts[2]) == 0);
-    for (int i = 0; i < 3; i++)
-        free(texts[i]);
+    ck_assert_int_eq(fclose(out), 0);
+    at_end_of_test(free, found);
+    return found;
+}
+
+TEST_EACH(rows_and_cells_are_those_that_were_written, 12)
+{
+    seed_random((uint64_t)_i);
+    char *text = NULL;
+    char *meaning = NULL;
+    size_t sizes[2];
+    writing out = {open_memstream(&text, &sizes[0]), open_memstream(&meaning, &sizes[1]), 1};
+    for (int row = 0; row < 500; row++, out.line++) {
+        (void)fprintf(out.meaning, "\n%" PRId64, out.line);
+        for (int64_t cells = 2 + random_below(_i % 2 ? 150 : 10); cells > 0; cells--) {
+            write_random_cell(&out, random_below(_i < 6 ? 100 : 3) == 0);
+            (void)fputs(cells > 1 ? ";" : (const char *[]){"\n", "\r\n", "\r"}[_i % 3], out.file);
+        }
+    }
+    ck_assert(fclose(out.file) == 0 && fclose(out.meaning) == 0);
+    for (int64_t step = _i % 2 ? 37 : 1; step < 1 << 24; step *= 100)
+        ck_assert_msg(strcmp(split(text, step), meaning) == 0, "in steps of %" PRId64, step);
+    free(meaning);
+    free(text);
+}
+
+static const char *const FAULTS[][2] = {
+    {"a;\"b\"c;d\ne", "\n1[a][] text follows the closing quote\n2[e]"},
+    {"\"a\" \"b\"\ne", "\n1[] text follows the closing quote\n2[e]"},
+    {"a;\"b\"\";c\nd;e", "\n1[a][] a quote opens here and is not closed\n2[d][e]"},
+    {"\"a\nb\"c",
+     "\n1[] a quote opens here, and the next one, on a later line, does not end the field\n2[b\"c]"},
+};
+
+TEST_EACH(a_broken_quote_costs_the_rest_of_its_line, COUNT(FAULTS))
+{
+    ck_assert_str_eq(split(FAULTS[_i][0], 1), FAULTS[_i][1]);
+    ck_assert_str_eq(split(FAULTS[_i][0], 100), FAULTS[_i][1]);
 }

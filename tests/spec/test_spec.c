@@ -1,4 +1,4 @@
-#include "spec/spec.h"
+#include "spec/parse.h"
 #include "support/reading.h"
 
 static const char EVERYTHING[] =

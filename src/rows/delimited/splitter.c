@@ -1,31 +1,14 @@
-/* libcsv reads quoted cells. Plain ones need no copy, and are sliced where they lie. */
-#include "rows/splitter.h"
+#include "rows/delimited/splitter.h"
 
-#include <kjt/reader.h>
+#include "core/error.h"
 
 typedef char bytes16 __attribute__((vector_size(16)));
 typedef uint64_t words2 __attribute__((vector_size(16)));
 
-typedef enum outcome {
-    CELL_ENDED,
-    CELL_OPEN, /* the text ran out inside quotes */
-    CELL_MALFORMED,
-} outcome;
-
 void kjti_splitter_free(kjti_splitter *splitter)
 {
     kjti_buffer_free(&splitter->cells);
-    kjti_buffer_free(&splitter->unquoted);
-    if (splitter->has_parser)
-        csv_free(&splitter->parser);
-}
-
-int64_t kjti_count_lines(const char *text, const char *end)
-{
-    int64_t lines = 0;
-    for (; text < end; text++)
-        lines += *text == '\n' || (*text == '\r' && (text + 1 == end || text[1] != '\n'));
-    return lines;
+    kjti_buffer_free(&splitter->unescaped);
 }
 
 static inline bool is_line_end(char c)
@@ -50,73 +33,62 @@ static inline const char *find_stop(const char *next, const char *end, char sepa
     return next;
 }
 
-/* A quote counts only at the start of a cell: 5" is a length. */
-static inline bool opens_quote(const kjti_splitter *splitter, const char *next, const char *end)
+static inline const char *skip_blanks(const char *next, const char *end, char separator)
 {
-    while (next < end && kjti_is_blank(*next) && *next != splitter->separator)
+    while (next < end && kjti_is_blank(*next) && *next != separator)
         next++;
-    return next < end && *next == splitter->quote && splitter->quote;
+    return next;
 }
 
-static void keep_cell(void *cell, size_t size, void *context)
+/* The quote that closes a cell whose text begins at next, or NULL. Notes whether there are doubled ones. */
+static const char *find_closing_quote(const char *next, const char *end, char quote, bool *escapes)
 {
-    kjti_splitter *splitter = context;
-    kjti_buffer_put(&splitter->unquoted, cell, (int64_t)size);
-    splitter->cell_ended = true;
-}
-
-/* Reads the quoted cell at start onto the end of splitter->unquoted, and finds its stop. */
-static kjt_status read_quoted(kjti_splitter *splitter, const char *start, const char *end, const char **stop,
-                              outcome *result, kjt_error *err)
-{
-    struct csv_parser *parser = &splitter->parser;
-    if (!splitter->has_parser)
-        splitter->has_parser = csv_init(parser, CSV_STRICT) == 0;
-    (void)csv_fini(parser, NULL, NULL, NULL);
-    csv_set_delim(parser, (unsigned char)splitter->separator);
-    csv_set_quote(parser, (unsigned char)splitter->quote);
-    splitter->cell_ended = false;
-    *result = CELL_OPEN;
-
-    /* libcsv reads all that it is given, so it gets one possible end of the cell at a time. */
-    for (const char *next = start; *result == CELL_OPEN; next = *stop + 1) {
-        *stop = find_stop(next, end, splitter->separator);
-        const size_t size = (size_t)(*stop - next);
-        csv_set_blk_size(parser, (size_t)(*stop - start) + 256); /* so that its buffer doubles */
-        if (csv_parse(parser, next, size, keep_cell, NULL, splitter) != size ||
-            csv_parse(parser, *stop < end ? *stop : "\n", 1, keep_cell, NULL, splitter) != 1)
-            *result = CELL_MALFORMED;
-        else if (splitter->cell_ended)
-            *result = CELL_ENDED;
-        else if (*stop == end)
-            break;
+    while ((next = memchr(next, quote, (size_t)(end - next))) && next + 1 < end && next[1] == quote) {
+        *escapes = true;
+        next += 2;
     }
-    if (*result == CELL_MALFORMED && csv_error(parser) != CSV_EPARSE)
-        return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while reading a quoted field");
+    return next;
+}
+
+static kjt_status unescape(kjti_splitter *splitter, const char *end_of_text, kjti_span *cell, kjt_error *err)
+{
+    /* Room for the whole row at once, so that earlier cells never move. */
+    kjti_buffer *unescaped = &splitter->unescaped;
+    if (unescaped->size == 0)
+        KJTI_TRY(kjti_buffer_reserve(unescaped, end_of_text - cell->data, err));
+    const int64_t before = unescaped->size;
+    for (int64_t i = 0; i < cell->size; i++) {
+        i += cell->data[i] == splitter->quote;
+        unescaped->data[unescaped->size++] = cell->data[i];
+    }
+    *cell = (kjti_span){unescaped->data + before, unescaped->size - before};
     return KJT_OK;
 }
 
-/* Reads the quoted cell at start, or sets the row's fault. Where more text could change the result, the cell
- * stops at the cursor's end. */
-static kjt_status take_quoted(kjti_splitter *splitter, const kjti_cursor *cursor, const char *start,
-                              kjti_span *cell, const char **stop, kjti_row *row, kjt_error *err)
+/* Reads the cell whose quote opens at open, or sets the row's fault. Where more text could change the result,
+ * the cell stops at the cursor's end. */
+static kjt_status take_quoted(kjti_splitter *splitter, const kjti_cursor *cursor, const char *open,
+                              kjti_span *cell, const char **stop, kjti_record *row, kjt_error *err)
 {
-    /* Room for the whole row at once, so that earlier cells never move. */
-    if (splitter->unquoted.size == 0)
-        KJTI_TRY(kjti_buffer_reserve(&splitter->unquoted, cursor->end - start, err));
-    const int64_t before = splitter->unquoted.size;
-    outcome result = CELL_OPEN;
-    KJTI_TRY(read_quoted(splitter, start, cursor->end, stop, &result, err));
-    *cell = (kjti_span){splitter->unquoted.data + before, splitter->unquoted.size - before};
+    const char *const end = cursor->end;
+    bool escapes = false;
+    const char *close = find_closing_quote(open + 1, end, splitter->quote, &escapes);
+    *stop = close ? skip_blanks(close + 1, end, splitter->separator) : end;
+    if (close && (*stop == end || **stop == splitter->separator || is_line_end(**stop))) {
+        *cell = (kjti_span){open + 1, close - open - 1};
+        return escapes ? unescape(splitter, end, cell, err) : KJT_OK;
+    }
 
-    if (result == CELL_MALFORMED && *stop > find_stop(start, cursor->end, KJTI_NO_SEPARATOR))
+    *cell = (kjti_span){open, 0};
+    const char *line_end = find_stop(open, end, KJTI_NO_SEPARATOR);
+    if (close && close > line_end)
         row->fault = "a quote opens here, and the next one, on a later line, does not end the field";
-    else if (result == CELL_MALFORMED)
+    else if (close)
         row->fault = "text follows the closing quote";
-    else if (result == CELL_OPEN && (cursor->final || cursor->end - start > KJT_MAX_ROW_BYTES))
+    else if (cursor->final || end - open > KJT_MAX_ROW_BYTES)
         row->fault = "a quote opens here and is not closed";
     if (row->fault)
-        *stop = find_stop(start, cursor->end, KJTI_NO_SEPARATOR);
+        *stop = line_end;
     return KJT_OK;
 }
 
@@ -144,7 +116,7 @@ static inline uint64_t find_all(const char *block, char a, char b)
 
 /* The usual row, a block at a time: it has no quote, fits the cells' buffer and is not near the end of the
  * text. Returns its line end, or NULL if it is no such row. */
-static const char *take_plain_cells(kjti_splitter *splitter, const kjti_cursor *cursor, kjti_row *row)
+static const char *take_plain_cells(kjti_splitter *splitter, const kjti_cursor *cursor, kjti_record *row)
 {
     const char separator = splitter->separator;
     kjti_span *cells = (kjti_span *)splitter->cells.data;
@@ -173,7 +145,7 @@ static const char *take_plain_cells(kjti_splitter *splitter, const kjti_cursor *
 }
 
 /* Fills in the row's cells, and finds the line end, or the end of the text, where it stops. */
-static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor, kjti_row *row,
+static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor, kjti_record *row,
                              const char **row_end, kjt_error *err)
 {
     const char *const end = cursor->end;
@@ -188,9 +160,11 @@ static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor,
         KJTI_TRY(kjti_buffer_reserve(&splitter->cells, BLOCK * sizeof(kjti_span), err));
         kjti_span *cells = (kjti_span *)splitter->cells.data;
         const char *stop = NULL;
-        if (opens_quote(splitter, next, end)) {
-            KJTI_TRY(take_quoted(splitter, cursor, next, &cells[count++], row_end, row, err));
-            stop = *row_end;
+        /* A quote counts only at the start of a cell: 5" is a length. */
+        const char *first = skip_blanks(next, end, separator);
+        if (first < end && *first == splitter->quote && splitter->quote) {
+            splitter->saw_quote = true;
+            KJTI_TRY(take_quoted(splitter, cursor, first, &cells[count++], &stop, row, err));
         } else {
             stop = find_stop(next, end, separator);
             cells[count++] = (kjti_span){next, stop - next};
@@ -205,12 +179,13 @@ static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor,
     }
 }
 
-kjt_status kjti_split_row(kjti_splitter *splitter, kjti_cursor *cursor, kjti_row *row, kjt_error *err)
+kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_record *row, kjt_error *err)
 {
-    *row = (kjti_row){.line = cursor->line};
+    *row = (kjti_record){.line = cursor->line};
     if (cursor->next == cursor->end)
         return KJT_OK;
-    splitter->unquoted.size = 0;
+    splitter->unescaped.size = 0;
+    splitter->saw_quote = false;
     const char *stop = take_plain_cells(splitter, cursor, row);
     if (!stop)
         KJTI_TRY(take_cells(splitter, cursor, row, &stop, err));
@@ -218,14 +193,14 @@ kjt_status kjti_split_row(kjti_splitter *splitter, kjti_cursor *cursor, kjti_row
     if (row->text.size > KJT_MAX_ROW_BYTES)
         return kjti_fail(err, KJT_ERR_LIMIT,
                          "line %" PRId64 ": the row is longer than the limit of %d bytes%s", row->line,
-                         KJT_MAX_ROW_BYTES, splitter->unquoted.data ? ", or leaves a quote open" : "");
+                         KJT_MAX_ROW_BYTES, splitter->saw_quote ? ", or leaves a quote open" : "");
 
     const int64_t left = cursor->end - stop;
     if (!cursor->final && (left == 0 || (left == 1 && *stop == '\r'))) {
-        *row = (kjti_row){.line = cursor->line};
+        *row = (kjti_record){.line = cursor->line};
         return KJT_OK;
     }
-    cursor->line += 1 + (splitter->unquoted.size > 0 ? kjti_count_lines(cursor->next, stop) : 0);
+    cursor->line += 1 + (splitter->saw_quote ? kjti_count_lines(cursor->next, stop) : 0);
     cursor->next = stop + (left >= 2 && stop[0] == '\r' && stop[1] == '\n' ? 2 : left > 0);
     return KJT_OK;
 }

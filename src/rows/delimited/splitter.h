@@ -2,52 +2,37 @@
 #ifndef KJTI_SPLITTER_H
 #define KJTI_SPLITTER_H
 
-#include <csv.h>
-
-#include "text/ids.h"
+#include "rows/window.h"
 
 /* The separator of a file with one column: nothing but the end of the line ends a cell. */
 #define KJTI_NO_SEPARATOR '\n'
 
-/* Text that begins at the start of a row. */
-typedef struct kjti_cursor {
-    const char *next;
-    const char *end;
-    bool final;   /* nothing follows end */
-    int64_t line; /* of next, from 1 */
-} kjti_cursor;
-
-/* Valid until the splitter is used again, and while the text stays where it is. */
-typedef struct kjti_row {
+/* A row as it is written. Valid until the splitter is used again, and while the text stays where it is. */
+typedef struct kjti_record {
     const kjti_span *cells; /* without their quotes */
     int64_t count;          /* a blank line has one cell. 0: the text has no whole row left */
     int64_t line;
     kjti_span text;    /* without its line end */
     const char *fault; /* NULL, or what is wrong with the quotes of its last cell */
-} kjti_row;
+} kjti_record;
 
 /* Zero it to start, and set separator and quote, which may change between rows. */
 typedef struct kjti_splitter {
     char separator;
     char quote; /* 0: none */
     kjti_buffer cells;
-    kjti_buffer unquoted;
-    struct csv_parser parser;
-    bool has_parser;
-    bool cell_ended;
+    kjti_buffer unescaped; /* the cells that had quotes inside them */
+    bool saw_quote;        /* in the latest row */
 } kjti_splitter;
 
 void kjti_splitter_free(kjti_splitter *splitter);
 
 /* Takes the next row. A row with a fault ends with the line that the faulty cell begins on. A row past the
  * limits is KJT_ERR_LIMIT. */
-kjt_status kjti_split_row(kjti_splitter *splitter, kjti_cursor *cursor, kjti_row *row, kjt_error *err);
-
-/* Line ends in text: LF, CRLF or CR. */
-int64_t kjti_count_lines(const char *text, const char *end);
+kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_record *row, kjt_error *err);
 
 /* Whether every cell is empty once trimmed. */
-static inline bool kjti_row_is_empty(const kjti_row *row)
+static inline bool kjti_record_is_empty(const kjti_record *row)
 {
     for (int64_t i = 0; i < row->count; i++)
         if (kjti_trim(row->cells[i]).size > 0)

@@ -1,0 +1,28 @@
+/* What the rows of one delimited file must look like. */
+#ifndef KJTI_GRID_H
+#define KJTI_GRID_H
+
+#include "rows/delimited/splitter.h"
+#include "rows/row.h"
+
+typedef struct kjti_grid {
+    int64_t width;       /* cells in a row */
+    bool pad;            /* rows may have fewer */
+    int64_t header_line; /* 0: no header */
+    int64_t num_labels;  /* in the spec, for advice */
+} kjti_grid;
+
+kjt_status kjti_refuse_record(const kjti_grid *grid, const kjti_record *record, kjt_error *err);
+
+/* Makes a row of a record, which is a bad one if it does not fit the grid. */
+static inline kjt_status kjti_row_of_record(const kjti_grid *grid, const kjti_record *record, kjti_row *row,
+                                            kjt_error *err)
+{
+    const bool padded = record->count < grid->width;
+    const bool bad = record->fault || record->count > grid->width || (padded && !grid->pad);
+    *row = (kjti_row){
+        bad ? KJTI_BAD_ROW : KJTI_SAMPLE_ROW, record->cells, NULL, record->count, record->line, padded};
+    return bad ? kjti_refuse_record(grid, record, err) : KJT_OK;
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* An input format. It finds the spec's columns, and then yields rows of cells. The reader does the rest:
+ * decompression, encodings, threads, bad rows, ids and batches. */
+#ifndef KJTI_FORMAT_H
+#define KJTI_FORMAT_H
+
+#include "rows/layout.h"
+#include "rows/row.h"
+#include "rows/window.h"
+
+typedef struct kjti_opening {
+    /* The text of a file, with its first rows at hand. Move its cursor past any header. */
+    kjti_window *window;
+    struct ArrowArrayStream *stream; /* instead of a window */
+    kjti_layout *layout;
+
+    /* For a format that has to choose between ways of reading: fails unless the row would make a sample
+     * under the layout as it now stands. Nothing is kept. */
+    kjt_status (*try_row)(const struct kjti_opening *opening, const kjti_row *row);
+    void *context;
+
+    /* Set this if a row can start after any line feed that is not inside one, with no memory of earlier rows.
+     * Several threads then read. */
+    bool rows_stand_alone;
+} kjti_opening;
+
+typedef struct kjti_format {
+    size_t state_size; /* the state starts as zeros */
+
+    kjt_status (*open)(void *state, kjti_opening *opening, kjt_error *err);
+
+    /* Takes a row from the text, and moves the cursor past it. If the text has no whole row, and is not
+     * final, it gives KJTI_NO_ROW and is called again with more. The row starts as zeros. */
+    kjt_status (*next)(void *state, kjti_cursor *text, kjti_row *row, kjt_error *err);
+
+    /* Makes copy fit for another thread, if rows stand alone. The original outlives it. */
+    void (*copy)(const void *state, void *copy);
+
+    /* Frees what the state holds, also after a failure to open. May be NULL. */
+    void (*close)(void *state);
+} kjti_format;
+
+/* The formats of files. rows/meson.build lists them. */
+#define FORMAT(name) extern const kjti_format kjti_##name##_format;
+KJTI_INPUT_FORMATS
+#undef FORMAT
+
+/* For kjt_reader_open_arrow. It takes the stream over if it opens. */
+extern const kjti_format kjti_arrow_format;
+
+#endif
