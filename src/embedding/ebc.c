@@ -134,8 +134,8 @@ kjt_status kjti_ebc_bind(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_worksp
     KJTI_TRY(kjti_check_shape(out, batch->batch_size, collection->dim, what, err));
     for (int64_t i = 0; i < collection->num_outputs; i++) {
         const kjt_output *output = &collection->routes[i].output;
-        (*lookups)[i].out =
-            (kjti_output){.data = kjti_columns(out, output->column, output->dim).data, .stride = out.stride};
+        (*lookups)[i].out = (kjti_destination){.data = kjti_columns(out, output->column, output->dim).data,
+                                               .stride = out.stride};
     }
     return KJT_OK;
 }

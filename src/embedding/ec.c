@@ -100,7 +100,7 @@ kjt_status kjti_ec_bind(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequence_
             kjti_prefix_error(err, "output '%s'", ec->collection.output_names[i]);
             return status;
         }
-        lookup->out = (kjti_output){.data = outs[i].data, .stride = outs[i].stride};
+        lookup->out = (kjti_destination){.data = outs[i].data, .stride = outs[i].stride};
     }
     return KJT_OK;
 }
@@ -150,7 +150,7 @@ static kjt_status fill_sequences(kjti_lookup *lookups, const char *const *names,
     for (int64_t i = 0; i < draft->num_keys; i++) {
         kjti_feature *output = &draft->features[i];
         copy_structure(&lookups[i].input, form, output);
-        lookups[i].out = (kjti_output){.data = (float *)output->values, .stride = output->width};
+        lookups[i].out = (kjti_destination){.data = (float *)output->values, .stride = output->width};
     }
     return kjti_gather(lookups, draft->num_keys, form, workspace, err);
 }

@@ -14,11 +14,12 @@ typedef struct kjti_lookup {
     const kjti_rows *rows; /* the table's, unless the call has options of its own */
     kjt_jagged input;      /* its key may be NULL, and its weights are used if it has any */
     kjt_pooling pooling;
-    kjti_output out;
+    kjti_destination out;
     int64_t num_out_rows;
 
     /* Set while running. */
-    kjti_output stored_out; /* where pooled stored bags go: out, or scratch if there are inverse indices */
+    kjti_destination
+        stored_out; /* where pooled stored bags go: out, or scratch if there are inverse indices */
     atomic_bool saw_bad_id;
 } kjti_lookup;
 
@@ -76,7 +77,7 @@ static inline void kjti_choose_streaming(const kjt_workspace *workspace, int64_t
                          ((uintptr_t)lookup->out.data | sizes) % KJTI_CACHE_LINE == 0;
 }
 
-static inline kjti_output kjti_output_from(kjti_output out, int64_t row)
+static inline kjti_destination kjti_destination_from(kjti_destination out, int64_t row)
 {
     out.data += row * out.stride;
     return out;

@@ -1,10 +1,10 @@
 /* Saving a model with its optimizer, and resuming from that file. */
-#include "model/checkpoint.h"
-
 #include <unistd.h>
 
+#include <kjt/checkpoint.h>
+
 #include "embedding/writer.h"
-#include "model/safetensors.h"
+#include "model/checkpoint_format.h"
 
 /* The model's table of this name, or NULL. */
 static kjt_table *find_table(const kjt_model *model, const char *name)
@@ -14,20 +14,6 @@ static kjt_table *find_table(const kjt_model *model, const char *name)
         if (strcmp(spec->tables[i].name, name) == 0)
             return model->tables[i];
     return NULL;
-}
-
-kjt_status kjti_state_tensor(kjti_arena *arena, const char *table, kjt_algorithm algorithm, int64_t slot,
-                             kjt_matrix values, kjt_extra *tensor, kjt_error *err)
-{
-    *tensor = (kjt_extra){
-        .name = kjti_state_name(arena, table, algorithm, slot, err),
-        .dtype = "F32",
-        .shape = kjti_arena_copy(arena, (int64_t[]){values.rows, values.cols}, 2, sizeof(int64_t), err),
-        .rank = 2,
-        .data = values.data,
-        .size = values.rows * values.cols * (int64_t)sizeof(float),
-    };
-    return tensor->name && tensor->shape ? KJT_OK : KJT_ERR_NO_MEMORY;
 }
 
 /* The optimizer's state as the tensors of a file, whose data is the optimizer's own. */
@@ -52,18 +38,6 @@ static kjt_status list_state(const kjt_optimizer *optimizer, kjti_arena *arena, 
 }
 
 /* ---- Saving ---- */
-
-kjt_status kjti_require_stepped(const kjt_optimizer *optimizer, kjt_error *err)
-{
-    const kjt_optimizer_desc *desc = kjt_optimizer_describe(optimizer);
-    for (int64_t t = 0; t < desc->num_tables; t++)
-        if (kjt_optimizer_pending_rows(optimizer, t).count > 0)
-            return kjti_fail(err, KJT_ERR_INVALID,
-                             "table '%s' has a pending gradient, which a checkpoint would lose; step or "
-                             "discard it first",
-                             kjt_table_describe(desc->tables[t])->name);
-    return KJT_OK;
-}
 
 static kjt_status save(const kjt_model *model, const kjt_optimizer *optimizer, const char *path,
                        kjti_save_plan *plan, kjti_arena *arena, kjt_error *err)
@@ -131,21 +105,6 @@ static kjt_status create_optimizer(resumption *job, const char *json, const kjt_
     return kjt_optimizer_create(&settings.desc, &job->optimizer, err);
 }
 
-static bool same_form(const kjt_extra *a, const kjt_extra *b)
-{
-    return strcmp(a->dtype, b->dtype) == 0 && a->rank == b->rank &&
-           kjti_same_bytes(a->shape, b->shape, a->rank * (int64_t)sizeof *a->shape);
-}
-
-static kjt_status check_form(const kjt_extra *stored, const kjt_extra *wanted, kjt_error *err)
-{
-    if (!same_form(stored, wanted))
-        return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is %s %s, but its table needs %s %s", stored->name,
-                         stored->dtype, kjti_shape_to_text(stored).text, wanted->dtype,
-                         kjti_shape_to_text(wanted).text);
-    return KJT_OK;
-}
-
 /* State goes from the file straight into the optimizer, so that it is never in memory twice. */
 static kjt_status read_state(resumption *job, kjt_error *err)
 {
@@ -168,7 +127,7 @@ static kjt_status read_state(resumption *job, kjt_error *err)
         if (at < 0)
             return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is no part of the optimizer's state",
                              stored->tensor.name);
-        KJTI_TRY(check_form(&stored->tensor, &state[at], err));
+        KJTI_TRY(kjti_check_state_tensor(&stored->tensor, &state[at], err));
         KJTI_TRY(
             kjti_safetensors_read(&job->file, stored->offset, state[at].size, (void *)state[at].data, err));
         found[at] = true;
@@ -267,20 +226,12 @@ static kjt_status check_restorable(resumption *job, const kjt_model *model, kjt_
 
 /* ---- Resuming ---- */
 
-static kjt_status read_header(resumption *job, int file, const char **json, kjt_error *err)
-{
-    KJTI_TRY(kjti_safetensors_open(&job->file, file, err));
-    *json = json_string_value(json_object_get(job->file.metadata, KJTI_OPTIMIZER_KEY));
-    return *json ? KJT_OK
-                 : kjti_fail(err, KJT_ERR_NOT_FOUND, "not a checkpoint: the file holds no optimizer");
-}
-
 /* Into the live model, or if that is NULL, into a copy of the file's. Rows are written once nothing can fail.
  */
 static kjt_status read_checkpoint(resumption *job, int file, const kjt_model *live, kjt_error *err)
 {
     const char *json = NULL;
-    KJTI_TRY(read_header(job, file, &json, err));
+    KJTI_TRY(kjti_checkpoint_open(&job->file, file, &json, err));
     KJTI_TRY(
         kjti_model_read(file, &(kjt_load_options){.flags = live ? 0 : KJT_LOAD_COPY}, &job->stored, err));
     if (live)
@@ -326,62 +277,4 @@ kjt_status kjt_checkpoint_restore(kjt_model *model, const char *path, kjt_optimi
 {
     KJTI_REQUIRE(model, err);
     return resume(path, model, NULL, optimizer, err);
-}
-
-/* ---- Mapping one, for a reader that takes only a part ---- */
-
-static kjt_status map_checkpoint(resumption *job, int file, kjti_mapped_checkpoint *mapped, kjt_error *err)
-{
-    const char *json = NULL;
-    KJTI_TRY(read_header(job, file, &json, err));
-    KJTI_TRY(kjti_settings_parse(json, &mapped->arena, &mapped->settings, err));
-    KJTI_TRY(kjti_model_read(file, &(kjt_load_options){0}, &mapped->model, err));
-    mapped->state = kjti_arena_alloc(&mapped->arena, job->file.num_tensors, sizeof *mapped->state, err);
-    if (!mapped->state)
-        return KJT_ERR_NO_MEMORY;
-    for (int64_t i = 0; i < job->file.num_tensors; i++) {
-        const kjti_stored *stored = &job->file.tensors[i];
-        kjt_extra tensor = stored->tensor;
-        if (!kjti_starts_with(tensor.name, KJTI_OPTIMIZER_STATE))
-            continue;
-        tensor.name = kjti_arena_join(&mapped->arena, tensor.name, "", "", err);
-        tensor.dtype = kjti_arena_join(&mapped->arena, tensor.dtype, "", "", err);
-        tensor.shape = kjti_arena_copy(&mapped->arena, tensor.shape, tensor.rank, sizeof *tensor.shape, err);
-        tensor.data = mapped->model->mapping->data + stored->offset;
-        if (!tensor.name || !tensor.dtype || !tensor.shape)
-            return KJT_ERR_NO_MEMORY;
-        mapped->state[mapped->num_state++] = tensor;
-    }
-    return KJT_OK;
-}
-
-kjt_status kjti_checkpoint_map(const char *path, kjti_mapped_checkpoint *mapped, kjt_error *err)
-{
-    int file = -1;
-    KJTI_TRY(kjti_model_open(path, &file, err));
-    resumption job = {0};
-    const kjt_status status = map_checkpoint(&job, file, mapped, err);
-    if (status != KJT_OK)
-        kjti_prefix_error(err, "%s", path);
-    kjti_safetensors_close(&job.file);
-    (void)close(file);
-    return status;
-}
-
-kjt_status kjti_checkpoint_find(const kjti_mapped_checkpoint *mapped, kjt_extra *wanted, kjt_error *err)
-{
-    for (int64_t i = 0; i < mapped->num_state; i++) {
-        if (strcmp(mapped->state[i].name, wanted->name) == 0) {
-            wanted->data = mapped->state[i].data;
-            return check_form(&mapped->state[i], wanted, err);
-        }
-    }
-    return kjti_fail(err, KJT_ERR_FORMAT, "the optimizer needs a tensor '%s', but there is none",
-                     wanted->name);
-}
-
-void kjti_checkpoint_unmap(kjti_mapped_checkpoint *mapped)
-{
-    kjt_model_free(mapped->model);
-    kjti_arena_free(&mapped->arena);
 }

@@ -1,10 +1,11 @@
 libkjt_io_sources += files(
   'checkpoint.c',
-  'checkpoint_settings.c',
+  'checkpoint_format.c',
   'create.c',
   'load.c',
   'match.c',
   'model.c',
+  'parts.c',
   'print.c',
   'quantize.c',
   'record.c',

@@ -1,7 +1,8 @@
 /* Whether all ranks are creating the same model. Every later call relies on it: each rank works out what the
  * others will send from its own copy of the plan. */
+#include "shard/compare.h"
+
 #include "core/hash.h"
-#include "shard/sharded.h"
 
 enum {
     SAMPLED_ROWS = 8,
@@ -66,12 +67,12 @@ static uint64_t hash_extras(const kjt_model_desc *model, uint64_t hash)
     return hash;
 }
 
-static uint64_t hash_weights(const kjti_source *source, const kjt_plan *plan)
+static uint64_t hash_weights(const kjti_origin *origin, const kjt_plan *plan)
 {
-    const kjt_model *model = source->model;
+    const kjt_model *model = origin->model;
     if (!model)
-        return source->seed;
-    uint64_t hash = hash_extras(&model->desc, source->checkpoint != NULL);
+        return origin->seed;
+    uint64_t hash = hash_extras(&model->desc, origin->checkpoint != NULL);
     for (int64_t t = 0; t < plan->num_tables; t++)
         hash = hash_table(model, t, plan->tables[t].placement == KJT_PLACE_REPLICATED, hash);
     const kjt_collection_desc *bags = model->desc.ebc ? kjt_ebc_describe(model->desc.ebc) : NULL;
@@ -81,20 +82,20 @@ static uint64_t hash_weights(const kjti_source *source, const kjt_plan *plan)
     return hash;
 }
 
-kjt_status kjti_compare_ranks(kjt_sharded *sharded, const kjti_source *source, kjt_error *err)
+kjt_status kjti_compare_ranks(kjt_sharded *sharded, const kjti_origin *origin, kjt_error *err)
 {
     uint64_t own[NUM_ASPECTS] = {
         [OPTIMIZER] = hash_optimizer(sharded->plan),
         [PLAN] = hash_plan(sharded->plan),
-        [WEIGHTS] = hash_weights(source, sharded->plan),
+        [WEIGHTS] = hash_weights(origin, sharded->plan),
     };
-    KJTI_TRY(kjti_agree(&sharded->team, hash_spec(source->spec, &own[SPEC], err), err));
+    KJTI_TRY(kjti_agree(&sharded->comm, hash_spec(origin->spec, &own[SPEC], err), err));
     uint64_t first[NUM_ASPECTS];
     memcpy(first, own, sizeof first);
-    kjt_status status = kjti_broadcast(&sharded->team, first, sizeof first, err);
+    kjt_status status = kjti_broadcast(&sharded->comm, first, sizeof first, err);
     for (int i = 0; i < NUM_ASPECTS && status == KJT_OK; i++)
         if (own[i] != first[i])
             status =
                 kjti_fail(err, KJT_ERR_INVALID, "its model differs from rank 0's in the %s", aspect_names[i]);
-    return kjti_agree(&sharded->team, status, err);
+    return kjti_agree(&sharded->comm, status, err);
 }

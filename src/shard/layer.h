@@ -6,11 +6,6 @@
 
 #include "shard/sharded.h"
 
-/* In place of a slot. */
-enum {
-    KJTI_WEIGHTS = -1
-};
-
 /* A layer as one shard has it. The two forms of its rows have no data. */
 typedef struct kjti_layer {
     kjti_rows whole; /* as in the spec */

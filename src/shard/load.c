@@ -1,4 +1,6 @@
 /* Filling this rank's shards, a block of rows at a time, so that it never holds much more than its share. */
+#include "shard/load.h"
+
 #include "embedding/row_format.h"
 #include "embedding/seed.h"
 #include "embedding/writer.h"
@@ -12,7 +14,7 @@ enum {
 typedef struct loader {
     kjt_sharded *sharded;
     const kjt_plan *plan;
-    const kjti_source *source;
+    const kjti_origin *origin;
     kjt_table **outline_tables;
     kjti_arena arena;
 } loader;
@@ -34,7 +36,7 @@ static void copy_stored(const loader *job, const kjti_layer *layer, const uint8_
                               layer->first_column, count);
         /* The block before, too: the kernel maps the neighbours of a page along with it. */
         const int64_t before = kjti_min(done, block);
-        kjti_mapping_done_with(job->source->model->mapping, stored + (done - before) * layer->whole.stride,
+        kjti_mapping_done_with(job->origin->model->mapping, stored + (done - before) * layer->whole.stride,
                                (before + count) * layer->whole.stride);
     }
 }
@@ -42,13 +44,13 @@ static void copy_stored(const loader *job, const kjti_layer *layer, const uint8_
 static kjt_status fill_weights(loader *job, int64_t table, const kjt_shard *shard, kjt_error *err)
 {
     kjt_table *weights = job->sharded->shards[table];
-    if (!job->source->model) {
+    if (!job->origin->model) {
         kjt_table_desc whole = *job->plan->tables[table].desc;
-        whole.seed = job->source->seed;
+        whole.seed = job->origin->seed;
         return kjti_seed_rows(weights, &whole, shard->first_row, shard->first_column, err);
     }
     kjti_layer layer = kjti_layer_of(job->plan, table, KJTI_WEIGHTS, shard);
-    layer.whole = job->source->model->tables[table]->rows;
+    layer.whole = job->origin->model->tables[table]->rows;
     copy_stored(job, &layer, layer.whole.data + shard->first_row * layer.whole.stride, weights, NULL);
     return KJT_OK;
 }
@@ -56,12 +58,10 @@ static kjt_status fill_weights(loader *job, int64_t table, const kjt_shard *shar
 static kjt_status fill_state(loader *job, int64_t table, int64_t slot, const kjt_shard *shard, kjt_error *err)
 {
     const kjti_layer layer = kjti_layer_of(job->plan, table, slot, shard);
-    kjt_extra stored;
-    KJTI_TRY(kjti_state_tensor(&job->arena, job->plan->tables[table].desc->name,
-                               job->plan->optimizer.algorithm, slot,
-                               kjt_matrix_f32(NULL, layer.whole.num_rows, layer.whole.dim), &stored, err));
-    KJTI_TRY(kjti_checkpoint_find(job->source->checkpoint, &stored, err));
-    copy_stored(job, &layer, (const uint8_t *)stored.data + shard->first_row * layer.whole.stride, NULL,
+    const uint8_t *stored = NULL;
+    KJTI_TRY(kjti_checkpoint_find(job->origin->checkpoint, job->plan->tables[table].desc->name, slot,
+                                  layer.whole.num_rows, layer.whole.dim, &stored, err));
+    copy_stored(job, &layer, stored + shard->first_row * layer.whole.stride, NULL,
                 kjti_trainee_of(job->sharded->optimizer, job->sharded->shards[table])->state[slot].data);
     return KJT_OK;
 }
@@ -98,16 +98,10 @@ static kjt_status create_outline_table(loader *job, int64_t table, kjt_error *er
 
 static kjt_status create_outline(loader *job, kjt_error *err)
 {
-    const kjt_ebc *ebc = job->source->model ? kjt_model_ebc(job->source->model) : NULL;
-    const kjt_array *position_weights =
-        ebc ? kjt_ebc_describe(ebc)->position_weights
-            : kjti_initial_position_weights(&job->plan->spec->model, &job->arena, err);
-    if (!ebc && !position_weights)
-        return KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; t < job->plan->num_tables; t++)
         KJTI_TRY(create_outline_table(job, t, err));
-    return kjti_model_assemble(job->plan->spec, job->outline_tables, position_weights, &job->sharded->outline,
-                               err);
+    return kjti_outline_create(job->plan->spec, job->outline_tables, job->origin->model,
+                               &job->sharded->outline, err);
 }
 
 /* ---- Training ---- */
@@ -146,7 +140,7 @@ static kjt_status prepare_training(loader *job, kjt_error *err)
         kjti_trainee *trainee = kjti_trainee_of(job->sharded->optimizer, job->sharded->shards[t]);
         trainee->first_row = shard->first_row;
         trainee->first_column = shard->first_column;
-        for (int64_t slot = 0; slot < KJTI_STATE_SLOTS && job->source->checkpoint; slot++)
+        for (int64_t slot = 0; slot < KJTI_STATE_SLOTS && job->origin->checkpoint; slot++)
             if (trainee->state[slot].data)
                 KJTI_TRY(fill_state(job, t, slot, shard, err));
     }
@@ -167,9 +161,9 @@ static kjt_status load(loader *job, kjt_error *err)
     return job->plan->trains ? prepare_training(job, err) : KJT_OK;
 }
 
-kjt_status kjti_load_shards(kjt_sharded *sharded, const kjti_source *source, kjt_error *err)
+kjt_status kjti_load_shards(kjt_sharded *sharded, const kjti_origin *origin, kjt_error *err)
 {
-    loader job = {sharded, sharded->plan, source};
+    loader job = {sharded, sharded->plan, origin};
     const int64_t count = job.plan->num_tables;
     sharded->shards = kjti_arena_zeroed(&sharded->arena, count, sizeof(kjt_table *), err);
     job.outline_tables = kjti_arena_zeroed(&job.arena, count, sizeof(kjt_table *), err);

@@ -1,19 +1,21 @@
 libkjt_mpi_sources = files(
   'backward.c',
+  'comm.c',
   'compare.c',
+  'create.c',
+  'exchange.c',
   'forward.c',
   'layer.c',
   'load.c',
   'pack.c',
   'plan.c',
+  'plan_create.c',
   'plan_print.c',
   'planner.c',
   'save.c',
   'serve.c',
   'sharded.c',
   'step.c',
-  'team.c',
-  'trip.c',
 )
 
 # Debian gives the name mpi-c to whichever MPI is the default. Elsewhere, Meson asks mpicc.

@@ -4,7 +4,7 @@
 
 #include <kjt/plan.h>
 
-#include "model/checkpoint.h"
+#include "model/parts.h"
 
 /* One table of the spec. */
 typedef struct kjti_placed {
@@ -36,16 +36,6 @@ struct kjt_plan {
     kjti_arena arena;
 };
 
-/* kjt_plan_create, where resumed may stand in for the options' optimizer and say which tables train. */
-kjt_status kjti_plan_create(const kjt_spec *spec, int64_t num_ranks, const kjt_plan_options *options,
-                            const kjti_settings *resumed, kjt_plan **plan, kjt_error *err);
-
-/* Gives every table its placement and shards, and every rank its load. */
-kjt_status kjti_place_tables(kjt_plan *plan, kjt_error *err);
-
-/* The bytes that are expected to cross between ranks when one sample looks the table up. */
-double kjti_expected_traffic(const kjt_plan *plan, const kjti_placed *table);
-
 /* Whether each id needs a row of its own from the shard. A maximum cannot be put together from partial ones:
  * ties, and with them the sign of a zero and the path of a gradient, go by the order of ids. */
 static inline bool kjti_answers_each_id(const kjti_placed *table)
@@ -58,10 +48,7 @@ static inline bool kjti_answers_each_id(const kjti_placed *table)
 static inline int64_t kjti_state_columns(const kjt_plan *plan, const kjti_placed *table, int64_t slot,
                                          int64_t columns)
 {
-    const kjt_algorithm algorithm = plan->optimizer.algorithm;
-    if (!table->trained || algorithm == KJT_SGD || (slot > 0 && algorithm != KJT_ADAM))
-        return 0;
-    return algorithm == KJT_ROWWISE_ADAGRAD ? 1 : columns;
+    return table->trained ? kjti_state_dim(plan->optimizer.algorithm, slot, columns) : 0;
 }
 
 /* For people: "1.50 GB". */

@@ -1,21 +1,8 @@
 /* A plan as text. */
 #include <math.h>
-#include <stdio.h>
 
 #include "core/printout.h"
-#include "shard/plan.h"
-
-kjti_size_text kjti_size_to_text(int64_t bytes)
-{
-    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
-    double value = (double)bytes;
-    int unit = 0;
-    for (; value >= 1000; unit++)
-        value /= 1000;
-    kjti_size_text size;
-    (void)snprintf(size.text, sizeof size.text, "%.*f %s", unit ? 2 : 0, value, units[unit]);
-    return size;
-}
+#include "shard/planner.h"
 
 /* Runs of ranks, as in "0-3,6". */
 static void print_ranks(kjti_printout *text, const kjti_placed *table)

@@ -1,12 +1,13 @@
 /* The planner. It decides how each table is cut, and deals the shards out, the heaviest first, to the ranks
  * that have the least. A weight is a fraction of a rank's fair share: of bytes or of work, whichever is more.
  */
+#include "shard/planner.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "embedding/table.h"
-#include "shard/plan.h"
 
 enum {
     MOST_REPLICATED_BYTES = 1 << 20,

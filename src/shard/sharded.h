@@ -1,33 +1,33 @@
-/* Inside a sharded model. trip.h tells how a batch goes through one. */
+/* Inside a sharded model. exchange.h tells how a batch goes through one. */
 #ifndef KJTI_SHARDED_H
 #define KJTI_SHARDED_H
 
 #include <kjt/shard.h>
 
 #include "embedding/collection.h"
+#include "shard/comm.h"
 #include "shard/plan.h"
-#include "shard/team.h"
 
 /* Each use has a buffer of its own, as in a workspace. */
-typedef enum kjti_trip_use {
-    KJTI_TRIP_LEGS,
-    KJTI_TRIP_USES,
-    KJTI_TRIP_BAG_USES,
-    KJTI_TRIP_PACKINGS,
-    KJTI_TRIP_MERGES,
-    KJTI_TRIP_MERGE_INDICES,
-    KJTI_TRIP_STAGINGS,
-    KJTI_TRIP_STAGED,
-    KJTI_TRIP_STAGED_USES,
-    KJTI_TRIP_FREQUENCIES,
-    KJTI_TRIP_SENT_OFFSETS,
-    KJTI_TRIP_ARRIVALS,
-    KJTI_TRIP_CURSORS,
-    KJTI_TRIP_SERVED,
-    KJTI_TRIP_SERVED_USES,
-    KJTI_TRIP_SERVED_OFFSETS,
-    KJTI_NUM_TRIP_USES,
-} kjti_trip_use;
+typedef enum kjti_exchange_buffer {
+    KJTI_BUFFER_SLICES,
+    KJTI_BUFFER_USES,
+    KJTI_BUFFER_BAG_USES,
+    KJTI_BUFFER_PACKINGS,
+    KJTI_BUFFER_MERGES,
+    KJTI_BUFFER_MERGE_INDICES,
+    KJTI_BUFFER_STAGINGS,
+    KJTI_BUFFER_STAGED,
+    KJTI_BUFFER_STAGED_USES,
+    KJTI_BUFFER_FREQUENCIES,
+    KJTI_BUFFER_SENT_OFFSETS,
+    KJTI_BUFFER_ARRIVALS,
+    KJTI_BUFFER_CURSORS,
+    KJTI_BUFFER_SERVED,
+    KJTI_BUFFER_SERVED_USES,
+    KJTI_BUFFER_SERVED_OFFSETS,
+    KJTI_NUM_EXCHANGE_BUFFERS,
+} kjti_exchange_buffer;
 
 /* The outputs of the collection of one kind. */
 typedef struct kjti_outputs {
@@ -37,10 +37,10 @@ typedef struct kjti_outputs {
 } kjti_outputs;
 
 struct kjt_sharded {
-    kjti_team team;
+    kjti_comm comm;
     kjt_plan *plan;
     kjt_table **shards; /* for each table of the spec, this rank's part or NULL */
-    /* The whole model, for binding batches to. Only its replicated tables have rows. */
+    /* The whole model, for binding batches to. Only its replicated tables are more than shapes. */
     kjt_model *outline;
     kjti_outputs outputs[KJT_KIND_SEQUENCE + 1];
 
@@ -52,23 +52,9 @@ struct kjt_sharded {
     kjti_mail received_bags;
     kjti_mail sender_rows; /* a row for each bag that was sent: its result, or its gradient */
     kjti_mail owner_rows;  /* the same for each that was received */
-    kjti_buffer scratch[KJTI_NUM_TRIP_USES];
+    kjti_buffer scratch[KJTI_NUM_EXCHANGE_BUFFERS];
     kjti_arena arena;
 };
-
-/* What a sharded model is made from. */
-typedef struct kjti_source {
-    const kjt_spec *spec;
-    const kjt_model *model; /* NULL if rows are drawn from the seed */
-    uint64_t seed;
-    const kjti_mapped_checkpoint *checkpoint; /* that has the model, if training resumes */
-} kjti_source;
-
-/* Collective. Fails unless every rank has the source and the plan that rank 0 has. */
-kjt_status kjti_compare_ranks(kjt_sharded *sharded, const kjti_source *source, kjt_error *err);
-
-/* Gives the model its shards, outline and optimizer. */
-kjt_status kjti_load_shards(kjt_sharded *sharded, const kjti_source *source, kjt_error *err);
 
 /* Each fails unless the model has what a call needs. */
 kjt_status kjti_require_kind(const kjt_sharded *sharded, kjt_table_kind kind, kjt_error *err);
@@ -76,7 +62,7 @@ kjt_status kjti_require_optimizer(const kjt_sharded *sharded, kjt_error *err);
 
 static inline const kjt_shard *kjti_own_shard(const kjt_sharded *sharded, int64_t table)
 {
-    return kjt_plan_shard(sharded->plan, table, sharded->team.rank);
+    return kjt_plan_shard(sharded->plan, table, sharded->comm.rank);
 }
 
 /* Due whenever the optimizer's settings have changed. */

@@ -7,10 +7,10 @@
 
 typedef void slice_fn(kjt_sharded *sharded, const kjti_placed *table, kjti_trainee *slice);
 
-/* Both sides of the exchange have one layout, which a visit finds again by extending the runs in order. */
+/* Both sides of the all-to-all have one layout, which a visit finds again by extending the runs in order. */
 static void visit_slices(kjt_sharded *sharded, slice_fn *visit)
 {
-    kjti_mail_clear(&sharded->sender_rows, &sharded->team);
+    kjti_mail_clear(&sharded->sender_rows, &sharded->comm);
     for (int64_t t = 0; t < sharded->plan->num_tables; t++) {
         const kjti_placed *table = &sharded->plan->tables[t];
         if (!table->trained || table->placement != KJT_PLACE_COLUMNS || !sharded->shards[t])
@@ -33,13 +33,13 @@ static float *squares_in(const kjt_sharded *sharded, const kjti_mail *mail, int6
 static void place_squares(kjt_sharded *sharded, const kjti_placed *table, kjti_trainee *slice)
 {
     (void)table;
-    slice->squares = squares_in(sharded, &sharded->sender_rows, sharded->team.rank);
+    slice->squares = squares_in(sharded, &sharded->sender_rows, sharded->comm.rank);
 }
 
 static void post_squares(kjt_sharded *sharded, const kjti_placed *table, kjti_trainee *slice)
 {
     for (const kjt_shard *shard = table->shards; shard < table->shards + table->num_shards; shard++)
-        if (shard->rank != sharded->team.rank)
+        if (shard->rank != sharded->comm.rank)
             kjti_copy(squares_in(sharded, &sharded->sender_rows, shard->rank), slice->squares,
                       slice->pending->kept.count * (int64_t)sizeof(float));
 }
@@ -58,9 +58,9 @@ static kjt_status measure_squares(kjt_sharded *sharded, kjt_workspace *workspace
 {
     visit_slices(sharded, NULL);
     kjti_copy(sharded->owner_rows.sizes, sharded->sender_rows.sizes,
-              sharded->team.size * (int64_t)sizeof(int64_t));
-    KJTI_TRY(kjti_mail_reserve(&sharded->sender_rows, &sharded->team, err));
-    KJTI_TRY(kjti_mail_reserve(&sharded->owner_rows, &sharded->team, err));
+              sharded->comm.size * (int64_t)sizeof(int64_t));
+    KJTI_TRY(kjti_mail_reserve(&sharded->sender_rows, &sharded->comm, err));
+    KJTI_TRY(kjti_mail_reserve(&sharded->owner_rows, &sharded->comm, err));
     visit_slices(sharded, place_squares);
     kjti_sum_squares(sharded->optimizer, workspace);
     visit_slices(sharded, post_squares);
@@ -69,8 +69,8 @@ static kjt_status measure_squares(kjt_sharded *sharded, kjt_workspace *workspace
 
 static kjt_status share_squares(kjt_sharded *sharded, kjt_workspace *workspace, kjt_error *err)
 {
-    KJTI_TRY(kjti_exchange(&sharded->team, measure_squares(sharded, workspace, err), &sharded->sender_rows,
-                           &sharded->owner_rows, err));
+    KJTI_TRY(kjti_all_to_all(&sharded->comm, measure_squares(sharded, workspace, err), &sharded->sender_rows,
+                             &sharded->owner_rows, err));
     visit_slices(sharded, average_squares);
     return KJT_OK;
 }
@@ -82,7 +82,7 @@ static kjt_status step(kjt_sharded *sharded, kjt_workspace *workspace, kjt_error
     kjt_status status = kjti_require_optimizer(sharded, err);
     if (status == KJT_OK)
         status = kjti_reserve_step(sharded->optimizer, workspace, err);
-    KJTI_TRY(kjti_agree(&sharded->team, status, err));
+    KJTI_TRY(kjti_agree(&sharded->comm, status, err));
     if (sharded->plan->optimizer.algorithm == KJT_ROWWISE_ADAGRAD)
         KJTI_TRY(share_squares(sharded, workspace, err));
     (void)kjt_optimizer_step(sharded->optimizer, workspace, NULL); /* reserved, so it cannot fail */
@@ -93,7 +93,7 @@ static kjt_status step(kjt_sharded *sharded, kjt_workspace *workspace, kjt_error
 kjt_status kjt_sharded_step(kjt_sharded *sharded, kjt_workspace *workspace, kjt_error *err)
 {
     KJTI_REQUIRE(sharded, err);
-    sharded->team.call = KJTI_CALL_STEP;
+    sharded->comm.call = KJTI_CALL_STEP;
     kjt_error own;
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
@@ -103,9 +103,9 @@ kjt_status kjt_sharded_step(kjt_sharded *sharded, kjt_workspace *workspace, kjt_
 kjt_status kjt_sharded_discard(kjt_sharded *sharded, kjt_error *err)
 {
     KJTI_REQUIRE(sharded, err);
-    sharded->team.call = KJTI_CALL_DISCARD;
+    sharded->comm.call = KJTI_CALL_DISCARD;
     kjt_error own;
-    const kjt_status status = kjti_agree(&sharded->team, kjti_require_optimizer(sharded, &own), &own);
+    const kjt_status status = kjti_agree(&sharded->comm, kjti_require_optimizer(sharded, &own), &own);
     if (status == KJT_OK)
         kjt_optimizer_discard(sharded->optimizer);
     return kjti_report(status, &own, err);
@@ -113,14 +113,14 @@ kjt_status kjt_sharded_discard(kjt_sharded *sharded, kjt_error *err)
 
 static kjt_status set_lr(kjt_sharded *sharded, double lr, kjt_error *err)
 {
-    KJTI_TRY(kjti_agree(&sharded->team, kjti_require_optimizer(sharded, err), err));
+    KJTI_TRY(kjti_agree(&sharded->comm, kjti_require_optimizer(sharded, err), err));
     double first = lr;
-    KJTI_TRY(kjti_broadcast(&sharded->team, &first, sizeof first, err));
+    KJTI_TRY(kjti_broadcast(&sharded->comm, &first, sizeof first, err));
     const double before = sharded->optimizer->desc.lr;
     kjt_status status = kjt_optimizer_set_lr(sharded->optimizer, lr, err);
     if (status == KJT_OK && lr != first)
         status = kjti_fail(err, KJT_ERR_INVALID, "lr is %g, but %g on rank 0", lr, first);
-    status = kjti_agree(&sharded->team, status, err);
+    status = kjti_agree(&sharded->comm, status, err);
     if (status != KJT_OK)
         sharded->optimizer->desc.lr = before;
     kjti_publish_settings(sharded);
@@ -130,7 +130,7 @@ static kjt_status set_lr(kjt_sharded *sharded, double lr, kjt_error *err)
 kjt_status kjt_sharded_set_lr(kjt_sharded *sharded, double lr, kjt_error *err)
 {
     KJTI_REQUIRE(sharded, err);
-    sharded->team.call = KJTI_CALL_SET_LR;
+    sharded->comm.call = KJTI_CALL_SET_LR;
     kjt_error own;
     return kjti_report(set_lr(sharded, lr, &own), &own, err);
 }

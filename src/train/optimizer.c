@@ -55,9 +55,10 @@ static kjt_status check_tables(const kjt_optimizer_desc *desc, kjt_error *err)
 static kjt_status allocate_state(kjti_trainee *trainee, kjt_algorithm algorithm, kjt_error *err)
 {
     const kjti_rows *rows = &trainee->table->rows;
-    const int num_slots = algorithm == KJT_SGD ? 0 : algorithm == KJT_ADAM ? 2 : 1;
-    const int64_t cols = algorithm == KJT_ROWWISE_ADAGRAD ? 1 : rows->dim;
-    for (int slot = 0; slot < num_slots; slot++) {
+    for (int slot = 0; slot < KJTI_STATE_SLOTS; slot++) {
+        const int64_t cols = kjti_state_dim(algorithm, slot, rows->dim);
+        if (cols == 0)
+            continue;
         float *state = kjti_alloc_zeroed(kjti_mul(rows->num_rows, cols), sizeof *state, err);
         if (!state)
             return KJT_ERR_NO_MEMORY;

@@ -6,10 +6,22 @@
 
 #include "train/gradient.h"
 
+enum {
+    KJTI_STATE_SLOTS = 2
+};
+
+/* The columns that a slot of state has for rows of this dim, or 0 if the algorithm does not use it. */
+static inline int64_t kjti_state_dim(kjt_algorithm algorithm, int64_t slot, int64_t dim)
+{
+    if (algorithm == KJT_SGD || (slot > 0 && algorithm != KJT_ADAM))
+        return 0;
+    return algorithm == KJT_ROWWISE_ADAGRAD ? 1 : dim;
+}
+
 /* A table being trained. */
 typedef struct kjti_trainee {
     kjt_table *table;
-    kjt_matrix state[2];
+    kjt_matrix state[KJTI_STATE_SLOTS];
     uint64_t noise_stream;
     const kjti_table_gradient *pending;
     const kjti_table_gradient *applied; /* during a step: its part of that step's gradient, or NULL */

@@ -76,7 +76,7 @@ TEST_EACH(runs_longer_than_a_chunk_arrive_whole, 3)
 {
     const kjt_model *model = seeded_model(spec_of(PLAIN), 1);
     kjt_sharded *sharded = SHARDED(.model = model, .options = layout_options(kjt_model_spec(model), MIXED));
-    sharded->team.chunk = (const int64_t[]){1, 24, 1001}[_i];
+    sharded->comm.chunk = (const int64_t[]){1, 24, 1001}[_i];
     expect_lookups(sharded, model, 3);
 }
 

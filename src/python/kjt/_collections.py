@@ -324,15 +324,15 @@ def _pinned(weight: Held) -> Array:
 def _prepare_copy(
     key: str, target: Array, given: ArrayLike, table: BaseEmbeddingConfig | None
 ) -> tuple[Array, Array]:
-    """A destination and a source between which a copy cannot fail."""
+    """A target, and values whose copy into it cannot fail."""
     if not target.flags.writeable:
         raise ValueError(f"'{key}' is read-only")
     if table is not None:
         return _tables.common_bytes(target, _tables.store(table, given))
-    source = to_floats(given, key)
-    if source.shape != target.shape:
-        raise ValueError(f"'{key}' has shape {source.shape}, but the collection has {target.shape}")
-    return target, source
+    values = to_floats(given, key)
+    if values.shape != target.shape:
+        raise ValueError(f"'{key}' has shape {values.shape}, but the collection has {target.shape}")
+    return target, values
 
 
 class IncompatibleKeys(NamedTuple):
@@ -404,8 +404,8 @@ class NumpyHolder(Collection):
             for key, target in own.items()
             if key in state_dict
         ]
-        for target, source in copies:
-            target[...] = source
+        for target, values in copies:
+            target[...] = values
         return keys
 
     def dequantized(self, name: str) -> Array:

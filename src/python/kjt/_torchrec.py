@@ -331,15 +331,15 @@ def to_torchrec(tensor: KeyedJaggedTensor[Any] | JaggedTensor[Any] | KeyedTensor
         raise WrongType(f"to_torchrec takes one of kjt's three tensor types, not {_name(type(tensor))}")
     import torchrec
 
-    from .torch import _FRONT
+    from ._torch_front import TORCH_FRONT
 
     if isinstance(tensor, KeyedTensor):
-        values = _FRONT.array(tensor._values)
+        values = TORCH_FRONT.array(tensor._values)
         return torchrec.KeyedTensor(tensor.keys(), tensor.length_per_key(), values, tensor.key_dim())
 
     stored = tensor.expand() if isinstance(tensor, JaggedTensor) else tensor
     held = {"values": stored._values, "weights": stored._weights, "lengths": stored.lengths()}
-    entries = {name: _FRONT.array(each) for name, each in held.items() if each is not None}
+    entries = {name: TORCH_FRONT.array(each) for name, each in held.items() if each is not None}
     if isinstance(tensor, JaggedTensor):
         return torchrec.JaggedTensor(**entries)
 
@@ -351,5 +351,5 @@ def to_torchrec(tensor: KeyedJaggedTensor[Any] | JaggedTensor[Any] | KeyedTensor
         **entries,
         stride=None if variable else tensor.stride(),
         stride_per_key_per_rank=[[stride] for stride in tensor.stride_per_key()] if variable else None,
-        inverse_indices=None if inverse is None else (inverse[0], _FRONT.array(inverse[1])),
+        inverse_indices=None if inverse is None else (inverse[0], TORCH_FRONT.array(inverse[1])),
     )

@@ -133,8 +133,8 @@ class Optimizer:
             moved = _create(tables, self.settings)
             for index in range(len(tables)):
                 old, new = (_native.optimizer_state(each, index) for each in (self._handle, moved))
-                for source, target in zip(old, new, strict=True):
-                    np.copyto(target, source)
+                for values, target in zip(old, new, strict=True):
+                    np.copyto(target, values)
             self._handle, self._tables = moved, tables
         return self._handle
 

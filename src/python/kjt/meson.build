@@ -14,6 +14,7 @@ python_sources = [
   '_native.pyi',
   '_reading.py',
   '_tables.py',
+  '_torch_front.py',
   '_torchrec.py',
   '_training.py',
   'py.typed',

@@ -39,9 +39,10 @@ from . import (
     transforms,
     verify,
 )
-from ._arrays import Array, ArrayLike, Front, Held, needs_grad, placement, to_floats
+from ._arrays import Array, ArrayLike, Held, needs_grad, placement, to_floats
 from ._configs import BaseEmbeddingConfig
 from ._tables import stored_bits
+from ._torch_front import TORCH_FRONT
 
 __all__ = [
     "BadIdPolicy",
@@ -79,41 +80,6 @@ _Batch: TypeAlias = _batch.KeyedJaggedTensor[Any]
 _Entries: TypeAlias = _Batch | _jagged.JaggedTensor[Any]
 
 
-class _TorchFront(Front):
-    device = torch.device("cpu")
-
-    def array(self, held: Held) -> torch.Tensor:
-        if isinstance(held, torch.Tensor):
-            return held
-        # Torch has no read-only tensors, and writing to a mapped file would end the process.
-        if not held.flags.carray:
-            shareable = held.flags.behaved and min(held.strides, default=0) >= 0
-            held = held if shareable else held.copy()
-        return torch.from_numpy(held)
-
-    def concatenate(self, arrays: Sequence[Held], axis: int = 0) -> torch.Tensor:
-        try:
-            return torch.cat([self.array(each) for each in arrays], axis)
-        except RuntimeError as error:
-            raise ValueError(str(error)) from error
-
-    def pad(self, array: Held, value: float) -> torch.Tensor:
-        return torch.cat([array, array.new_full((1, *array.shape[1:]), value)])
-
-    def bfloat16(self, bits: Array) -> torch.Tensor:
-        return torch.from_numpy(bits.view(np.int16).copy()).view(torch.bfloat16)
-
-    def tracks(self, held: Held) -> bool:
-        return needs_grad(held)
-
-    def default_seed(self) -> int:
-        """From torch's generator, so that torch.manual_seed decides the tables."""
-        return int(torch.randint(2**63 - 1, ()))
-
-
-_FRONT = _TorchFront()
-
-
 def _tracked(parts: Iterable[_Entries]) -> bool:
     return any(needs_grad(each._values) or needs_grad(each._weights) for each in parts)
 
@@ -122,8 +88,8 @@ def _join_entries(parts: Iterable[_Entries]) -> tuple[torch.Tensor, torch.Tensor
     """As in the library, a part with no entries has no say in their type."""
     filled = [each for each in parts if len(each._values) or _tracked([each])]
     weights = [each._weights for each in filled if each._weights is not None]
-    values = _FRONT.concatenate([each._values for each in filled])
-    return values, _FRONT.concatenate(weights) if weights else None
+    values = TORCH_FRONT.concatenate([each._values for each in filled])
+    return values, TORCH_FRONT.concatenate(weights) if weights else None
 
 
 def _refuse_tracing() -> None:
@@ -140,12 +106,12 @@ def _own_batch(features: _torchrec.Foreign) -> _Batch:
 
 class JaggedTensor(_jagged.JaggedTensor[torch.Tensor]):
     __slots__ = ()
-    _front = _FRONT
+    _front = TORCH_FRONT
 
 
 class KeyedJaggedTensor(_batch.KeyedJaggedTensor[torch.Tensor]):
     __slots__ = ()
-    _front = _FRONT
+    _front = TORCH_FRONT
     _jagged_type = JaggedTensor
 
     @classmethod
@@ -198,7 +164,7 @@ class KeyedJaggedTensor(_batch.KeyedJaggedTensor[torch.Tensor]):
 
 class KeyedTensor(_keyed.KeyedTensor[torch.Tensor]):
     __slots__ = ()
-    _front = _FRONT
+    _front = TORCH_FRONT
 
 
 class Table(torch.nn.Module):
@@ -208,8 +174,8 @@ class Table(torch.nn.Module):
         super().__init__()
         self.num_embeddings, self.embedding_dim = config.num_embeddings, config.embedding_dim
         if isinstance(rows, np.ndarray) and rows.dtype == np.uint16:
-            rows = _FRONT.array(rows.view(np.int16)).view(torch.bfloat16)
-        weight = _FRONT.array(rows)
+            rows = TORCH_FRONT.array(rows.view(np.int16)).view(torch.bfloat16)
+        weight = TORCH_FRONT.array(rows)
         if weight.dtype == torch.uint8:
             self.register_buffer("weight", weight)
         else:
@@ -222,7 +188,7 @@ class Table(torch.nn.Module):
 class _TorchHolder(_collections.Collection, torch.nn.Module):
     """Torch may replace or move a weight at any time, so each lookup checks where they lie."""
 
-    _front = _FRONT
+    _front = TORCH_FRONT
 
     def _hold(
         self, configs: list[BaseEmbeddingConfig], rows: list[Held], position_weights: dict[str, Array]

@@ -173,10 +173,10 @@ PyObject *kjtpy_new_array(kjtpy_call *call, kjt_matrix *matrix)
 
 PyObject *kjtpy_copy(kjtpy_call *call, kjt_matrix matrix)
 {
-    const void *source = matrix.data;
+    const void *original = matrix.data;
     PyObject *array = kjtpy_new_array(call, &matrix);
     if (array)
-        kjti_copy(matrix.data, source, size_of(matrix));
+        kjti_copy(matrix.data, original, size_of(matrix));
     return array;
 }
 

@@ -1,19 +1,64 @@
-/* An optimizer's settings as JSON, and the names of its state. */
+#include "model/checkpoint_format.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
-#include "model/checkpoint.h"
 #include "spec/fields.h"
 
 const char *const kjti_algorithm_names[] = {"sgd", "adagrad", "rowwise_adagrad", "adam", NULL};
 static const char *const decay_names[] = {"l2", "decoupled", NULL}; /* from KJT_DECAY_L2 on */
 
-const char *kjti_state_name(kjti_arena *arena, const char *table, kjt_algorithm algorithm, int64_t slot,
-                            kjt_error *err)
+/* ---- State ---- */
+
+static const char *state_name(kjti_arena *arena, const char *table, kjt_algorithm algorithm, int64_t slot,
+                              kjt_error *err)
 {
     const char *suffix = algorithm != KJT_ADAM ? ".sum" : slot == 0 ? ".exp_avg" : ".exp_avg_sq";
     return kjti_arena_join(arena, KJTI_OPTIMIZER_STATE, table, suffix, err);
 }
+
+kjt_status kjti_state_tensor(kjti_arena *arena, const char *table, kjt_algorithm algorithm, int64_t slot,
+                             kjt_matrix values, kjt_extra *tensor, kjt_error *err)
+{
+    *tensor = (kjt_extra){
+        .name = state_name(arena, table, algorithm, slot, err),
+        .dtype = "F32",
+        .shape = kjti_arena_copy(arena, (int64_t[]){values.rows, values.cols}, 2, sizeof(int64_t), err),
+        .rank = 2,
+        .data = values.data,
+        .size = values.rows * values.cols * (int64_t)sizeof(float),
+    };
+    return tensor->name && tensor->shape ? KJT_OK : KJT_ERR_NO_MEMORY;
+}
+
+static bool same_form(const kjt_extra *a, const kjt_extra *b)
+{
+    return strcmp(a->dtype, b->dtype) == 0 && a->rank == b->rank &&
+           kjti_same_bytes(a->shape, b->shape, a->rank * (int64_t)sizeof *a->shape);
+}
+
+kjt_status kjti_check_state_tensor(const kjt_extra *stored, const kjt_extra *wanted, kjt_error *err)
+{
+    if (!same_form(stored, wanted))
+        return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is %s %s, but its table needs %s %s", stored->name,
+                         stored->dtype, kjti_shape_to_text(stored).text, wanted->dtype,
+                         kjti_shape_to_text(wanted).text);
+    return KJT_OK;
+}
+
+kjt_status kjti_require_stepped(const kjt_optimizer *optimizer, kjt_error *err)
+{
+    const kjt_optimizer_desc *desc = kjt_optimizer_describe(optimizer);
+    for (int64_t t = 0; t < desc->num_tables; t++)
+        if (kjt_optimizer_pending_rows(optimizer, t).count > 0)
+            return kjti_fail(err, KJT_ERR_INVALID,
+                             "table '%s' has a pending gradient, which a checkpoint would lose; step or "
+                             "discard it first",
+                             kjt_table_describe(desc->tables[t])->name);
+    return KJT_OK;
+}
+
+/* ---- Settings ---- */
 
 kjt_status kjti_settings_to_json(const kjti_settings *settings, kjti_arena *arena, const char **json,
                                  kjt_error *err)
@@ -116,4 +161,12 @@ kjt_status kjti_settings_parse(const char *json, kjti_arena *arena, kjti_setting
     if (status != KJT_OK)
         kjti_prefix_error(err, "metadata '" KJTI_OPTIMIZER_KEY "'");
     return status;
+}
+
+kjt_status kjti_checkpoint_open(kjti_safetensors *header, int file, const char **json, kjt_error *err)
+{
+    KJTI_TRY(kjti_safetensors_open(header, file, err));
+    *json = json_string_value(json_object_get(header->metadata, KJTI_OPTIMIZER_KEY));
+    return *json ? KJT_OK
+                 : kjti_fail(err, KJT_ERR_NOT_FOUND, "not a checkpoint: the file holds no optimizer");
 }

@@ -1,4 +1,4 @@
-#include "shard/team.h"
+#include "shard/comm.h"
 
 #include <limits.h>
 
@@ -24,7 +24,7 @@ static kjt_status checked(int code, kjt_error *err)
     return kjti_fail(err, KJT_ERR_IO, "MPI failed: %s", reason);
 }
 
-kjt_status kjti_team_join(kjti_team *team, MPI_Comm communicator, kjt_error *err)
+kjt_status kjti_comm_join(kjti_comm *comm, MPI_Comm communicator, kjt_error *err)
 {
     int initialised = 0;
     int finalised = 0;
@@ -38,24 +38,24 @@ kjt_status kjti_team_join(kjti_team *team, MPI_Comm communicator, kjt_error *err
     if (communicator == MPI_COMM_NULL || joins_two_groups)
         return kjti_fail(err, KJT_ERR_INVALID, "the communicator is MPI_COMM_NULL or an intercommunicator");
 
-    *team = (kjti_team){.call = KJTI_CALL_CREATE, .chunk = INT_MAX / 2 + 1};
-    KJTI_TRY(checked(MPI_Comm_rank(communicator, &team->rank), err));
-    KJTI_TRY(checked(MPI_Comm_size(communicator, &team->size), err));
-    return checked(MPI_Comm_dup(communicator, &team->communicator), err);
+    *comm = (kjti_comm){.call = KJTI_CALL_CREATE, .chunk = INT_MAX / 2 + 1};
+    KJTI_TRY(checked(MPI_Comm_rank(communicator, &comm->rank), err));
+    KJTI_TRY(checked(MPI_Comm_size(communicator, &comm->size), err));
+    return checked(MPI_Comm_dup(communicator, &comm->communicator), err);
 }
 
-void kjti_team_leave(kjti_team *team)
+void kjti_comm_leave(kjti_comm *comm)
 {
     int finalised = 0;
     (void)MPI_Finalized(&finalised);
     if (!finalised)
-        (void)MPI_Comm_free(&team->communicator);
+        (void)MPI_Comm_free(&comm->communicator);
 }
 
-kjt_status kjti_agree(kjti_team *team, kjt_status status, kjt_error *err)
+kjt_status kjti_agree(kjti_comm *comm, kjt_status status, kjt_error *err)
 {
-    int least[] = {status == KJT_OK ? INT_MAX : team->rank, (int)team->call, -(int)team->call};
-    KJTI_TRY(checked(MPI_Allreduce(MPI_IN_PLACE, least, 3, MPI_INT, MPI_MIN, team->communicator), err));
+    int least[] = {status == KJT_OK ? INT_MAX : comm->rank, (int)comm->call, -(int)comm->call};
+    KJTI_TRY(checked(MPI_Allreduce(MPI_IN_PLACE, least, 3, MPI_INT, MPI_MIN, comm->communicator), err));
     const int failed_rank = least[0];
     if (least[1] != -least[2])
         return kjti_fail(err, KJT_ERR_INVALID,
@@ -63,39 +63,39 @@ kjt_status kjti_agree(kjti_team *team, kjt_status status, kjt_error *err)
                          call_names[least[1]], call_names[-least[2]]);
     if (failed_rank == INT_MAX)
         return status;
-    if (failed_rank == team->rank && team->size > 1)
-        kjti_prefix_error(err, "rank %d", team->rank);
-    KJTI_TRY(checked(MPI_Bcast(err, sizeof *err, MPI_BYTE, failed_rank, team->communicator), err));
+    if (failed_rank == comm->rank && comm->size > 1)
+        kjti_prefix_error(err, "rank %d", comm->rank);
+    KJTI_TRY(checked(MPI_Bcast(err, sizeof *err, MPI_BYTE, failed_rank, comm->communicator), err));
     return err->status;
 }
 
-kjt_status kjti_broadcast(kjti_team *team, void *bytes, int size, kjt_error *err)
+kjt_status kjti_broadcast(kjti_comm *comm, void *bytes, int size, kjt_error *err)
 {
-    return checked(MPI_Bcast(bytes, size, MPI_BYTE, 0, team->communicator), err);
+    return checked(MPI_Bcast(bytes, size, MPI_BYTE, 0, comm->communicator), err);
 }
 
 /* ---- Mail ---- */
 
-kjt_status kjti_mail_init(kjti_mail *mail, const kjti_team *team, kjti_arena *arena, kjt_error *err)
+kjt_status kjti_mail_init(kjti_mail *mail, const kjti_comm *comm, kjti_arena *arena, kjt_error *err)
 {
     *mail = (kjti_mail){
-        .sizes = kjti_arena_zeroed(arena, team->size, sizeof *mail->sizes, err),
-        .starts = kjti_arena_zeroed(arena, team->size + 1, sizeof *mail->starts, err),
-        .counts = kjti_arena_alloc(arena, team->size, sizeof *mail->counts, err),
-        .displacements = kjti_arena_alloc(arena, team->size, sizeof *mail->displacements, err),
-        .types = kjti_arena_alloc(arena, team->size, sizeof(MPI_Datatype), err),
+        .sizes = kjti_arena_zeroed(arena, comm->size, sizeof *mail->sizes, err),
+        .starts = kjti_arena_zeroed(arena, comm->size + 1, sizeof *mail->starts, err),
+        .counts = kjti_arena_alloc(arena, comm->size, sizeof *mail->counts, err),
+        .displacements = kjti_arena_alloc(arena, comm->size, sizeof *mail->displacements, err),
+        .types = kjti_arena_alloc(arena, comm->size, sizeof(MPI_Datatype), err),
     };
     const bool made = mail->sizes && mail->starts && mail->counts && mail->displacements && mail->types;
-    for (int rank = 0; made && rank < team->size; rank++)
+    for (int rank = 0; made && rank < comm->size; rank++)
         mail->types[rank] = MPI_BYTE;
     return made ? KJT_OK : KJT_ERR_NO_MEMORY;
 }
 
-kjt_status kjti_mail_reserve(kjti_mail *mail, const kjti_team *team, kjt_error *err)
+kjt_status kjti_mail_reserve(kjti_mail *mail, const kjti_comm *comm, kjt_error *err)
 {
-    for (int rank = 0; rank < team->size; rank++)
+    for (int rank = 0; rank < comm->size; rank++)
         mail->starts[rank + 1] = kjti_add(mail->starts[rank], mail->sizes[rank]);
-    return kjti_buffer_reuse(&mail->bytes, mail->starts[team->size], 1, err) ? KJT_OK : KJT_ERR_NO_MEMORY;
+    return kjti_buffer_reuse(&mail->bytes, mail->starts[comm->size], 1, err) ? KJT_OK : KJT_ERR_NO_MEMORY;
 }
 
 /* MPI's counts and displacements are ints, but a datatype's extent is not. So a run that is long, or lies far
@@ -112,51 +112,51 @@ static kjt_status make_run_type(int64_t start, int64_t size, int64_t chunk, MPI_
     return checked(MPI_Type_commit(run), err);
 }
 
-static kjt_status describe_runs(const kjti_team *team, kjti_mail *mail, kjt_error *err)
+static kjt_status describe_runs(const kjti_comm *comm, kjti_mail *mail, kjt_error *err)
 {
-    for (int rank = 0; rank < team->size; rank++) {
+    for (int rank = 0; rank < comm->size; rank++) {
         const int64_t start = mail->sizes[rank] ? mail->starts[rank] : 0;
-        const bool is_near = start + mail->sizes[rank] <= team->chunk;
+        const bool is_near = start + mail->sizes[rank] <= comm->chunk;
         mail->counts[rank] = is_near ? (int)mail->sizes[rank] : 1;
         mail->displacements[rank] = is_near ? (int)start : 0;
         if (!is_near)
-            KJTI_TRY(make_run_type(start, mail->sizes[rank], team->chunk, &mail->types[rank], err));
+            KJTI_TRY(make_run_type(start, mail->sizes[rank], comm->chunk, &mail->types[rank], err));
     }
     return KJT_OK;
 }
 
-static void free_run_types(const kjti_team *team, kjti_mail *mail)
+static void free_run_types(const kjti_comm *comm, kjti_mail *mail)
 {
-    for (int rank = 0; rank < team->size; rank++) {
+    for (int rank = 0; rank < comm->size; rank++) {
         if (mail->types[rank] != MPI_BYTE)
             (void)MPI_Type_free(&mail->types[rank]);
         mail->types[rank] = MPI_BYTE;
     }
 }
 
-kjt_status kjti_exchange(kjti_team *team, kjt_status status, kjti_mail *out, kjti_mail *in, kjt_error *err)
+kjt_status kjti_all_to_all(kjti_comm *comm, kjt_status status, kjti_mail *out, kjti_mail *in, kjt_error *err)
 {
     if (status == KJT_OK)
-        status = describe_runs(team, out, err);
+        status = describe_runs(comm, out, err);
     if (status == KJT_OK)
-        status = describe_runs(team, in, err);
-    status = kjti_agree(team, status, err);
+        status = describe_runs(comm, in, err);
+    status = kjti_agree(comm, status, err);
     if (status == KJT_OK)
         status = checked(MPI_Alltoallw(out->bytes.data, out->counts, out->displacements, out->types,
                                        in->bytes.data, in->counts, in->displacements, in->types,
-                                       team->communicator),
+                                       comm->communicator),
                          err);
     if (status == KJT_OK)
-        team->bytes_sent += out->starts[team->size] - out->sizes[team->rank];
-    free_run_types(team, out);
-    free_run_types(team, in);
+        comm->bytes_sent += out->starts[comm->size] - out->sizes[comm->rank];
+    free_run_types(comm, out);
+    free_run_types(comm, in);
     return status;
 }
 
-kjt_status kjti_deliver(kjti_team *team, kjt_status status, kjti_mail *out, kjti_mail *in, kjt_error *err)
+kjt_status kjti_deliver(kjti_comm *comm, kjt_status status, kjti_mail *out, kjti_mail *in, kjt_error *err)
 {
-    KJTI_TRY(kjti_agree(team, status, err));
-    KJTI_TRY(checked(MPI_Alltoall(out->sizes, 1, MPI_INT64_T, in->sizes, 1, MPI_INT64_T, team->communicator),
+    KJTI_TRY(kjti_agree(comm, status, err));
+    KJTI_TRY(checked(MPI_Alltoall(out->sizes, 1, MPI_INT64_T, in->sizes, 1, MPI_INT64_T, comm->communicator),
                      err));
-    return kjti_exchange(team, kjti_mail_reserve(in, team, err), out, in, err);
+    return kjti_all_to_all(comm, kjti_mail_reserve(in, comm, err), out, in, err);
 }

@@ -1,14 +1,10 @@
 /* How an optimizer is stored in a model file. docs/formats.md describes it. */
-#ifndef KJTI_CHECKPOINT_H
-#define KJTI_CHECKPOINT_H
-
-#include <kjt/checkpoint.h>
+#ifndef KJTI_CHECKPOINT_FORMAT_H
+#define KJTI_CHECKPOINT_FORMAT_H
 
 #include "model/model.h"
-
-enum {
-    KJTI_STATE_SLOTS = 2
-};
+#include "model/safetensors.h"
+#include "train/optimizer.h"
 
 /* How a file spells each algorithm, by value. NULL ends the list. */
 extern const char *const kjti_algorithm_names[];
@@ -26,30 +22,17 @@ kjt_status kjti_settings_to_json(const kjti_settings *settings, kjti_arena *aren
 /* The names are in the arena. kjt_optimizer_create checks the ranges of the numbers. */
 kjt_status kjti_settings_parse(const char *json, kjti_arena *arena, kjti_settings *settings, kjt_error *err);
 
-/* The tensor that holds a slot which the algorithm uses, or NULL. Its shape is rows x cols of the slot. */
-const char *kjti_state_name(kjti_arena *arena, const char *table, kjt_algorithm algorithm, int64_t slot,
-                            kjt_error *err);
-
-/* That tensor for these values, with its name and shape in the arena. */
+/* The tensor that holds these values of a slot, with its name and shape in the arena. */
 kjt_status kjti_state_tensor(kjti_arena *arena, const char *table, kjt_algorithm algorithm, int64_t slot,
                              kjt_matrix values, kjt_extra *tensor, kjt_error *err);
 
+/* Fails unless a stored tensor of state has the dtype and shape that its table needs. */
+kjt_status kjti_check_state_tensor(const kjt_extra *stored, const kjt_extra *wanted, kjt_error *err);
+
+/* Reads a file's header, which the caller closes even after a failure. *json is the settings in it. */
+kjt_status kjti_checkpoint_open(kjti_safetensors *header, int file, const char **json, kjt_error *err);
+
 /* Fails if there is a pending gradient. */
 kjt_status kjti_require_stepped(const kjt_optimizer *optimizer, kjt_error *err);
-
-/* A checkpoint of which no row has been read. Zero it to start, and unmap it even after a failure. */
-typedef struct kjti_mapped_checkpoint {
-    kjt_model *model;
-    kjti_settings settings;
-    kjt_extra *state; /* in the model's mapping, at any alignment */
-    int64_t num_state;
-    kjti_arena arena;
-} kjti_mapped_checkpoint;
-
-kjt_status kjti_checkpoint_map(const char *path, kjti_mapped_checkpoint *mapped, kjt_error *err);
-void kjti_checkpoint_unmap(kjti_mapped_checkpoint *mapped);
-
-/* Sets the data of a tensor of state, which must be there in that form. */
-kjt_status kjti_checkpoint_find(const kjti_mapped_checkpoint *mapped, kjt_extra *wanted, kjt_error *err);
 
 #endif

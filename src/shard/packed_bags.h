@@ -1,13 +1,13 @@
 /* What a rank sends to a shard for one output: bags that are not empty, of ids that count from the shard's
  * first row. The owner uses the arrays where they arrive.
  */
-#ifndef KJTI_PARCEL_H
-#define KJTI_PARCEL_H
+#ifndef KJTI_PACKED_BAGS_H
+#define KJTI_PACKED_BAGS_H
 
 #include "core/array.h"
 #include "core/memory.h"
 
-typedef struct kjti_parcel_head {
+typedef struct kjti_packed_head {
     int64_t num_bags;
     int64_t num_ids;
     int32_t output;
@@ -15,20 +15,20 @@ typedef struct kjti_parcel_head {
     bool weighted;
     bool counted;
     uint8_t unused;
-} kjti_parcel_head;
+} kjti_packed_head;
 
-/* The arrays follow the head in this order. Those that a parcel lacks are NULL. */
-typedef struct kjti_parcel {
-    kjti_parcel_head head;
+/* The arrays follow the head in this order. Those that are left out are NULL. */
+typedef struct kjti_packed_bags {
+    kjti_packed_head head;
     int64_t *offsets; /* left out if each bag has one id */
     int64_t *uses;    /* if counted: how many samples each bag stands for */
     void *ids;
     float *weights;
     int64_t size; /* of the head and all of them: a multiple of 8 */
-} kjti_parcel;
+} kjti_packed_bags;
 
-/* The parcel with this head at these bytes, which may be NULL to get only its size. */
-static inline kjti_parcel kjti_parcel_at(kjti_parcel_head head, void *bytes)
+/* The bags with this head at these bytes, which may be NULL to get only their size. */
+static inline kjti_packed_bags kjti_packed_bags_at(kjti_packed_head head, void *bytes)
 {
     const int64_t word = sizeof(int64_t);
     const int64_t offsets = sizeof head;
@@ -36,7 +36,7 @@ static inline kjti_parcel kjti_parcel_at(kjti_parcel_head head, void *bytes)
     const int64_t ids = uses + (head.counted ? head.num_bags * word : 0);
     const int64_t weights = ids + head.num_ids * kjti_type_size((kjt_type)head.id_type);
     const int64_t end = weights + (head.weighted ? head.num_ids * (int64_t)sizeof(float) : 0);
-    return (kjti_parcel){
+    return (kjti_packed_bags){
         .head = head,
         .offsets = uses > offsets ? kjti_advance(bytes, offsets) : NULL,
         .uses = head.counted ? kjti_advance(bytes, uses) : NULL,
