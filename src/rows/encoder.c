@@ -73,16 +73,15 @@ static inline kjt_status is_present(kjti_lexer *lexer, const kjti_missing *missi
     *present = value->kind == KJTI_TEXT ? value->text.size > 0 : kjti_has_value(value);
     if (!*present || missing->count == 0)
         return KJT_OK;
-    const kjti_value copy = *value; /* so that the caller's can stay in registers */
     bool listed = false;
-    KJTI_TRY(kjti_is_missing(missing, rule, lexer, &copy, &listed, err));
+    KJTI_TRY(kjti_is_missing(missing, rule, lexer, value, &listed, err));
     *present = !listed;
     return KJT_OK;
 }
 
 /* The weight may be NULL, and is judged only once the value has proved to be an id. */
-KJTI_ALWAYS_INLINE kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti_value value,
-                                        const kjti_value *weight, float scale, kjt_error *err)
+static inline kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti_value value,
+                                   const kjti_value *weight, float scale, kjt_error *err)
 {
     const kjti_feature_spec *feature = &encoder->spec->features[key];
     bool present = false;
@@ -90,12 +89,10 @@ KJTI_ALWAYS_INLINE kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti
     if (!present)
         return KJT_OK;
     int64_t id = 0;
-    if (value.kind == KJTI_TEXT)
-        KJTI_TRY(kjti_id_of_token(&feature->ids, &encoder->lexer, value.text, &id, err));
-    else if (value.kind == KJTI_INTEGER)
+    if (value.kind == KJTI_INTEGER)
         id = kjti_id_of_integer(&feature->ids, value.integer);
     else
-        KJTI_TRY(kjti_id_of_value(&feature->ids, NULL, &value, &id, err));
+        KJTI_TRY(kjti_id_of_value(&feature->ids, &encoder->lexer, &value, &id, err));
     float own = 1;
     if (weight)
         KJTI_TRY(read_weight(&encoder->lexer, weight, &own, err));
@@ -218,8 +215,7 @@ static inline kjt_status store_number(kjti_encoder *encoder, int64_t number, dou
     return narrow(value > 1 ? log(value) : 0, slot, err);
 }
 
-KJTI_ALWAYS_INLINE kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value value,
-                                         kjt_error *err)
+static kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value value, kjt_error *err)
 {
     static const kjti_id_rule as_number = {.kind = KJTI_IDS_NUMBER};
     const kjti_number_spec *spec = number_spec(encoder, number);
@@ -232,7 +228,7 @@ KJTI_ALWAYS_INLINE kjt_status set_number(kjti_encoder *encoder, int64_t number, 
         return kjti_fail(err, KJT_ERR_FORMAT, "the label has no value, and no \"default\"");
     double read = !present ? spec->default_value : value.kind == KJTI_TEXT ? 0 : value.number;
     if (present && value.kind == KJTI_TEXT)
-        KJTI_TRY(kjti_read_number(&encoder->lexer, value.text, &read, err));
+        KJTI_TRY(kjti_parse_number(&encoder->lexer, value.text, &read, err));
     return store_number(encoder, number, read, err);
 }
 
@@ -332,37 +328,67 @@ static kjt_status blame_cell(const kjti_layout *layout, const kjti_row *row, int
     return status;
 }
 
-static inline kjt_status encode_feature(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
-                                        int64_t key, kjt_error *err)
+static kjt_status add_cell(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row, int64_t key,
+                           kjt_error *err)
 {
-    const int64_t position = layout->positions[key];
     const int64_t weights_at = layout->positions[kjti_weights_of(layout, key)];
-    if (row->texts && weights_at < 0 && is_one_token(&encoder->spec->features[key]))
-        return add_value(encoder, key, kjti_text_value(text_at(row, position)), NULL, 1, err);
-    const kjti_cell cell = cell_at(row, position);
+    const kjti_cell cell = cell_at(row, layout->positions[key]);
     const kjti_cell weights = weights_at >= 0 ? cell_at(row, weights_at) : cell;
     return kjti_encode_ids(encoder, key, &cell, weights_at >= 0 ? &weights : NULL, err);
+}
+
+static kjt_status encode_features(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row row,
+                                  kjt_error *err)
+{
+    const int64_t num_features = encoder->spec->num_features;
+    const int64_t *positions = layout->positions;
+    const int64_t *weights_at = positions + kjti_weights_of(layout, 0);
+    const kjti_feature_spec *feature = encoder->spec->features;
+    for (int64_t k = 0; k < num_features; k++, feature++) {
+        kjt_status status = KJT_OK;
+        if (row.texts && is_one_token(feature) && weights_at[k] < 0 && positions[k] >= 0) {
+            const kjti_span text = text_at(&row, positions[k]);
+            int64_t id = 0;
+            if (feature->missing.count == 0 && !feature->selects &&
+                kjti_id_of_digits(&feature->ids, text, &id)) {
+                KJTI_TRY(kjti_open_push(encoder->builder, k, id, 1, err));
+                continue;
+            }
+            if (text.size > 0)
+                status = add_value(encoder, k, kjti_text_value(text), NULL, 1, err);
+        } else if (positions[k] >= 0) {
+            status = add_cell(encoder, layout, &row, k, err);
+        }
+        if (status != KJT_OK)
+            return blame_cell(layout, &row, k, feature->name, status, err);
+        if ((status = close_bag(encoder, k, err)) != KJT_OK)
+            return blame_row(layout, &row, blame_feature(encoder, k, status, err), err);
+    }
+    return KJT_OK;
+}
+
+static inline kjt_status encode_number(kjti_encoder *encoder, const kjti_row *row, int64_t number,
+                                       int64_t position, kjt_error *err)
+{
+    const kjti_number_spec *spec = number_spec(encoder, number);
+    const kjti_span text = row->texts ? text_at(row, position) : (kjti_span){0};
+    uint64_t count = 0;
+    /* Empty cells come at random, so nothing here branches on them. */
+    if (row->texts && spec->missing.count == 0 && text.size + spec->has_default > 0 &&
+        kjti_read_few_digits(text, &count)) {
+        const double choices[] = {spec->default_value, (double)(int64_t)count};
+        return store_number(encoder, number, choices[text.size > 0], err);
+    }
+    const kjti_cell cell = cell_at(row, position);
+    return kjti_encode_number(encoder, number, &cell, err);
 }
 
 static kjt_status encode_cells(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
                                kjt_error *err)
 {
-    for (int64_t k = 0; k < encoder->spec->num_features; k++) {
-        kjt_status status = layout->positions[k] >= 0 ? encode_feature(encoder, layout, row, k, err) : KJT_OK;
-        if (status != KJT_OK)
-            return blame_cell(layout, row, k, encoder->spec->features[k].name, status, err);
-        if ((status = close_bag(encoder, k, err)) != KJT_OK)
-            return blame_row(layout, row, blame_feature(encoder, k, status, err), err);
-    }
+    KJTI_TRY(encode_features(encoder, layout, *row, err));
     for (int64_t n = 0, column = kjti_first_number(layout); column < layout->num_columns; n++, column++) {
-        const int64_t position = layout->positions[column];
-        kjt_status status = KJT_OK;
-        if (row->texts) {
-            status = set_number(encoder, n, kjti_text_value(text_at(row, position)), err);
-        } else {
-            const kjti_cell cell = cell_at(row, position);
-            status = kjti_encode_number(encoder, n, &cell, err);
-        }
+        const kjt_status status = encode_number(encoder, row, n, layout->positions[column], err);
         if (status != KJT_OK)
             return blame_cell(layout, row, column, number_spec(encoder, n)->name, status, err);
     }

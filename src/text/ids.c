@@ -63,6 +63,8 @@ static kjt_status id_of_double(const kjti_id_rule *rule, double value, int64_t *
 static kjt_status id_of_text(const kjti_id_rule *rule, kjti_lexer *lexer, kjti_span token, int64_t *id,
                              kjt_error *err)
 {
+    if (kjti_id_of_digits(rule, token, id))
+        return KJT_OK;
     if (rule->kind == KJTI_IDS_HASH) {
         if (!rule->raw)
             KJTI_TRY(kjti_canonical_token(lexer, token, rule->fold_case, &token, err));

@@ -54,18 +54,16 @@ static inline int64_t kjti_reduce(const kjti_id_rule *rule, int64_t value)
     return rule->buckets > 0 ? kjti_modulo(value, rule->buckets) : value;
 }
 
-/* kjti_id_of_value for text, with no call for the ids that most logs hold. */
-static inline kjt_status kjti_id_of_token(const kjti_id_rule *rule, kjti_lexer *lexer, kjti_span token,
-                                          int64_t *id, kjt_error *err)
+/* The id of a token of plain digits, as most logs hold, without a call. False for any other token. */
+static inline bool kjti_id_of_digits(const kjti_id_rule *rule, kjti_span token, int64_t *id)
 {
     uint64_t magnitude = 0;
-    if (rule->kind == KJTI_IDS_HEX ? token.size == 8 && kjti_read_eight_hex(token.data, &magnitude)
-                                   : rule->kind == KJTI_IDS_INT && kjti_read_few_digits(token, &magnitude)) {
-        *id = kjti_reduce(rule, (int64_t)magnitude);
-        return KJT_OK;
-    }
-    const kjti_value value = kjti_text_value(token);
-    return kjti_id_of_value(rule, lexer, &value, id, err);
+    if (rule->kind == KJTI_IDS_HEX
+            ? token.size != 8 || !kjti_read_eight_hex(token.data, &magnitude)
+            : rule->kind != KJTI_IDS_INT || token.size == 0 || !kjti_read_few_digits(token, &magnitude))
+        return false;
+    *id = kjti_reduce(rule, (int64_t)magnitude);
+    return true;
 }
 
 /* An integer from 2^63 on, as the rule expects to find it in text. */

@@ -49,15 +49,4 @@ static inline bool kjti_read_few_digits(kjti_span text, uint64_t *magnitude)
     return true;
 }
 
-/* kjti_parse_number for text that is not empty, with no call for a plain count. */
-static inline kjt_status kjti_read_number(const kjti_lexer *lexer, kjti_span text, double *value,
-                                          kjt_error *err)
-{
-    uint64_t magnitude = 0;
-    if (!kjti_read_few_digits(text, &magnitude))
-        return kjti_parse_number(lexer, text, value, err);
-    *value = (double)(int64_t)magnitude;
-    return KJT_OK;
-}
-
 #endif
