@@ -8,6 +8,7 @@ subdir('support')
 # Each folder adds its suite: a name and [sources, dependencies].
 suites = {}
 subdir('core')
+subdir('text')
 subdir('kernels')
 subdir('jagged')
 subdir('arrow')

@@ -82,7 +82,7 @@ step_coverage() {
     CC=gcc configure coverage -Dio=enabled -Dopenmp=enabled -Dprogram=enabled -Dmpi=enabled -Db_coverage=true \
         -Dbuildtype=debug -Ddefault_library=static -Dc_args=-fprofile-update=atomic
     find "$out/coverage" -name '*.gcda' -delete
-    tests/checks/run_tests.py "$out/coverage" core kernels jagged arrow embedding train files spec rows model memory \
+    tests/checks/run_tests.py "$out/coverage" core text kernels jagged arrow embedding train files spec rows model memory \
         threads cli plan shard-3
     gcovr --root . --filter src/ --json "$out/coverage/lines.json" "$out/coverage/src"
     local library status=0

@@ -1,10 +1,8 @@
 /* How cells become ids, weights and numbers. The hashes come from Python's xxhash package. */
-#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "text/numbers.h"
 #include "support/reading.h"
 
 /* A spec of one feature, x, with these fields; and a file of that column, which nothing separates or quotes.
@@ -238,19 +236,4 @@ TEST(numbers_round_as_strtod_does)
     }
     SAME(read_whole(SPEC({"dense": [{"name": "x"}]}), TEXT(text, .flags = KJT_READ_DENSE)).dense,
                     kjt_f32(wanted, ROWS));
-}
-
-TEST(eight_hex_digits_read_as_strtoull_reads_them)
-{
-    for (int position = 0; position < 8; position++) {
-        for (int byte = 1; byte < 256; byte++) {
-            char text[] = "9aF13fA7";
-            text[position] = (char)byte;
-            kjti_integer value;
-            const bool read = kjti_parse_hex(kjti_span_of(text), &value, NULL) == KJT_OK;
-            ck_assert_int_eq(read, isxdigit(byte) != 0);
-            if (read)
-                ck_assert_uint_eq(value.magnitude, strtoull(text, NULL, 16));
-        }
-    }
 }

@@ -1,0 +1,1 @@
+suites += {'text': [files('test_ids.c'), []]}
