@@ -95,6 +95,8 @@ TEST(a_file_cut_anywhere_is_truncated)
 TEST(a_file_changed_anywhere_loads_or_fails_cleanly)
 {
     const file_bytes file = read_bytes(save_model(full_model()));
+    int64_t header_size = 0;
+    memcpy(&header_size, file.data, 8);
     int64_t refused = 0;
     for (int64_t at = 0; at < file.size; at++) {
         const char original = file.data[at];
@@ -104,7 +106,12 @@ TEST(a_file_changed_anywhere_loads_or_fails_cleanly)
         if (kjt_model_load(write_bytes("changed", file.data, file.size), NULL, &model, &err) != KJT_OK ||
             kjt_model_verify(model, 0, NULL, NULL, &err) != KJT_OK) {
             ck_assert_str_ne(err.message, "");
+            ck_assert_msg(file.data[at] != original, "the sound file was refused: %s", err.message);
             refused++;
+        } else if (file.data[at] != original) {
+            /* Another name, number or weight may be sound. Another header size, or broken UTF-8, is not. */
+            const bool is_broken_text = at < 8 + header_size && file.data[at] == '\xff';
+            ck_assert_msg(at >= 8 && !is_broken_text, "a change of byte %d was accepted", (int)at);
         }
         kjt_model_free(model);
         file.data[at] = original;

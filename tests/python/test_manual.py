@@ -9,5 +9,5 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     text = MANUAL.read_text(encoding="utf-8").replace("```", "\n")
     examples = doctest.DocTestParser().get_doctest(text, {}, MANUAL.name, str(MANUAL), 0)
     result = doctest.DocTestRunner().run(examples)
-    assert result.attempted > 10
+    assert result.attempted == text.count("\n>>> ") > 10
     assert result.failed == 0
