@@ -4,6 +4,7 @@
 
 #include <kjt/io.h>
 
+#include "support/folder.h"
 #include "support/tables.h"
 
 /* JSON without the backslashes. */
@@ -38,22 +39,10 @@ kjt_status try_load(const char *path, const kjt_load_options *options);
 kjt_array model_pooled(const kjt_model *model, const kjt_tensor *batch);
 const char *spec_text(const kjt_model *model);
 
-/* ---- Files, in a folder of the test's own, which becomes the working directory ---- */
-
-void enter_test_folder(void);
-int64_t files_in_folder(void);
+/* ---- Files, in the test's folder ---- */
 
 /* Saves to "model.safetensors", and returns that name. */
 const char *save_model(const kjt_model *model);
-
-typedef struct file_bytes {
-    char *data; /* followed by a zero */
-    int64_t size;
-} file_bytes;
-
-file_bytes read_bytes(const char *path);
-const char *write_bytes(const char *path, const void *data, int64_t size);
-bool has_bytes(const char *path, file_bytes wanted);
 
 /* A file with this header, unpadded, and size bytes of data: zeros if data is NULL. */
 const char *write_safetensors(const char *header, const void *data, int64_t size);

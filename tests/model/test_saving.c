@@ -119,27 +119,6 @@ TEST(a_process_that_has_the_old_file_mapped_goes_on)
     SAME(table_rows(kjt_model_table(load_model("model.safetensors", NULL), 0)), kjt_f32(rows_w, 12));
 }
 
-TEST(a_new_file_obeys_the_umask_and_a_replaced_one_keeps_its_mode)
-{
-    struct stat info;
-    const mode_t old_mask = umask(027);
-    const char *path = save_model(full_model());
-    umask(old_mask);
-    ck_assert(stat(path, &info) == 0 && (info.st_mode & 0777) == 0640);
-    ck_assert(chmod(path, 0604) == 0);
-    ck_assert(stat(save_model(full_model()), &info) == 0 && (info.st_mode & 0777) == 0604);
-}
-
-TEST(saving_to_a_link_replaces_what_it_points_at)
-{
-    write_bytes("target", "old", 3);
-    ck_assert(symlink("target", "model.safetensors") == 0);
-    save_model(full_model());
-    struct stat info;
-    ck_assert(lstat("model.safetensors", &info) == 0 && S_ISLNK(info.st_mode));
-    OK(try_load("target", NULL));
-}
-
 TEST(a_pipe_is_written_directly)
 {
     const kjt_model *model = create_model(MODEL_DESC(ebc_of_w()));

@@ -1,6 +1,6 @@
 test_includes = include_directories('..')
 test_support = declare_dependency(
-  link_with: static_library('test-support', 'arrow.c', 'batches.c', 'tables.c', 'test.c',
+  link_with: static_library('test-support', 'arrow.c', 'batches.c', 'folder.c', 'tables.c', 'test.c',
     include_directories: test_includes,
     dependencies: [check, kjt_internal],
   ),
