@@ -13,13 +13,24 @@ endif
 
 # Nothing reads the exception flags, and keeping them exact stops loops with a comparison being vectorised.
 kernel_flags = ['-fno-trapping-math']
-if sanitized or get_option('optimization') in ['0', 'g']
-  kernel_flags += '-DKJTI_SHARED_LOOPS'
+
+# The sanitizers check the loops that ship, which only an optimiser makes. These flags keep that to minutes.
+kernel_options = []
+unchecked_offsets = []
+if sanitized
+  kernel_options = ['optimization=2', 'debug=false']
+  kernel_flags += '-g1'
+  if cc.get_id() == 'clang'
+    kernel_flags += ['-mllvm', '-asan-instrumentation-with-call-threshold=0']
+  endif
+  # This check keeps a block in memory, so its loop is not specialised. The scalar set has it for them all.
+  unchecked_offsets = ['-fno-sanitize=pointer-overflow']
 endif
 
 foreach name, set : kernel_sets
   libkjt_objects += static_library('kernels-' + name, set[0],
-    c_args: set[1] + kernel_flags,
+    c_args: set[1] + kernel_flags + (name == 'scalar' ? [] : unchecked_offsets),
+    override_options: kernel_options,
     include_directories: private_includes,
     pic: true,
   ).extract_all_objects(recursive: false)

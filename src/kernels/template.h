@@ -17,15 +17,9 @@
 #include "core/memory.h"
 #include "kernels/kernels.h"
 
-/* format, and the other parameters that select a loop, are constants after inlining. Where speed is not the
- * point, one shared copy does: instrumenting every loop would take a sanitizer minutes. */
-#ifdef KJTI_SHARED_LOOPS
-#define SPECIALISED __attribute__((noinline)) static
-#define UNROLLED
-#else
+/* format, and the other parameters that select a loop, are constants after inlining. */
 #define SPECIALISED __attribute__((always_inline)) static inline
 #define UNROLLED _Pragma("GCC unroll 16")
-#endif
 
 SPECIALISED vec load_elements(kjt_row_format format, const uint8_t *codes, size_t column)
 {
