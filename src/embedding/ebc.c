@@ -134,8 +134,8 @@ kjt_status kjti_ebc_bind(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_worksp
     KJTI_TRY(kjti_check_shape(out, batch->batch_size, collection->dim, what, err));
     for (int64_t i = 0; i < collection->num_outputs; i++) {
         const kjt_output *output = &collection->routes[i].output;
-        (*lookups)[i].out = (kjti_destination){.data = kjti_columns(out, output->column, output->dim).data,
-                                               .stride = out.stride};
+        (*lookups)[i].out = (kjti_out_rows){.data = kjti_columns(out, output->column, output->dim).data,
+                                            .stride = out.stride};
     }
     return KJT_OK;
 }
@@ -147,6 +147,8 @@ kjt_status kjt_ebc_forward(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_work
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_lookup *lookups = NULL;
     kjt_status status = kjti_ebc_bind(ebc, batch, workspace, out, "the output", &lookups, err);
+    if (status == KJT_OK)
+        status = kjti_check_apart(out, lookups, ebc->collection.num_outputs, err);
     if (status == KJT_OK)
         status = kjti_pool_lookups(lookups, ebc->collection.num_outputs, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);

@@ -100,7 +100,7 @@ kjt_status kjti_ec_bind(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequence_
             kjti_prefix_error(err, "output '%s'", ec->collection.output_names[i]);
             return status;
         }
-        lookup->out = (kjti_destination){.data = outs[i].data, .stride = outs[i].stride};
+        lookup->out = (kjti_out_rows){.data = outs[i].data, .stride = outs[i].stride};
     }
     return KJT_OK;
 }
@@ -112,6 +112,8 @@ kjt_status kjt_ec_forward(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequenc
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_lookup *lookups = NULL;
     kjt_status status = kjti_ec_bind(ec, batch, form, workspace, outs, "its matrix", &lookups, err);
+    for (int64_t i = 0; status == KJT_OK && i < ec->collection.num_outputs; i++)
+        status = kjti_check_apart(outs[i], &lookups[i], 1, err);
     if (status == KJT_OK)
         status = kjti_gather(lookups, ec->collection.num_outputs, form, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);
@@ -150,7 +152,7 @@ static kjt_status fill_sequences(kjti_lookup *lookups, const char *const *names,
     for (int64_t i = 0; i < draft->num_keys; i++) {
         kjti_feature *output = &draft->features[i];
         copy_structure(&lookups[i].input, form, output);
-        lookups[i].out = (kjti_destination){.data = (float *)output->values, .stride = output->width};
+        lookups[i].out = (kjti_out_rows){.data = (float *)output->values, .stride = output->width};
     }
     return kjti_gather(lookups, draft->num_keys, form, workspace, err);
 }

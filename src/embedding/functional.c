@@ -31,6 +31,8 @@ kjt_status kjt_embedding(const kjt_table *table, kjt_array ids, kjt_workspace *w
     kjti_single_lookup single;
     kjt_status status = kjti_bind_ids(table, ids, out, "the output", &single, err);
     if (status == KJT_OK)
+        status = kjti_check_apart(out, &single.lookup, 1, err);
+    if (status == KJT_OK)
         status = kjti_gather(&single.lookup, 1, KJT_EXPANDED, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);
 }
@@ -153,6 +155,8 @@ kjt_status kjt_embedding_bag(const kjt_table *table, const kjt_bags_desc *bags, 
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_single_lookup single;
     kjt_status status = kjti_bind_bags(table, bags, workspace, out, "the output", &single, err);
+    if (status == KJT_OK)
+        status = kjti_check_apart(out, &single.lookup, 1, err);
     if (status == KJT_OK)
         status = kjti_pool_lookups(&single.lookup, 1, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);

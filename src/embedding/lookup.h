@@ -14,14 +14,16 @@ typedef struct kjti_lookup {
     const kjti_rows *rows; /* the table's, unless the call has options of its own */
     kjt_jagged input;      /* its key may be NULL, and its weights are used if it has any */
     kjt_pooling pooling;
-    kjti_destination out;
+    kjti_out_rows out;
     int64_t num_out_rows;
 
     /* Set while running. */
-    kjti_destination
-        stored_out; /* where pooled stored bags go: out, or scratch if there are inverse indices */
+    kjti_out_rows stored_out; /* for pooled stored bags: out, or scratch if there are inverse indices */
     atomic_bool saw_bad_id;
 } kjti_lookup;
+
+/* Refuses an output that shares a byte with the rows, ids or weights of these lookups. */
+kjt_status kjti_check_apart(kjt_matrix out, const kjti_lookup *lookups, int64_t count, kjt_error *err);
 
 /* Writes a row for each sample, and leaves bad ids unsettled. Lookups with inverse indices have equally many.
  */
@@ -77,7 +79,7 @@ static inline void kjti_choose_streaming(const kjt_workspace *workspace, int64_t
                          ((uintptr_t)lookup->out.data | sizes) % KJTI_CACHE_LINE == 0;
 }
 
-static inline kjti_destination kjti_destination_from(kjti_destination out, int64_t row)
+static inline kjti_out_rows kjti_out_rows_from(kjti_out_rows out, int64_t row)
 {
     out.data += row * out.stride;
     return out;

@@ -5,6 +5,7 @@ libkjt_sources += files(
   'ebc.c',
   'ec.c',
   'functional.c',
+  'overlap.c',
   'pool.c',
   'row_format.c',
   'seed.c',

@@ -41,7 +41,7 @@ static void pool_bags(kjti_isa isa, kjti_lookup *lookup, int64_t first, int64_t 
         .offsets = lookup->input.offsets + first,
         .num_bags = end - first,
         .pooling = lookup->pooling,
-        .out = kjti_destination_from(lookup->stored_out, first),
+        .out = kjti_out_rows_from(lookup->stored_out, first),
     };
     const kjti_kernels *kernels = kjti_kernels_for(isa, job.rows->dim);
     if (kernels->pool[job.rows->format](&job))
@@ -132,7 +132,7 @@ static void expand_task(void *context, int64_t index, int64_t worker)
             .ids = kjt_i64(lookup->input.inverse, plan->num_samples),
             .first = first,
             .count = kjti_min(plan->samples_in_task, plan->num_samples - first),
-            .out = kjti_destination_from(lookup->out, first),
+            .out = kjti_out_rows_from(lookup->out, first),
         };
         const kjti_kernels *kernels = kjti_kernels_for(plan->isa, pooled.dim);
         (void)kernels->gather[KJT_ROW_FP32](&job);
@@ -174,7 +174,7 @@ static kjt_status place_outputs(const pool_plan *plan, kjt_workspace *workspace,
         kjti_choose_streaming(workspace, output_size, lookup);
         lookup->stored_out = lookup->out;
         if (lookup->input.inverse) {
-            lookup->stored_out = (kjti_destination){.data = scratch, .stride = lookup->rows->dim};
+            lookup->stored_out = (kjti_out_rows){.data = scratch, .stride = lookup->rows->dim};
             scratch += lookup->input.num_bags * lookup->rows->dim;
         }
     }

@@ -28,7 +28,7 @@ static void gather_ids(const kjti_kernels *kernels, kjti_lookup *lookup, int64_t
     if (count == 0)
         return;
     const kjti_gather_job job = {lookup->rows, lookup->input.values, first, count,
-                                 kjti_destination_from(lookup->out, out_row)};
+                                 kjti_out_rows_from(lookup->out, out_row)};
     if (kernels->gather[lookup->rows->format](&job))
         atomic_store_explicit(&lookup->saw_bad_id, true, memory_order_relaxed);
 }

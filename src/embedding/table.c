@@ -97,7 +97,7 @@ static kjt_status resolve(kjt_table_desc *desc, kjt_error *err)
     KJTI_TRY(kjti_check_names(desc->feature_names, desc->num_features, "feature_names", err));
     KJTI_TRY(kjti_check_choice((int)desc->pooling, KJT_POOL_MAX, "pooling", err));
     KJTI_TRY(kjti_check_choice((int)desc->bad_ids, KJT_BAD_ID_MODULO, "bad_ids", err));
-    KJTI_TRY(kjti_check_choice((int)desc->format, KJT_ROW_INT2, "format", err));
+    KJTI_TRY(kjti_check_choice((int)desc->format, KJTI_NUM_FORMATS - 1, "format", err));
     KJTI_TRY(kjti_check_choice((int)desc->layout, KJT_LAYOUT_TBE, "layout", err));
     KJTI_TRY(resolve_shape(desc, err));
     if (desc->flags & KJT_TABLE_PADDING)

@@ -9,11 +9,11 @@
 #include "core/cpu.h"
 #include "kernels/rows.h"
 
-typedef struct kjti_destination {
+typedef struct kjti_out_rows {
     float *data;
     int64_t stride;
     bool stream; /* bypass the cache. Every row must then be whole cache lines */
-} kjti_destination;
+} kjti_out_rows;
 
 /* Pools bag i into output row i. */
 typedef struct kjti_pool_job {
@@ -23,7 +23,7 @@ typedef struct kjti_pool_job {
     const int64_t *offsets;
     int64_t num_bags;
     kjt_pooling pooling;
-    kjti_destination out;
+    kjti_out_rows out;
 } kjti_pool_job;
 
 /* Decodes the row of ids[first + i] into output row i. */
@@ -32,7 +32,7 @@ typedef struct kjti_gather_job {
     kjt_array ids;
     int64_t first;
     int64_t count;
-    kjti_destination out;
+    kjti_out_rows out;
 } kjti_gather_job;
 
 typedef struct kjti_kernels {

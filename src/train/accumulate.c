@@ -245,7 +245,7 @@ kjt_status kjti_sum_bags(kjt_gradient *gradient, kjt_workspace *workspace, kjt_e
         float *sums = kjti_buffer_reuse(&part->summed.values, part->summed.count * dim, sizeof *sums, err);
         if (!sums)
             return KJT_ERR_NO_MEMORY;
-        part->sum->out = (kjti_destination){.data = sums, .stride = dim};
+        part->sum->out = (kjti_out_rows){.data = sums, .stride = dim};
         num_sums++;
     }
     KJTI_TRY(kjti_run_pooling((kjti_lookup *)gradient->sums.data, num_sums, workspace, err));

@@ -10,7 +10,7 @@ static void add_row(kjti_staging *staging, int64_t sample, int64_t gradient_row,
                     bool first)
 {
     const int64_t dim = staging->lookup->rows->dim;
-    const float *gradient = kjti_destination_from(staging->lookup->out, gradient_row).data;
+    const float *gradient = kjti_out_rows_from(staging->lookup->out, gradient_row).data;
     const float largest =
         kjti_train_kernels_for(staging->isa)
             ->add_clipped(staging->staged + staged_row * dim, gradient, dim, staging->limit, first);

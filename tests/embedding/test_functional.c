@@ -78,3 +78,38 @@ TEST(bad_bags_are_named)
             .flags = KJT_BAGS_PADDING);
     REFUSED(KJT_ERR_RANGE, "bag 1: id 6", .ids = I64(4, 6), .bag_size = 1);
 }
+
+TEST(an_output_may_not_overlap_what_it_is_made_from)
+{
+    float memory[12] = {0};
+    kjt_table *table = TABLE(.name = "w", .num_embeddings = 3, .embedding_dim = 2, .data = memory + 2,
+                             .feature_names = NAMES("a"));
+    const kjt_tensor *batch = TENSOR(.keys = NAMES("a"), .values = I64(0), .lengths = I32(1));
+    for (int at = 0; at <= 10; at++) {
+        const kjt_matrix out = kjt_matrix_f32(memory + at, 1, 2);
+        const kjt_status wanted = at == 0 || at >= 8 ? KJT_OK : KJT_ERR_INVALID;
+        ck_assert_int_eq(kjt_embedding(table, I32(0), NULL, out, NULL), wanted);
+        ck_assert_int_eq(kjt_ebc_forward(EBC(TABLES(table)), batch, NULL, out, NULL), wanted);
+        ck_assert_int_eq(kjt_ec_forward(EC(TABLES(table)), batch, KJT_EXPANDED, NULL, &out, NULL), wanted);
+    }
+    const kjt_matrix out = kjt_matrix_f32(memory + 8, 1, 2);
+    FAILS(kjt_embedding(table, kjt_i32((const void *)(memory + 9), 1), NULL, out, &err), KJT_ERR_INVALID,
+          "shares memory with the ids for table 'w'");
+    FAILS(kjt_embedding_bag(table,
+                            BAGS(.ids = I32(0), .bag_size = 1, .per_sample_weights = kjt_f32(memory + 9, 1)),
+                            NULL, out, &err),
+          KJT_ERR_INVALID, "shares memory with the weights");
+}
+
+TEST(an_output_may_be_other_columns_of_the_matrix_that_holds_the_table)
+{
+    float memory[8] = {1, 2, 0, 0, 3, 4, 0, 0};
+    const kjt_table *table =
+        TABLE(.name = "w", .num_embeddings = 2, .embedding_dim = 2, .data = memory, .row_stride = 16);
+    kjt_matrix out = kjt_matrix_f32(memory + 2, 2, 2);
+    out.stride = 4;
+    OK(kjt_embedding(table, I32(1, 0), NULL, out, &err));
+    SAME(kjt_f32(memory, 8), F32(1, 2, 3, 4, 3, 4, 1, 2));
+    out.stride = 3;
+    FAILS(kjt_embedding(table, I32(1, 0), NULL, out, &err), KJT_ERR_INVALID, "shares memory with the rows");
+}
