@@ -26,6 +26,7 @@ extern "C" {
 #define KJT_MAX_NAME 1024                /* bytes in the name of a key, feature or table */
 #define KJT_MAX_DIM 65536                /* columns of a table; scalars in one entry of a tensor */
 #define KJT_MAX_CROSS 1048576            /* pairs in the cross of two bags */
+#define KJT_MAX_CROSS_IDS 268435456      /* pairs in the crosses of a whole batch */
 #define KJT_MAX_COUNT (INT64_C(1) << 48) /* values, bags, samples or rows */
 
 typedef enum kjt_status {

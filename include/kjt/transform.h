@@ -50,7 +50,7 @@ kjt_status kjt_tensor_weigh_by_position(const kjt_tensor *tensor, const char *co
 
 /* Adds a last key, name, with an id for each pair of a sample's ids under a and b, a's outermost: XXH3-64 of
  * the two as little-endian int64, modulo buckets. Weights multiply. Samples that use the same two stored bags
- * share the result's too. One bag may have up to KJT_MAX_CROSS pairs. */
+ * share the result's too. One bag may have up to KJT_MAX_CROSS pairs, and all KJT_MAX_CROSS_IDS. */
 kjt_status kjt_tensor_cross(const kjt_tensor *tensor, const char *a, const char *b, const char *name,
                             int64_t buckets, uint64_t seed, kjt_tensor **result, kjt_error *err);
 

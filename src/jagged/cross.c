@@ -60,6 +60,11 @@ static kjt_status count_entries(crossing *c, kjt_error *err)
         }
         c->result.num_entries = kjti_add(c->result.num_entries, size);
     }
+    if (c->result.num_entries > KJT_MAX_CROSS_IDS)
+        return kjti_fail(err, KJT_ERR_LIMIT,
+                         "keys '%s' and '%s' make %" PRId64
+                         " pairs, and the limit for a batch is %d; use fewer samples or shorter bags",
+                         c->a->key, c->b->key, c->result.num_entries, KJT_MAX_CROSS_IDS);
     return KJT_OK;
 }
 
