@@ -1,11 +1,8 @@
 #include "files/source.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <iconv.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <zlib.h>
 
@@ -20,12 +17,7 @@ enum {
 static const char GZIP_MAGIC[2] = {'\x1f', '\x8b'};
 
 struct kjti_source {
-    int fd; /* -1 for memory */
-    bool owns_fd;
-    const char *memory;
-    int64_t position;
-    int64_t total;
-    bool exhausted; /* a terminal would wait for more after its end of input */
+    kjti_stored *stored;
     char head[sizeof GZIP_MAGIC];
     int64_t head_size; /* bytes that were read to look for the magic, and are still to be given out */
 
@@ -42,35 +34,10 @@ struct kjti_source {
     char encoded[STAGE_SIZE];
 };
 
-static kjt_status system_failure(const char *action, kjt_error *err)
-{
-    return kjti_fail(err, KJT_ERR_IO, "cannot %s: %s", action, strerror(errno));
-}
-
-static kjt_status fetch(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err)
-{
-    *size = 0;
-    if (source->exhausted)
-        return KJT_OK;
-    if (source->fd >= 0) {
-        do
-            *size = read(source->fd, out, (size_t)capacity);
-        while (*size < 0 && errno == EINTR);
-        if (*size < 0)
-            return system_failure("read", err);
-    } else if (source->position < source->total) {
-        *size = kjti_min(capacity, source->total - source->position);
-        kjti_copy(out, source->memory + source->position, *size);
-    }
-    source->position += *size;
-    source->exhausted = *size == 0;
-    return KJT_OK;
-}
-
 static kjt_status read_stored(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err)
 {
     if (source->head_size == 0)
-        return fetch(source, out, capacity, size, err);
+        return kjti_stored_read(source->stored, out, capacity, size, err);
     kjti_copy(out, source->head, source->head_size);
     *size = source->head_size;
     source->head_size = 0;
@@ -138,30 +105,11 @@ kjt_status kjti_source_read(kjti_source *source, char *out, int64_t capacity, in
     }
 }
 
-static kjt_status open_stored(kjti_source *source, const kjti_origin *file, kjt_error *err)
-{
-    if (!file->path) {
-        if (file->size < 0 || (!file->data && file->size > 0))
-            return kjti_fail(err, KJT_ERR_INVALID, "give a path, or data and its size");
-        source->memory = file->data;
-        source->total = file->size;
-        return KJT_OK;
-    }
-    const bool named = strcmp(file->path, "-") != 0;
-    source->fd = named ? open(file->path, O_RDONLY | O_CLOEXEC) : STDIN_FILENO;
-    if (source->fd < 0)
-        return system_failure("open", err);
-    source->owns_fd = named;
-    struct stat info;
-    source->total = fstat(source->fd, &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : -1;
-    return KJT_OK;
-}
-
 static kjt_status open_inflater(kjti_source *source, kjt_error *err)
 {
     int64_t size = 1;
     while (size > 0 && source->head_size < (int64_t)sizeof source->head) {
-        KJTI_TRY(fetch(source, source->head + source->head_size, 1, &size, err));
+        KJTI_TRY(kjti_stored_read(source->stored, source->head + source->head_size, 1, &size, err));
         source->head_size += size;
     }
     if (memcmp(source->head, GZIP_MAGIC, sizeof GZIP_MAGIC) != 0)
@@ -192,10 +140,9 @@ kjt_status kjti_source_open(const kjti_origin *file, const char *encoding, kjti_
     kjti_source *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
-    made->fd = -1;
     kjt_status status = open_converter(made, encoding, err);
     if (status == KJT_OK)
-        status = open_stored(made, file, err);
+        status = kjti_stored_open(file, &made->stored, err);
     if (status == KJT_OK)
         status = open_inflater(made, err);
     if (status == KJT_OK)
@@ -209,8 +156,7 @@ void kjti_source_free(kjti_source *source)
 {
     if (!source)
         return;
-    if (source->owns_fd)
-        (void)close(source->fd);
+    kjti_stored_free(source->stored);
     if (source->gzip)
         (void)inflateEnd(&source->inflater);
     if (source->converts)
@@ -220,10 +166,10 @@ void kjti_source_free(kjti_source *source)
 
 int64_t kjti_source_position(const kjti_source *source)
 {
-    return source->position;
+    return kjti_stored_position(source->stored);
 }
 
 int64_t kjti_source_total(const kjti_source *source)
 {
-    return source->total;
+    return kjti_stored_total(source->stored);
 }

@@ -2,16 +2,9 @@
 #ifndef KJTI_SOURCE_H
 #define KJTI_SOURCE_H
 
-#include <kjt/core.h>
+#include "files/stored.h"
 
 typedef struct kjti_source kjti_source;
-
-/* Where the bytes are stored. */
-typedef struct kjti_origin {
-    const char *path; /* "-" is standard input. NULL reads data */
-    const void *data;
-    int64_t size;
-} kjti_origin;
 
 /* Messages do not name the file. */
 kjt_status kjti_source_open(const kjti_origin *file, const char *encoding, kjti_source **source,
