@@ -90,6 +90,7 @@ if have_io
 
   kjt_io_internal = declare_dependency(
     link_with: static_library('kjt-io-internal', objects: libkjt_io.extract_all_objects(recursive: true)),
+    compile_args: input_format_list,
     dependencies: [kjt_internal, libkjt_io_dependencies],
   )
 endif

@@ -53,6 +53,7 @@ typedef enum kjt_type {
     KJT_I32 = 1,
     KJT_I64 = 2,
     KJT_F32 = 3,
+    KJT_U64 = 4, /* only for the fields of a request */
 } kjt_type;
 
 /* A view of count elements. data may be NULL when count is 0. */
@@ -82,6 +83,12 @@ static inline kjt_array kjt_i32(const int32_t *data, int64_t count)
 static inline kjt_array kjt_i64(const int64_t *data, int64_t count)
 {
     const kjt_array array = {data, count, KJT_I64, 0};
+    return array;
+}
+
+static inline kjt_array kjt_u64(const uint64_t *data, int64_t count)
+{
+    const kjt_array array = {data, count, KJT_U64, 0};
     return array;
 }
 

@@ -38,6 +38,7 @@ typedef struct kjt_file_desc {
     const char *decimal;   /* "." or "," [--decimal] */
     uint64_t flags;
     int64_t num_threads; /* that parse, as for kjt_workspace_create. Results do not depend on it */
+    const char *escape;  /* what comes before a quote inside a field; by default the quote [--escape] */
 } kjt_file_desc;
 
 /* Opens the file and finds the spec's columns in it. */
@@ -72,6 +73,7 @@ typedef enum kjt_reader_counter {
     KJT_EMPTY_SAMPLES = 4,
     KJT_BYTES_READ = 5,  /* of the file as it is stored, a little ahead of the samples */
     KJT_BYTES_TOTAL = 6, /* -1 if unknown, as for a pipe */
+    KJT_BAD_LINES = 7,   /* that the bad rows took up: a quote can make one row of many lines */
 } kjt_reader_counter;
 
 int64_t kjt_reader_count(const kjt_reader *reader, kjt_reader_counter counter);

@@ -18,13 +18,14 @@ extern "C" {
 
 typedef struct kjt_request kjt_request;
 
-/* Text or values for the feature, the dense column, or both, that the spec gives this name. A feature's name
- * may come several times, which makes a list. Nothing is kept after the call. */
+/* Text or values for the feature, the dense column, or both, that the spec gives this name. The name may also
+ * be a column's, as in a file: the field then goes to all that read the column and have no field of their
+ * own. A name may come several times, which makes a list. Nothing is kept after the call. */
 typedef struct kjt_field {
     const char *name;
     const char *text; /* size bytes of UTF-8, read like a cell with '.' as its decimal mark; or NULL */
     int64_t size;
-    kjt_array values;     /* integers or floats, read like their text. NaN is no value */
+    kjt_array values;     /* integers, also kjt_u64, or floats, read like their text. NaN is no value */
     const float *weights; /* optional: one for each value, or one for all the ids in text */
 } kjt_field;
 

@@ -7,7 +7,7 @@
 
 static struct {
     const char *spec, *prefix;
-    const char *separator, *quote, *encoding, *decimal;
+    const char *separator, *quote, *escape, *encoding, *decimal;
     bool pad_short_rows, skip_bad_rows, unlabeled;
     uint64_t batch_size, threads;
     bool dedup;
@@ -23,6 +23,7 @@ const cli_option cli_model_options[] = {
 const cli_option cli_file_options[] = {
     {"separator", .value = "C", .text = &given.separator, .help = "between fields: a character, or 'tab'"},
     {"quote", .value = "C", .text = &given.quote, .help = "around fields: a character, or 'none'"},
+    {"escape", .value = "C", .text = &given.escape, .help = "before a quote inside a field, such as '\\'"},
     {"encoding", .value = "NAME", .text = &given.encoding, .help = "such as latin1, cp1252 or utf-16"},
     {"decimal", .value = "C", .text = &given.decimal, .help = "the decimal mark: '.' or ','"},
     {"pad-short-rows", .flag = &given.pad_short_rows, .help = "take fields missing at a row's end as empty"},
@@ -102,13 +103,16 @@ kjt_file_desc cli_describe_file(const char *path)
 {
     kjti_dialect dialect = {0};
     kjt_error err;
-    if (kjti_dialect_override(&dialect, given.separator, given.quote, given.decimal, given.encoding, &err))
+    const kjti_dialect_text stated = {given.separator, given.quote, given.escape, given.decimal,
+                                      given.encoding};
+    if (kjti_dialect_override(&dialect, stated, &err))
         cli_usage_error("%s", err.message);
     return (kjt_file_desc){
         .struct_size = sizeof(kjt_file_desc),
         .path = path,
         .separator = given.separator,
         .quote = given.quote,
+        .escape = given.escape,
         .encoding = given.encoding,
         .decimal = given.decimal,
         .flags = (given.pad_short_rows ? KJT_READ_PAD_SHORT_ROWS : 0) |
@@ -149,6 +153,7 @@ static void note_irregular_rows(const kjt_reader *reader)
     const int64_t blank = kjt_reader_count(reader, KJT_BLANK_ROWS);
     const int64_t padded = kjt_reader_count(reader, KJT_PADDED_ROWS);
     const int64_t bad = kjt_reader_count(reader, KJT_BAD_ROWS);
+    const int64_t bad_lines = kjt_reader_count(reader, KJT_BAD_LINES);
     const int64_t empty = kjt_reader_count(reader, KJT_EMPTY_SAMPLES);
     if (blank)
         cli_note("skipped %" PRId64 " blank row%s", blank, cli_plural(blank));
@@ -157,7 +162,10 @@ static void note_irregular_rows(const kjt_reader *reader)
     if (empty)
         cli_note("kept %" PRId64 " row%s with no value for any feature; titles and totals should be removed",
                  empty, cli_plural(empty));
-    if (bad)
+    if (bad_lines > bad)
+        cli_note("skipped %" PRId64 " lines in %" PRId64 " bad row%s; the first: %s", bad_lines, bad,
+                 cli_plural(bad), kjt_reader_first_bad_row(reader));
+    else if (bad)
         cli_note("skipped %" PRId64 " bad row%s; the first: %s", bad, cli_plural(bad),
                  kjt_reader_first_bad_row(reader));
 }

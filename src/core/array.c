@@ -10,13 +10,14 @@ const char *kjti_type_name(kjt_type type)
     case KJT_I32: return "int32";
     case KJT_I64: return "int64";
     case KJT_F32: return "float32";
+    case KJT_U64: return "uint64";
     }
     return "of an unknown type";
 }
 
 kjt_status kjti_check_type(kjt_type type, unsigned allowed, const char *what, kjt_error *err)
 {
-    if ((unsigned)type <= KJT_F32 && (allowed & 1U << type))
+    if ((unsigned)type <= KJT_U64 && (allowed & 1U << type))
         return KJT_OK;
     const char *wanted = !(allowed & KJTI_INTEGERS) ? "float32"
                          : allowed & KJTI_FLOATS    ? "int32, int64 or float32"

@@ -14,7 +14,7 @@ enum {
 
 static inline int64_t kjti_type_size(kjt_type type)
 {
-    return type == KJT_I64 ? 8 : 4;
+    return type == KJT_I64 || type == KJT_U64 ? 8 : 4;
 }
 
 /* Stores into an integer array of either width. */

@@ -148,7 +148,7 @@ kjt_status kjt_ebc_forward(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_work
     kjti_lookup *lookups = NULL;
     kjt_status status = kjti_ebc_bind(ebc, batch, workspace, out, "the output", &lookups, err);
     if (status == KJT_OK)
-        status = kjti_check_apart(out, lookups, ebc->collection.num_outputs, err);
+        status = kjti_check_apart(&out, 1, lookups, ebc->collection.num_outputs, workspace, err);
     if (status == KJT_OK)
         status = kjti_pool_lookups(lookups, ebc->collection.num_outputs, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);

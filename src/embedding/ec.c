@@ -112,8 +112,9 @@ kjt_status kjt_ec_forward(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequenc
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_lookup *lookups = NULL;
     kjt_status status = kjti_ec_bind(ec, batch, form, workspace, outs, "its matrix", &lookups, err);
-    for (int64_t i = 0; status == KJT_OK && i < ec->collection.num_outputs; i++)
-        status = kjti_check_apart(outs[i], &lookups[i], 1, err);
+    if (status == KJT_OK)
+        status = kjti_check_apart(outs, ec->collection.num_outputs, lookups, ec->collection.num_outputs,
+                                  workspace, err);
     if (status == KJT_OK)
         status = kjti_gather(lookups, ec->collection.num_outputs, form, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);

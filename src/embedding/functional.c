@@ -31,7 +31,7 @@ kjt_status kjt_embedding(const kjt_table *table, kjt_array ids, kjt_workspace *w
     kjti_single_lookup single;
     kjt_status status = kjti_bind_ids(table, ids, out, "the output", &single, err);
     if (status == KJT_OK)
-        status = kjti_check_apart(out, &single.lookup, 1, err);
+        status = kjti_check_apart(&out, 1, &single.lookup, 1, workspace, err);
     if (status == KJT_OK)
         status = kjti_gather(&single.lookup, 1, KJT_EXPANDED, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);
@@ -156,7 +156,7 @@ kjt_status kjt_embedding_bag(const kjt_table *table, const kjt_bags_desc *bags, 
     kjti_single_lookup single;
     kjt_status status = kjti_bind_bags(table, bags, workspace, out, "the output", &single, err);
     if (status == KJT_OK)
-        status = kjti_check_apart(out, &single.lookup, 1, err);
+        status = kjti_check_apart(&out, 1, &single.lookup, 1, workspace, err);
     if (status == KJT_OK)
         status = kjti_pool_lookups(&single.lookup, 1, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);

@@ -22,8 +22,9 @@ typedef struct kjti_lookup {
     atomic_bool saw_bad_id;
 } kjti_lookup;
 
-/* Refuses an output that shares a byte with the rows, ids or weights of these lookups. */
-kjt_status kjti_check_apart(kjt_matrix out, const kjti_lookup *lookups, int64_t count, kjt_error *err);
+/* Refuses outputs that share a byte with the rows, ids or weights that these lookups read. */
+kjt_status kjti_check_apart(const kjt_matrix *outs, int64_t num_outs, const kjti_lookup *lookups,
+                            int64_t count, kjt_workspace *workspace, kjt_error *err);
 
 /* Writes a row for each sample, and leaves bad ids unsettled. Lookups with inverse indices have equally many.
  */

@@ -14,6 +14,13 @@ void kjti_source_free(kjti_source *source);
 /* Writes some text, into room for at least a few characters. *size is 0 only at the end. */
 kjt_status kjti_source_read(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err);
 
+/* The same, but it waits for the stored bytes once at most, and so may write nothing before the end. */
+kjt_status kjti_source_step(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err);
+bool kjti_source_has_ended(const kjti_source *source);
+
+/* Whether a step would not wait, now or within that time. */
+bool kjti_source_is_ready(const kjti_source *source, int milliseconds);
+
 /* Progress through the stored bytes. The total is -1 if unknown. */
 int64_t kjti_source_position(const kjti_source *source);
 int64_t kjti_source_total(const kjti_source *source);

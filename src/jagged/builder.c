@@ -137,6 +137,27 @@ static void truncate_column(const kjt_builder *builder, kjti_key_column *column,
     column->weights.size = builder->weighted ? num_entries * (int64_t)sizeof(float) : 0;
 }
 
+kjt_status kjti_builder_unshare(kjt_builder *builder, int64_t key, kjti_buffer *ids, kjti_buffer *weights,
+                                kjt_error *err)
+{
+    kjti_key_column *column = &builder->columns[key];
+    const int64_t length = column->num_entries;
+    ids->size = weights->size = 0;
+    KJTI_TRY(kjti_buffer_append(ids, column->values.data, column->values.size, err));
+    KJTI_TRY(kjti_buffer_append(weights, column->weights.data, column->weights.size, err));
+    KJTI_TRY(kjti_buffer_reserve(&column->values, kjti_mul(ids->size, builder->num_samples), err));
+    KJTI_TRY(kjti_buffer_reserve(&column->weights, kjti_mul(weights->size, builder->num_samples), err));
+    truncate_column(builder, column, 0);
+    for (int64_t sample = 0; sample < builder->num_samples; sample++) {
+        kjti_buffer_put(&column->values, ids->data, ids->size);
+        kjti_buffer_put(&column->weights, weights->data, weights->size);
+        ((int64_t *)builder->ends.data)[sample * builder->num_keys + key] = (sample + 1) * length;
+    }
+    column->num_entries = column->num_ended = builder->num_samples * length;
+    column->shared = false;
+    return KJT_OK;
+}
+
 void kjt_builder_cancel_sample(kjt_builder *builder)
 {
     for (int64_t k = 0; k < builder->num_keys; k++)

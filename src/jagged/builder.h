@@ -34,6 +34,10 @@ kjt_status kjti_builder_append(kjt_builder *builder, const kjt_builder *other, k
 
 /* The rest is for builders of int64 ids. A key's open bag is the current sample's, or the shared one. */
 
+/* Gives each sample so far its own copy of a key's shared bag, and leaves one more in ids and weights. */
+kjt_status kjti_builder_unshare(kjt_builder *builder, int64_t key, kjti_buffer *ids, kjti_buffer *weights,
+                                kjt_error *err);
+
 static inline int64_t kjti_open_start(const kjti_key_column *column)
 {
     return column->shared ? 0 : column->num_ended;

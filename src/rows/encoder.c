@@ -14,6 +14,7 @@ kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64
     *encoder = (kjti_encoder){
         .spec = kjti_spec_retain(spec),
         .lexer = {.decimal = '.'},
+        .most_pairs = KJT_MAX_CROSS_IDS,
         .num_dense = flags & KJT_READ_DENSE ? spec->num_dense : 0,
         .num_labels = flags & KJT_READ_LABELS ? spec->num_labels : 0,
     };
@@ -89,7 +90,7 @@ static inline kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti_valu
     if (!present)
         return KJT_OK;
     int64_t id = 0;
-    if (value.kind == KJTI_INTEGER)
+    if (value.kind == KJTI_INTEGER && feature->ids.kind != KJTI_IDS_BOOL)
         id = kjti_id_of_integer(&feature->ids, value.integer);
     else
         KJTI_TRY(kjti_id_of_value(&feature->ids, &encoder->lexer, &value, &id, err));
@@ -270,6 +271,18 @@ static kjt_status thin_out(kjt_builder *builder, int64_t key, const kjti_selecti
     return kjti_open_resize(builder, key, kept - bag.ids.count, err);
 }
 
+static kjt_status count_pairs(kjti_encoder *encoder, int64_t key, kjt_error *err)
+{
+    encoder->open_pairs += kjti_open_length(&encoder->builder->columns[key]);
+    encoder->batch_is_full = encoder->open_pairs > kjti_room_for_pairs(encoder);
+    if (encoder->batch_is_full)
+        return kjti_fail(err, KJT_ERR_LIMIT,
+                         "the crosses of one batch may have %d pairs, which %" PRId64
+                         " samples reach; use a smaller batch, or shorter bags with \"keep_last\"",
+                         KJT_MAX_CROSS_IDS, encoder->builder->num_samples + 1);
+    return KJT_OK;
+}
+
 static inline kjt_status close_bag(kjti_encoder *encoder, int64_t key, kjt_error *err)
 {
     const kjti_feature_spec *feature = &encoder->spec->features[key];
@@ -278,6 +291,8 @@ static inline kjt_status close_bag(kjti_encoder *encoder, int64_t key, kjt_error
         KJTI_TRY(cross(builder, key, feature, err));
     if (feature->selects)
         KJTI_TRY(thin_out(builder, key, &feature->selection, err));
+    if (feature->is_cross)
+        KJTI_TRY(count_pairs(encoder, key, err));
     if (feature->has_default && kjti_open_length(&builder->columns[key]) == 0)
         KJTI_TRY(kjti_open_push(builder, key, feature->default_id, 1, err));
     return KJT_OK;
@@ -418,7 +433,10 @@ static kjt_status reserve_row(kjti_buffer *rows, int64_t num_samples, int64_t co
 
 kjt_status kjti_encoder_begin_sample(kjti_encoder *encoder, kjt_error *err)
 {
-    encoder->num_finished = 0;
+    encoder->num_finished = encoder->open_pairs = 0;
+    encoder->batch_is_full = false;
+    if (encoder->builder->num_samples == 0)
+        encoder->ended_pairs = 0;
     KJTI_TRY(reserve_row(&encoder->dense, encoder->builder->num_samples, encoder->num_dense, err));
     return reserve_row(&encoder->labels, encoder->builder->num_samples, encoder->num_labels, err);
 }
@@ -430,6 +448,7 @@ kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other,
     KJTI_TRY(kjti_buffer_append(&encoder->dense, other->dense.data, encoder->num_dense * column_size, err));
     KJTI_TRY(
         kjti_buffer_append(&encoder->labels, other->labels.data, encoder->num_labels * column_size, err));
+    encoder->ended_pairs += other->builder->num_samples > 0 ? other->ended_pairs : 0;
     return kjti_builder_append(encoder->builder, other->builder, err);
 }
 

@@ -18,6 +18,12 @@ typedef struct kjti_encoder {
     kjt_builder *builder;
     kjti_lexer lexer;
 
+    /* Ids of crosses. */
+    int64_t most_pairs;
+    int64_t ended_pairs;
+    int64_t open_pairs;
+    bool batch_is_full; /* the latest sample was refused for the batch's sake, and not for its own */
+
     /* The numbers that are read: the dense columns, then the labels. */
     int64_t num_dense;
     int64_t num_labels;
@@ -61,7 +67,9 @@ kjt_status kjti_encoder_close_bag(kjti_encoder *encoder, int64_t feature, kjt_er
 
 static inline kjt_status kjti_encoder_end_sample(kjti_encoder *encoder, kjt_error *err)
 {
-    return kjt_builder_end_sample(encoder->builder, err);
+    KJTI_TRY(kjt_builder_end_sample(encoder->builder, err));
+    encoder->ended_pairs += encoder->open_pairs;
+    return KJT_OK;
 }
 
 static inline void kjti_encoder_cancel_sample(kjti_encoder *encoder)
@@ -70,6 +78,11 @@ static inline void kjti_encoder_cancel_sample(kjti_encoder *encoder)
 }
 
 /* ---- Batches ---- */
+
+static inline int64_t kjti_room_for_pairs(const kjti_encoder *encoder)
+{
+    return encoder->most_pairs - (encoder->builder->num_samples > 0 ? encoder->ended_pairs : 0);
+}
 
 /* Adds the ended samples of another encoder of the same spec and flags. */
 kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other, kjt_error *err);

@@ -12,6 +12,7 @@ endforeach
 libkjt_io_sources += files(
   'arrow.c',
   'delimited/grid.c',
+  'delimited/marks.c',
   'delimited/preview.c',
   'delimited/search.c',
   'delimited/splitter.c',
@@ -25,4 +26,5 @@ libkjt_io_sources += files(
   'request.c',
   'samples.c',
   'window.c',
+  'words.c',
 )

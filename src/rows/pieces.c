@@ -45,6 +45,12 @@ static kjt_status make_piece(kjti_pieces *pieces, const kjti_samples *original, 
     return KJT_OK;
 }
 
+/* In text that has no line feed. The last byte may be half of a line end. */
+static int64_t lines_ended_by_cr(const kjti_cursor *cursor)
+{
+    return cursor->next < cursor->end ? kjti_count_lines(cursor->next, cursor->end - 1) : 0;
+}
+
 /* Returns the bytes of the next whole lines, at most max_lines of them, and their number. */
 static int64_t find_lines(kjti_window *window, int64_t max_lines, int64_t *num_lines)
 {
@@ -58,7 +64,7 @@ static int64_t find_lines(kjti_window *window, int64_t max_lines, int64_t *num_l
         if (line_end) {
             size = searched;
             ++*num_lines;
-        } else if (!kjti_window_read_ahead(window)) {
+        } else if ((size == 0 && lines_ended_by_cr(cursor) > 0) || !kjti_window_read_ahead(window)) {
             break;
         }
     }
@@ -84,10 +90,10 @@ typedef struct reading {
 
 static kjt_status read_rows(const reading *job, piece *own)
 {
-    kjti_row_kind kind = KJTI_BLANK_ROW;
+    kjti_row row = {KJTI_BLANK_ROW};
     for (kjti_cursor ahead = own->cursor;
-         kind != KJTI_NO_ROW && kjti_num_samples(&own->samples) < job->max_samples; own->cursor = ahead)
-        KJTI_TRY(kjti_take_row(&own->samples, &ahead, &kind, &own->err));
+         row.kind != KJTI_NO_ROW && kjti_num_samples(&own->samples) < job->max_samples; own->cursor = ahead)
+        KJTI_TRY(kjti_take_row(&own->samples, &ahead, &row, &own->err));
     return KJT_OK;
 }
 
@@ -116,13 +122,15 @@ kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples
     int64_t num_lines = 0;
     const int64_t size = find_lines(pieces->window, max_lines, &num_lines);
     /* No line feed in all that text: the file is at its end, or its lines end with CR alone. */
-    *resume_line = num_lines > 0 ? cursor->line + num_lines : INT64_MAX;
+    *resume_line = cursor->line + (num_lines > 0 ? num_lines : lines_ended_by_cr(cursor) + 1);
     const int64_t count = kjti_min(pieces->num_threads, size / LEAST_BYTES);
     if (count < 2)
         return KJT_OK;
     while (num_made(pieces) < count)
         KJTI_TRY(make_piece(pieces, samples, err));
     cut(pieces, size, count);
+    for (int64_t i = 0; i < count; i++)
+        list_of(pieces)[i]->samples.encoder.most_pairs = kjti_room_for_pairs(&samples->encoder) / count;
     kjti_parallel_for(pieces->num_threads, count, read_piece, &(reading){pieces, max_lines});
 
     for (int64_t i = 0, room = max_lines; i < count; i++) {

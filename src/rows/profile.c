@@ -1,22 +1,33 @@
 #include "rows/profile.h"
 
 #include "core/hash.h"
+#include "text/lists.h"
 #include "text/numbers.h"
 
 const char *const kjti_null_words[] = {"NA",   "N/A",  "n/a",  "#N/A", "<NA>", "NaN", "nan",
                                        "NULL", "null", "None", "\\N",  "?",    "-",   NULL};
+
+int kjti_null_word(kjti_span token)
+{
+    for (int i = 0; kjti_null_words[i]; i++)
+        if (kjti_span_equal(token, kjti_span_of(kjti_null_words[i])))
+            return i;
+    return -1;
+}
 
 static void add_token(kjti_token_profile *tokens, const kjti_lexer *lexer, kjti_span token)
 {
     token = kjti_trim(token);
     if (token.size == 0)
         return;
-    for (unsigned i = 0; kjti_null_words[i]; i++) {
-        if (kjti_span_equal(token, kjti_span_of(kjti_null_words[i]))) {
-            tokens->null_words |= 1U << i;
-            return;
-        }
+    const int null_word = kjti_null_word(token);
+    if (null_word >= 0) {
+        tokens->null_words |= 1U << null_word;
+        return;
     }
+    const int boolean_word = kjti_boolean_word(token);
+    tokens->booleans += boolean_word >= 0;
+    tokens->boolean_words |= boolean_word >= 0 ? 1U << boolean_word : 0;
     tokens->count++;
     const uint64_t bit = kjti_hash(token.data, token.size, 0) % (8 * sizeof tokens->sketch);
     tokens->sketch[bit / 64] |= UINT64_C(1) << bit % 64;
@@ -37,22 +48,18 @@ static void add_token(kjti_token_profile *tokens, const kjti_lexer *lexer, kjti_
 void kjti_profile_add(kjti_profile *profile, const kjti_lexer *lexer, kjti_span cell)
 {
     add_token(&profile->cells, lexer, cell);
-    cell = kjti_trim(cell);
-    if (cell.size >= 2 && cell.data[0] == '[' && cell.data[cell.size - 1] == ']') {
-        cell = (kjti_span){cell.data + 1, cell.size - 2};
-        profile->bracketed++;
-    }
+    bool bracketed = false;
     for (size_t s = 0; KJTI_SPLITS[s]; s++) {
-        int64_t start = 0;
-        for (int64_t at = 0; at < cell.size; at++) {
-            if (cell.data[at] == KJTI_SPLITS[s]) {
-                add_token(&profile->items[s], lexer, (kjti_span){cell.data + start, at - start});
-                start = at + 1;
-            }
-        }
-        add_token(&profile->items[s], lexer, (kjti_span){cell.data + start, cell.size - start});
-        profile->lists[s] += start > 0;
+        kjti_list_syntax syntax = {{&KJTI_SPLITS[s], 1}, true};
+        syntax.brackets = kjti_open_list(&syntax, cell).printed;
+        bracketed |= syntax.brackets;
+        kjti_list list = kjti_open_list(&syntax, cell);
+        int64_t count = 0;
+        for (kjti_span item; list.rest.data && kjti_take_item(&list, &item, NULL) == KJT_OK; count++)
+            add_token(&profile->items[s], lexer, item);
+        profile->lists[s] += count > 1;
     }
+    profile->bracketed += bracketed;
 }
 
 int64_t kjti_profile_distinct(const kjti_token_profile *tokens)

@@ -7,17 +7,22 @@
 /* Words that stand for no value. NULL ends the list. */
 extern const char *const kjti_null_words[];
 
+/* The token's place among them, or -1. */
+int kjti_null_word(kjti_span token);
+
 /* What may split a cell into a list. */
 #define KJTI_SPLITS "|,; "
 
 /* Counts over tokens that are not empty. */
 typedef struct kjti_token_profile {
     int64_t count;
-    unsigned null_words; /* a bit for each that was seen. The other counts leave them out */
-    int64_t integers;    /* without leading zeros, which would make them codes */
-    int64_t numbers;     /* integers too */
-    int64_t binary;      /* 0 and 1, or false and true */
-    int64_t hex;         /* of 8 or 16 digits */
+    unsigned null_words;    /* a bit for each that was seen. The other counts leave them out */
+    int64_t integers;       /* without leading zeros, which would make them codes */
+    int64_t numbers;        /* integers too */
+    int64_t binary;         /* 0 and 1, or false and true */
+    unsigned boolean_words; /* a bit for each of kjti_boolean_word that was seen */
+    int64_t booleans;
+    int64_t hex; /* of 8 or 16 digits */
     double min;
     double max;
     uint64_t sketch[64]; /* a bit for each token's hash */

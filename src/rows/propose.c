@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "rows/delimited/preview.h"
+#include "rows/delimited/marks.h"
 #include "rows/header.h"
 #include "rows/profile.h"
 #include "spec/json.h"
@@ -140,14 +140,26 @@ static kjt_status read_header(survey *s, kjti_cursor *cursor, kjt_error *err)
     return KJT_OK;
 }
 
+static kjt_status check_cell(kjti_span cell, bool points_may_group, kjt_error *err)
+{
+    static const kjti_lexer unsure = {.decimal = '.', .unsure_of_decimal = true};
+    double number = 0;
+    if (points_may_group && kjti_may_be_grouped(kjti_trim(cell), '.'))
+        return kjti_parse_number(&unsure, kjti_trim(cell), &number, err);
+    return kjti_is_utf8(cell) ? KJT_OK : kjti_refuse_encoding(cell, err);
+}
+
 static kjt_status profile_rows(survey *s, kjti_cursor cursor, kjt_error *err)
 {
+    /* In a comma-separated file, 1,5 is a list. */
+    bool points_may_group = false;
+    if (!s->window.dialect.decimal && s->preview.splitter.separator != ',')
+        KJTI_TRY(kjti_points_may_group(&s->preview, cursor, NULL, s->num_columns, &points_may_group, err));
     for (int64_t r = 0; r < PROFILED_ROWS; r++) {
         kjti_record row;
         KJTI_TRY(kjti_peek_row(&s->preview, &cursor, &row, err));
         for (int64_t i = 0; i < row.count && row.count <= s->num_columns; i++) {
-            if (!kjti_is_utf8(row.cells[i])) {
-                (void)kjti_refuse_encoding(row.cells[i], err);
+            if (check_cell(row.cells[i], points_may_group, err) != KJT_OK) {
                 kjti_prefix_error(err, "line %" PRId64 ", column '%s'", row.line, s->columns[i].name);
                 return KJT_ERR_FORMAT;
             }
@@ -197,6 +209,14 @@ static bool all_hex(const kjti_token_profile *tokens)
     return tokens->hex == tokens->count && tokens->integers < tokens->count;
 }
 
+/* Words of one pair. A lone letter, such as F, is more likely one of several categories. */
+static bool all_booleans(const kjti_token_profile *tokens)
+{
+    const unsigned words = tokens->boolean_words;
+    return tokens->count > 0 && tokens->booleans == tokens->count &&
+           (words <= 3 || words == 3 << 2 || words == 3 << 4 || words == 3 << 6);
+}
+
 static bool is_label(const survey *s, const column *c)
 {
     static const char *const names[] = {"label",    "target", "y",      "click",      "clicked",
@@ -214,7 +234,7 @@ static bool is_dense(const survey *s, const column *c)
                                            "count", "cnt",      "num_",  "_num",   "price",  "amount",
                                            "score", "total",    "_ms",   "_days",  "weight", NULL};
     const kjti_token_profile *cells = &c->profile.cells;
-    if (!all_numbers(cells) || names_an_id(c->name))
+    if (!all_numbers(cells) || all_booleans(cells) || names_an_id(c->name))
         return false;
     /* Where categories are written in hex, as in Criteo's logs, the integers are counts. */
     return !all_integers(cells) || s->has_hex || contains_one_of(c->name, measures);
@@ -288,12 +308,14 @@ static void put_feature(json_t *top, const survey *s, const column *c, bool *fai
     const bool brackets = c->profile.bracketed > 0 && c->profile.bracketed == c->profile.cells.count;
     const int split = guess_split(&c->profile, brackets);
     const kjti_token_profile *tokens = split >= 0 ? &c->profile.items[split] : &c->profile.cells;
-    const char *ids = all_integers(tokens) ? "int" : all_hex(tokens) ? "hex" : "hash";
-    const json_int_t buckets = guess_buckets(c, tokens);
+    const bool booleans = all_booleans(tokens);
+    const char *ids = booleans ? "bool" : all_integers(tokens) ? "int" : all_hex(tokens) ? "hex" : "hash";
+    const json_int_t buckets = booleans ? 2 : guess_buckets(c, tokens);
 
     json_t *feature = put_column(top, "features", s, c, failed);
     put(feature, "ids", json_string(ids), failed);
-    put(feature, "buckets", json_integer(buckets), failed);
+    if (!booleans)
+        put(feature, "buckets", json_integer(buckets), failed);
     if (split >= 0)
         put(feature, "split", json_stringn(&KJTI_SPLITS[split], 1), failed);
     if (brackets)
@@ -336,9 +358,10 @@ static void put_columns(json_t *top, survey *s, bool *failed)
 static kjt_status write_proposal(survey *s, const kjt_file_desc *file, char **json, kjt_error *err)
 {
     /* Only what the caller stated is written, so that the spec fits the same table in another dialect. */
-    json_t *top = json_pack("{sb ss* ss* ss* ss* s[] s[] s[] s[]}", "header", s->has_header, "separator",
-                            file->separator, "quote", file->quote, "decimal", file->decimal, "encoding",
-                            file->encoding, "labels", "dense", "features", "tables");
+    json_t *top =
+        json_pack("{sb ss* ss* ss* ss* ss* s[] s[] s[] s[]}", "header", s->has_header, "separator",
+                  file->separator, "quote", file->quote, "escape", file->escape, "decimal", file->decimal,
+                  "encoding", file->encoding, "labels", "dense", "features", "tables");
     bool failed = false;
     put_columns(top, s, &failed);
     for (const char *const *list = (const char *const[]){"labels", "dense", NULL}; *list; list++)
@@ -353,6 +376,7 @@ static kjt_status propose(survey *s, const kjt_file_desc *file, char **json, kjt
 {
     KJTI_TRY(kjti_read_file_desc(file, &s->file, err));
     KJTI_TRY(kjti_window_open(&s->window, &s->file, (kjti_dialect){.quote = '"', .encoding = "UTF-8"}, err));
+    KJTI_TRY(kjti_window_read_first_rows(&s->window, false, err));
     s->preview = kjti_preview_of(&s->window);
     KJTI_TRY(guess_separator(s, err));
     KJTI_TRY(guess_decimal(s, err));

@@ -17,6 +17,7 @@ struct kjt_reader {
 
     int64_t num_samples;
     int64_t num_bad_rows;
+    int64_t num_bad_lines;
     kjt_error first_bad_row;
     kjt_error failure;
 };
@@ -43,6 +44,22 @@ static kjt_status open_format(kjt_reader *reader, const kjti_format *format, con
     return format->open(reader->samples.state, opening, err);
 }
 
+/* If a pipe pauses, the rows so far must do. If they do not, more are awaited. */
+static kjt_status open_on_first_rows(kjt_reader *reader, const kjt_spec *spec, uint64_t flags,
+                                     kjti_opening *opening, kjt_error *err)
+{
+    for (;;) {
+        KJTI_TRY(kjti_window_read_first_rows(&reader->window, true, err));
+        const kjt_status status = open_format(reader, formats[spec->format], spec, flags, opening, err);
+        if (status != KJT_ERR_FORMAT || !reader->window.paused)
+            return status;
+        kjti_samples_free(&reader->samples);
+        kjti_layout_free(&reader->layout);
+        reader->samples = (kjti_samples){0};
+        reader->layout = (kjti_layout){0};
+    }
+}
+
 static kjt_status open_file(kjt_reader *reader, const kjt_spec *spec, const kjt_file_desc *given,
                             kjt_error *err)
 {
@@ -50,7 +67,7 @@ static kjt_status open_file(kjt_reader *reader, const kjt_spec *spec, const kjt_
     KJTI_TRY(kjti_read_file_desc(given, &file, err));
     KJTI_TRY(kjti_window_open(&reader->window, &file, spec->dialect, err));
     kjti_opening opening = {.window = &reader->window};
-    KJTI_TRY(open_format(reader, formats[spec->format], spec, file.flags, &opening, err));
+    KJTI_TRY(open_on_first_rows(reader, spec, file.flags, &opening, err));
     if (opening.rows_stand_alone)
         reader->pieces =
             (kjti_pieces){&reader->window, file.num_threads ? file.num_threads : kjti_default_threads()};
@@ -104,16 +121,19 @@ void kjt_reader_free(kjt_reader *reader)
 static kjt_status take_row(kjt_reader *reader, bool *ended, kjt_error *err)
 {
     kjti_window *window = &reader->window;
-    kjti_row_kind kind = KJTI_NO_ROW;
-    const kjt_status status = kjti_take_row(&reader->samples, &window->cursor, &kind, err);
-    if (kind == KJTI_BAD_ROW && reader->layout.flags & KJT_READ_SKIP_BAD_ROWS) {
+    kjti_row row;
+    const kjt_status status = kjti_take_row(&reader->samples, &window->cursor, &row, err);
+    if (row.kind == KJTI_BAD_ROW && row.extra_lines > 0)
+        kjti_prefix_error(err, "a quote makes one row of %" PRId64 " lines", row.extra_lines + 1);
+    if (row.kind == KJTI_BAD_ROW && reader->layout.flags & KJT_READ_SKIP_BAD_ROWS) {
+        reader->num_bad_lines += row.extra_lines + 1;
         if (reader->num_bad_rows++ == 0) {
             reader->first_bad_row = *err;
             (void)kjti_window_blame(window, status, &reader->first_bad_row);
         }
         return KJT_OK;
     }
-    if (status != KJT_OK || kind != KJTI_NO_ROW)
+    if (status != KJT_OK || row.kind != KJTI_NO_ROW)
         return status;
     *ended = !window->source || window->cursor.final;
     return *ended ? KJT_OK : kjti_window_widen(window, err);
@@ -174,6 +194,7 @@ int64_t kjt_reader_count(const kjt_reader *reader, kjt_reader_counter counter)
     switch (counter) {
     case KJT_SAMPLES_READ: return reader->num_samples;
     case KJT_BAD_ROWS: return reader->num_bad_rows;
+    case KJT_BAD_LINES: return reader->num_bad_lines;
     case KJT_BLANK_ROWS: return reader->samples.counts.blank;
     case KJT_PADDED_ROWS: return reader->samples.counts.padded;
     case KJT_EMPTY_SAMPLES: return reader->samples.counts.empty;

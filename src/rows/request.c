@@ -1,50 +1,60 @@
+/* A field goes to what has its name. It also goes to all that read a column of that name, unless they have a
+ * field of their own. */
 #include <kjt/request.h>
 
-#include "core/names.h"
 #include "rows/encoder.h"
+#include "rows/words.h"
 
-/* Where a dense column got its value. */
-typedef enum origin {
-    FROM_NOWHERE,
-    FROM_SHARED,
-    FROM_SAMPLE,
-} origin;
+typedef enum sharing {
+    NOT_SHARED,
+    SHARED,
+    SHARED_UNLESS_NAMED, /* through a field that is something else's own, so a sample may still give it */
+} sharing;
 
-typedef struct dense_column {
-    origin origin;
-    float shared_value;
-} dense_column;
+/* One of the layout's columns. The calls of a request are numbered, so that nothing needs clearing. */
+typedef struct input {
+    int64_t named_in;
+    int64_t given_in;
+    sharing sharing;
+    float shared_number;
+    /* A shared bag, once some sample has had its own instead. */
+    kjti_buffer ids;
+    kjti_buffer weights;
+} input;
 
 struct kjt_request {
     kjti_encoder encoder;
-    kjti_name_index features;
-    kjti_name_index dense;
-    const char **dense_names;
+    kjti_words words;
     bool has_shared;
-    dense_column columns[];
+    bool shares_columns;
+
+    /* The call in progress. */
+    int64_t call;
+    bool is_sharing;
+    const kjt_field *fields;
+    int64_t num_fields;
+    kjti_buffer meanings; /* a word for each field */
+    int64_t weighted_key;
+    kjti_buffer items[2]; /* its ids and its weights, as values */
+
+    input inputs[];
 };
 
-static kjt_status set_up(kjt_request *request, const kjt_spec *spec, kjt_error *err)
+static int64_t num_inputs(const kjt_spec *spec)
 {
-    KJTI_TRY(kjti_encoder_init(&request->encoder, spec, KJT_READ_DENSE, err));
-    request->dense_names = kjti_alloc(spec->num_dense, sizeof *request->dense_names, err);
-    if (!request->dense_names)
-        return KJT_ERR_NO_MEMORY;
-    for (int64_t n = 0; n < spec->num_dense; n++)
-        request->dense_names[n] = spec->dense[n].name;
-    KJTI_TRY(kjti_name_index_init(&request->dense, request->dense_names, spec->num_dense, err));
-    return kjti_name_index_init(&request->features, spec->feature_names, spec->num_features, err);
+    return 2 * spec->num_features + spec->num_dense + spec->num_labels;
 }
 
 kjt_status kjt_request_create(const kjt_spec *spec, kjt_request **request, kjt_error *err)
 {
     KJTI_REQUIRE(spec, err);
     KJTI_REQUIRE(request, err);
-    kjt_request *made =
-        kjti_alloc_zeroed(1, sizeof *made + (size_t)spec->num_dense * sizeof(dense_column), err);
+    kjt_request *made = kjti_alloc_zeroed(1, sizeof *made + (size_t)num_inputs(spec) * sizeof(input), err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
-    const kjt_status status = set_up(made, spec, err);
+    kjt_status status = kjti_encoder_init(&made->encoder, spec, KJT_READ_DENSE, err);
+    if (status == KJT_OK)
+        status = kjti_words_init(&made->words, spec, err);
     if (status == KJT_OK)
         *request = made;
     else
@@ -56,9 +66,14 @@ void kjt_request_free(kjt_request *request)
 {
     if (!request)
         return;
-    kjti_name_index_free(&request->features);
-    kjti_name_index_free(&request->dense);
-    kjt_free(request->dense_names);
+    for (int64_t k = 0; k < request->encoder.spec->num_features; k++) {
+        kjti_buffer_free(&request->inputs[k].ids);
+        kjti_buffer_free(&request->inputs[k].weights);
+    }
+    kjti_buffer_free(&request->items[0]);
+    kjti_buffer_free(&request->items[1]);
+    kjti_buffer_free(&request->meanings);
+    kjti_words_free(&request->words);
     kjti_encoder_free(&request->encoder);
     kjt_free(request);
 }
@@ -66,10 +81,89 @@ void kjt_request_free(kjt_request *request)
 void kjt_request_reset(kjt_request *request)
 {
     kjt_builder_reset(request->encoder.builder);
-    request->has_shared = false;
-    for (int64_t n = 0; n < request->encoder.num_dense; n++)
-        request->columns[n].origin = FROM_NOWHERE;
+    request->has_shared = request->shares_columns = false;
+    for (int64_t i = 0; i < num_inputs(request->encoder.spec); i++)
+        request->inputs[i].sharing = NOT_SHARED;
 }
+
+/* ---- Where fields go ---- */
+
+static bool is_name(const kjti_word *word)
+{
+    return word->feature >= 0 || word->number >= 0;
+}
+
+static kjt_status blame(const kjt_field *field, kjt_status status, kjt_error *err)
+{
+    if (status != KJT_OK)
+        kjti_prefix_error(err, "field '%s'", field->name);
+    return status;
+}
+
+static kjt_status check_field(const kjt_field *field, kjt_error *err)
+{
+    KJTI_TRY(kjti_check_array(field->values, KJTI_NUMBERS | KJTI_ABSENT | 1 << KJT_U64, "values", err));
+    KJTI_TRY(kjti_check_count(field->size, KJT_MAX_ROW_BYTES, "the size of the text", err));
+    if (field->text && field->values.count > 0)
+        return kjti_fail(err, KJT_ERR_INVALID, "it has both text and values");
+    return KJT_OK;
+}
+
+/* An ambiguous word is a column if the request has another word that can only be one. */
+static kjt_status find_meanings(kjt_request *request, kjt_error *err)
+{
+    kjti_word *words = kjti_buffer_reuse(&request->meanings, request->num_fields, sizeof *words, err);
+    if (!words)
+        return KJT_ERR_NO_MEMORY;
+    bool by_columns = request->shares_columns;
+    for (int64_t i = 0; i < request->num_fields; i++) {
+        const kjt_field *field = &request->fields[i];
+        if (!request->fields || !field->name)
+            return kjti_fail(err, KJT_ERR_INVALID, "fields[%" PRId64 "] has no name", i);
+        KJTI_TRY(blame(field, check_field(field, err), err));
+        KJTI_TRY(blame(field, kjti_words_find(&request->words, field->name, &words[i], err), err));
+        by_columns |= !is_name(&words[i]);
+    }
+    request->shares_columns |= request->is_sharing && by_columns;
+    for (kjti_word *word = words; word < words + request->num_fields; word++) {
+        if (word->is_ambiguous && by_columns)
+            word->feature = word->number = -1;
+        else if (word->is_ambiguous)
+            word->first_reader = -1;
+        if (word->feature >= 0)
+            request->inputs[word->feature].named_in = request->call;
+        if (word->number >= 0)
+            request->inputs[word->number].named_in = request->call;
+    }
+    return KJT_OK;
+}
+
+typedef kjt_status receiver(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
+                            kjt_error *err);
+
+/* Calls receive for each input that each field goes to. */
+static inline kjt_status deliver(kjt_request *request, receiver *receive, kjt_error *err)
+{
+    for (int64_t i = 0; i < request->num_fields; i++) {
+        const kjt_field *field = &request->fields[i];
+        const kjti_word *word = (const kjti_word *)request->meanings.data + i;
+        if (word->feature >= 0)
+            KJTI_TRY(blame(field, receive(request, word->feature, field, SHARED, err), err));
+        if (word->number >= 0)
+            KJTI_TRY(blame(field, receive(request, word->number, field, SHARED, err), err));
+        const sharing how = is_name(word) ? SHARED_UNLESS_NAMED : SHARED;
+        for (int64_t r = word->first_reader; r >= 0; r = request->words.next_reader[r]) {
+            const input *reader = &request->inputs[r];
+            const bool has_its_own = reader->named_in == request->call ||
+                                     (!request->is_sharing && reader->sharing == SHARED && is_name(word));
+            if (!has_its_own)
+                KJTI_TRY(blame(field, receive(request, r, field, how, err), err));
+        }
+    }
+    return KJT_OK;
+}
+
+/* ---- Features ---- */
 
 static kjti_cell cell_of(const kjt_field *field)
 {
@@ -79,66 +173,153 @@ static kjti_cell cell_of(const kjt_field *field)
     return cell;
 }
 
-static kjt_status refuse_shared(kjt_error *err)
+/* Gives each sample so far a copy of a shared bag, and keeps one for later samples. */
+static kjt_status stop_sharing(kjt_request *request, int64_t key, kjt_error *err)
 {
-    return kjti_fail(err, KJT_ERR_INVALID, "it is shared by the whole request, so a sample cannot give it");
+    const kjt_spec *spec = request->encoder.spec;
+    kjt_builder *builder = request->encoder.builder;
+    for (int64_t k = spec->num_features - 1; k >= key; k--)
+        if (builder->columns[k].shared && (k == key || spec->features[k].is_cross))
+            KJTI_TRY(
+                kjti_builder_unshare(builder, k, &request->inputs[k].ids, &request->inputs[k].weights, err));
+    return KJT_OK;
 }
 
-static kjt_status give_feature(kjti_encoder *encoder, int64_t key, const kjt_field *field, origin from,
-                               kjt_error *err)
+static kjt_status check_feature(kjt_request *request, int64_t key, const kjt_field *field, kjt_error *err)
 {
-    kjti_key_column *column = &encoder->builder->columns[key];
-    if (encoder->spec->features[key].is_cross)
+    const kjt_spec *spec = request->encoder.spec;
+    if (spec->features[key].is_cross)
         return kjti_fail(err, KJT_ERR_INVALID, "it is a cross, which the spec makes from other features");
-    if (field->weights && !encoder->spec->has_weights)
+    if (field->weights && !spec->has_weights)
         return kjti_fail(err, KJT_ERR_INVALID, "it has weights, but the spec is not \"weighted\"");
-    if (column->shared && from == FROM_SAMPLE)
-        return refuse_shared(err);
-    column->shared = from == FROM_SHARED;
-    const kjti_cell cell = cell_of(field);
-    return kjti_encode_ids(encoder, key, &cell, NULL, err);
+    kjti_key_column *column = &request->encoder.builder->columns[key];
+    if (request->is_sharing)
+        column->shared = true;
+    return column->shared && !request->is_sharing ? stop_sharing(request, key, err) : KJT_OK;
 }
 
-static kjt_status give_dense(kjt_request *request, int64_t n, const kjt_field *field, origin from,
-                             kjt_error *err)
+/* Notes what this call gives, before any of it is encoded. */
+static kjt_status announce(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
+                           kjt_error *err)
 {
-    const origin earlier = request->columns[n].origin;
-    if (earlier == FROM_SHARED && from == FROM_SAMPLE)
-        return refuse_shared(err);
-    if (earlier == from || field->values.count > 1)
+    const kjt_spec *spec = request->encoder.spec;
+    const int64_t number = column - 2 * spec->num_features;
+    input *receiving = &request->inputs[column];
+    if (number >= spec->num_dense)
+        return KJT_OK;
+    if (!request->is_sharing && receiving->sharing == SHARED)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "it is shared by the whole request, so a sample cannot give it");
+    if (number >= 0 && (receiving->given_in == request->call || field->values.count > 1))
         return kjti_fail(err, KJT_ERR_INVALID, "it is a dense column, which takes one value");
-    request->columns[n].origin = from;
+    if (column < spec->num_features)
+        KJTI_TRY(check_feature(request, column, field, err));
+    receiving->given_in = request->call;
+    if (request->is_sharing)
+        receiving->sharing = how;
+    return KJT_OK;
+}
+
+static bool takes_weights_from_column(const kjt_request *request, int64_t key)
+{
+    return request->inputs[request->encoder.spec->num_features + key].given_in == request->call;
+}
+
+static kjt_status encode(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
+                         kjt_error *err)
+{
+    (void)how;
+    kjti_encoder *encoder = &request->encoder;
+    const int64_t num_features = encoder->spec->num_features;
+    const int64_t number = column - 2 * num_features;
     const kjti_cell cell = cell_of(field);
-    return kjti_encode_number(&request->encoder, n, &cell, err);
+    if (column < num_features && (field->weights || !takes_weights_from_column(request, column)))
+        return kjti_encode_ids(encoder, column, &cell, NULL, err);
+    if (number >= 0 && number < encoder->num_dense)
+        return kjti_encode_number(encoder, number, &cell, err);
+    return KJT_OK;
 }
 
-static kjt_status give_field(kjt_request *request, const kjt_field *field, origin from, kjt_error *err)
+/* ---- Columns of weights. Ids and weights may each come in several fields, so they are paired as lists. ----
+ */
+
+static kjt_status collect(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
+                          kjt_error *err)
 {
-    KJTI_TRY(kjti_check_array(field->values, KJTI_NUMBERS | KJTI_ABSENT, "values", err));
-    KJTI_TRY(kjti_check_count(field->size, KJT_MAX_ROW_BYTES, "the size of the text", err));
-    if (field->text && field->values.count > 0)
-        return kjti_fail(err, KJT_ERR_INVALID, "it has both text and values");
-    const int64_t key = kjti_name_index_find(&request->features, field->name);
-    const int64_t n =
-        request->encoder.num_dense ? kjti_name_index_find(&request->dense, field->name) : KJTI_MISSING;
-    if (key < 0 && n < 0)
-        return kjti_fail(err, KJT_ERR_NOT_FOUND, "the spec has no feature or dense column of that name");
-    if (key >= 0)
-        KJTI_TRY(give_feature(&request->encoder, key, field, from, err));
-    return n >= 0 ? give_dense(request, n, field, from, err) : KJT_OK;
+    (void)how;
+    const kjt_spec *spec = request->encoder.spec;
+    const int64_t key = request->weighted_key;
+    if ((column != key || field->weights) && column != spec->num_features + key)
+        return KJT_OK;
+    kjti_buffer *items = &request->items[column != key];
+    for (int64_t i = 0; i < field->values.count; i++) {
+        const kjti_value value = kjti_value_at(field->values, i);
+        KJTI_TRY(kjti_buffer_append(items, &value, sizeof value, err));
+    }
+    kjti_list list = {0};
+    if (field->text)
+        list = kjti_open_list(&spec->features[key].list, (kjti_span){field->text, field->size});
+    for (kjti_value item = {KJTI_TEXT}; list.rest.data;) {
+        KJTI_TRY(kjti_take_item(&list, &item.text, err));
+        KJTI_TRY(kjti_buffer_append(items, &item, sizeof item, err));
+    }
+    return KJT_OK;
 }
 
-static kjt_status give_fields(kjt_request *request, const kjt_field *fields, int64_t num_fields, origin from,
-                              kjt_error *err)
+static kjt_status read_collected(const void *context, int64_t index, kjti_value *item, kjt_error *err)
 {
+    (void)err;
+    *item = ((const kjti_value *)context)[index];
+    return KJT_OK;
+}
+
+static kjt_status encode_with_weights(kjt_request *request, int64_t key, kjt_error *err)
+{
+    request->weighted_key = key;
+    request->items[0].size = request->items[1].size = 0;
+    KJTI_TRY(deliver(request, collect, err));
+    kjti_cell cells[2];
+    for (int i = 0; i < 2; i++) {
+        const int64_t count = request->items[i].size / (int64_t)sizeof(kjti_value);
+        cells[i] = (kjti_cell){KJTI_CELL_LIST, .list = {request->items[i].data, 0, count, read_collected}};
+    }
+    return cells[0].list.count > 0 ? kjti_encode_ids(&request->encoder, key, &cells[0], &cells[1], err)
+                                   : KJT_OK;
+}
+
+static kjt_status encode_weighted(kjt_request *request, int64_t key, kjt_error *err)
+{
+    const input *ids = &request->inputs[key];
+    const input *weights = &request->inputs[request->encoder.spec->num_features + key];
+    const bool given = ids->given_in == request->call;
+    if (given && weights->given_in == request->call)
+        return encode_with_weights(request, key, err);
+    if (!request->is_sharing &&
+        (given ? weights->sharing : ids->sharing && weights->given_in == request->call))
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "its ids and its column of weights must both be shared, or neither");
+    return KJT_OK;
+}
+
+/* ---- Samples ---- */
+
+static kjt_status give_fields(kjt_request *request, const kjt_field *fields, int64_t num_fields,
+                              bool is_sharing, kjt_error *err)
+{
+    const kjt_spec *spec = request->encoder.spec;
     KJTI_TRY(kjti_check_count(num_fields, KJT_MAX_COUNT, "num_fields", err));
     KJTI_TRY(kjti_encoder_begin_sample(&request->encoder, err));
-    for (int64_t i = 0; i < num_fields; i++) {
-        if (!fields || !fields[i].name)
-            return kjti_fail(err, KJT_ERR_INVALID, "fields[%" PRId64 "] has no name", i);
-        const kjt_status status = give_field(request, &fields[i], from, err);
+    request->call++;
+    request->is_sharing = is_sharing;
+    request->fields = fields;
+    request->num_fields = num_fields;
+    KJTI_TRY(find_meanings(request, err));
+    KJTI_TRY(deliver(request, announce, err));
+    KJTI_TRY(deliver(request, encode, err));
+    for (int64_t k = 0; spec->has_weights && k < spec->num_features; k++) {
+        const kjt_status status = encode_weighted(request, k, err);
         if (status != KJT_OK) {
-            kjti_prefix_error(err, "field '%s'", fields[i].name);
+            kjti_prefix_error(err, "feature '%s'", spec->features[k].name);
             return status;
         }
     }
@@ -148,7 +329,7 @@ static kjt_status give_fields(kjt_request *request, const kjt_field *fields, int
 static kjt_status share(kjt_request *request, const kjt_field *fields, int64_t num_fields, kjt_error *err)
 {
     kjti_encoder *encoder = &request->encoder;
-    KJTI_TRY(give_fields(request, fields, num_fields, FROM_SHARED, err));
+    KJTI_TRY(give_fields(request, fields, num_fields, true, err));
     kjti_key_column *columns = encoder->builder->columns;
     for (int64_t k = 0; k < encoder->spec->num_features; k++) {
         const kjti_feature_spec *feature = &encoder->spec->features[k];
@@ -157,9 +338,10 @@ static kjt_status share(kjt_request *request, const kjt_field *fields, int64_t n
         if (columns[k].shared)
             KJTI_TRY(kjti_encoder_close_bag(encoder, k, err));
     }
+    input *dense = request->inputs + 2 * encoder->spec->num_features;
     for (int64_t n = 0; n < encoder->num_dense; n++)
-        if (request->columns[n].origin == FROM_SHARED)
-            request->columns[n].shared_value = *kjti_encoder_slot(encoder, n);
+        if (dense[n].sharing)
+            dense[n].shared_number = *kjti_encoder_slot(encoder, n);
     request->has_shared = true;
     return KJT_OK;
 }
@@ -178,19 +360,32 @@ kjt_status kjt_request_share(kjt_request *request, const kjt_field *fields, int6
     return status;
 }
 
+static kjt_status close_bag(kjt_request *request, int64_t key, kjt_error *err)
+{
+    const input *feature = &request->inputs[key];
+    if (!feature->sharing || feature->given_in == request->call)
+        return kjti_encoder_close_bag(&request->encoder, key, err);
+    const kjt_array ids =
+        kjt_i64((const int64_t *)feature->ids.data, feature->ids.size / (int64_t)sizeof(int64_t));
+    return kjt_builder_add(request->encoder.builder, key, ids, (const float *)feature->weights.data, err);
+}
+
 static kjt_status add(kjt_request *request, const kjt_field *fields, int64_t num_fields, kjt_error *err)
 {
     kjti_encoder *encoder = &request->encoder;
-    KJTI_TRY(give_fields(request, fields, num_fields, FROM_SAMPLE, err));
+    KJTI_TRY(give_fields(request, fields, num_fields, false, err));
+    const input *dense = request->inputs + 2 * encoder->spec->num_features;
     for (int64_t n = 0; n < encoder->num_dense; n++) {
-        if (request->columns[n].origin == FROM_SHARED)
-            *kjti_encoder_slot(encoder, n) = request->columns[n].shared_value;
-        else if (request->columns[n].origin == FROM_NOWHERE)
+        if (dense[n].given_in == request->call)
+            continue;
+        if (dense[n].sharing)
+            *kjti_encoder_slot(encoder, n) = dense[n].shared_number;
+        else
             KJTI_TRY(kjti_encode_number(encoder, n, &(kjti_cell){0}, err));
     }
     for (int64_t k = 0; k < encoder->spec->num_features; k++)
         if (!encoder->builder->columns[k].shared)
-            KJTI_TRY(kjti_encoder_close_bag(encoder, k, err));
+            KJTI_TRY(close_bag(request, k, err));
     return kjti_encoder_end_sample(encoder, err);
 }
 
@@ -198,9 +393,6 @@ kjt_status kjt_request_add(kjt_request *request, const kjt_field *fields, int64_
 {
     KJTI_REQUIRE(request, err);
     const kjt_status status = add(request, fields, num_fields, err);
-    for (int64_t n = 0; n < request->encoder.num_dense; n++)
-        if (request->columns[n].origin == FROM_SAMPLE)
-            request->columns[n].origin = FROM_NOWHERE;
     if (status != KJT_OK) {
         kjti_encoder_cancel_sample(&request->encoder);
         kjti_prefix_error(err, "sample %" PRId64, request->encoder.builder->num_samples);

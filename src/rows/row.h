@@ -49,7 +49,8 @@ typedef struct kjti_row {
     const kjti_cell *cells;
     int64_t count;
     int64_t line;
-    bool padded; /* it is shorter than it should be */
+    bool padded;         /* it is shorter than it should be */
+    int64_t extra_lines; /* that it takes up after its first */
 } kjti_row;
 
 #endif

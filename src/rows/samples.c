@@ -31,22 +31,21 @@ static bool has_nothing_to_read(const kjti_layout *layout, const kjti_row *row)
     return true;
 }
 
-kjt_status kjti_take_row(kjti_samples *samples, kjti_cursor *text, kjti_row_kind *kind, kjt_error *err)
+kjt_status kjti_take_row(kjti_samples *samples, kjti_cursor *text, kjti_row *row, kjt_error *err)
 {
-    kjti_row row = {KJTI_NO_ROW};
-    kjt_status status = samples->format->next(samples->state, text, &row, err);
-    *kind = row.kind;
-    samples->counts.blank += row.kind == KJTI_BLANK_ROW;
-    if (status != KJT_OK || row.kind != KJTI_SAMPLE_ROW)
+    *row = (kjti_row){KJTI_NO_ROW};
+    kjt_status status = samples->format->next(samples->state, text, row, err);
+    samples->counts.blank += row->kind == KJTI_BLANK_ROW;
+    if (status != KJT_OK || row->kind != KJTI_SAMPLE_ROW)
         return status;
 
-    status = kjti_encode_sample(&samples->encoder, samples->layout, &row, err);
-    if (status == KJT_ERR_FORMAT || status == KJT_ERR_LIMIT)
-        *kind = KJTI_BAD_ROW;
+    status = kjti_encode_sample(&samples->encoder, samples->layout, row, err);
+    if (status == KJT_ERR_FORMAT || (status == KJT_ERR_LIMIT && !samples->encoder.batch_is_full))
+        row->kind = KJTI_BAD_ROW;
     KJTI_TRY(status);
-    samples->counts.padded += row.padded;
-    samples->counts.empty += has_nothing_to_read(samples->layout, &row);
-    return kjti_buffer_append(&samples->lines, &row.line, sizeof row.line, err);
+    samples->counts.padded += row->padded;
+    samples->counts.empty += has_nothing_to_read(samples->layout, row);
+    return kjti_buffer_append(&samples->lines, &row->line, sizeof row->line, err);
 }
 
 kjt_status kjti_samples_append(kjti_samples *samples, const kjti_samples *other, int64_t first_line,

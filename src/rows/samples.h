@@ -32,8 +32,8 @@ static inline int64_t kjti_num_samples(const kjti_samples *samples)
     return samples->encoder.builder->num_samples;
 }
 
-/* Takes the format's next row, and says what it was. A failure that is the row's own makes it a bad one. */
-kjt_status kjti_take_row(kjti_samples *samples, kjti_cursor *text, kjti_row_kind *kind, kjt_error *err);
+/* Takes the format's next row. A failure that is the row's own makes it a bad one. */
+kjt_status kjti_take_row(kjti_samples *samples, kjti_cursor *text, kjti_row *row, kjt_error *err);
 
 /* Adds the samples and counts of another, whose lines count from first_line. */
 kjt_status kjti_samples_append(kjti_samples *samples, const kjti_samples *other, int64_t first_line,

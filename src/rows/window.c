@@ -1,5 +1,7 @@
 #include "rows/window.h"
 
+#include <time.h>
+
 #include <kjt/workspace.h>
 
 #include "core/array.h"
@@ -9,7 +11,8 @@
 enum {
     READ_SIZE = 1 << 17,
     FIRST_BYTES = 1 << 18,
-    FIRST_LINES = 20, /* at least, even if they are long */
+    FIRST_LINES = 20,         /* at least, even if they are long */
+    FIRST_MILLISECONDS = 250, /* that a pipe's writer gets, after its first line, to send the first rows */
     BYTES_CHECKED_FOR_TEXT = 256,
 };
 
@@ -27,19 +30,29 @@ static kjt_status read_more(kjti_window *window, kjt_error *err)
     KJTI_TRY(kjti_buffer_reserve(text, READ_SIZE, err));
     int64_t read = 0;
     const kjt_status status =
-        kjti_source_read(window->source, text->data + text->size, READ_SIZE, &read, err);
+        kjti_source_step(window->source, text->data + text->size, READ_SIZE, &read, err);
     if (status == KJT_ERR_FORMAT)
         kjti_prefix_error(err, "line %" PRId64,
                           window->cursor.line + kjti_count_lines(text->data, text->data + text->size));
     KJTI_TRY(status);
     text->size += read;
-    window->cursor.final = read == 0;
+    window->cursor.final = kjti_source_has_ended(window->source);
     return KJT_OK;
 }
 
-/* Drops what the cursor has passed, and reads until the window has size bytes or the file ends. A failure
- * counts only once it keeps the window from growing, so that the rows before it are always read. */
-static kjt_status fill(kjti_window *window, int64_t size, kjt_error *err)
+static int64_t milliseconds(void)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static const int64_t FOREVER = -1;
+
+/* Drops what the cursor has passed, and reads until the window has size bytes or the file ends. Once a line
+ * has come, it waits for the rest only so many milliseconds. A failure counts only once it keeps the window
+ * from growing, so that the rows before it are always read. */
+static kjt_status fill(kjti_window *window, int64_t size, int64_t patience, kjt_error *err)
 {
     kjti_buffer *text = &window->text;
     kjti_cursor *cursor = &window->cursor;
@@ -47,8 +60,19 @@ static kjt_status fill(kjti_window *window, int64_t size, kjt_error *err)
     const int64_t kept = text->size = cursor->next ? cursor->end - cursor->next : 0;
     if (kept > 0 && cursor->next != text->data)
         memmove(text->data, cursor->next, (size_t)kept);
-    while (text->size < size && !cursor->final && failure->status == KJT_OK)
+    window->paused = false;
+    for (int64_t deadline = FOREVER; text->size < size && !cursor->final && failure->status == KJT_OK;) {
+        window->paused = deadline != FOREVER &&
+                         !kjti_source_is_ready(window->source, (int)kjti_max(deadline - milliseconds(), 0));
+        if (window->paused)
+            break;
+        const int64_t before = text->size;
         failure->status = read_more(window, failure);
+        const size_t added = (size_t)(text->size - before);
+        if (deadline == FOREVER && patience != FOREVER && added > 0 &&
+            (memchr(text->data + before, '\n', added) || memchr(text->data + before, '\r', added)))
+            deadline = milliseconds() + patience;
+    }
     cursor->next = text->data;
     cursor->end = kjti_advance(text->data, text->size);
     if (failure->status != KJT_OK && text->size == kept)
@@ -59,7 +83,7 @@ static kjt_status fill(kjti_window *window, int64_t size, kjt_error *err)
 bool kjti_window_read_ahead(kjti_window *window)
 {
     const kjti_cursor *cursor = &window->cursor;
-    return !cursor->final && fill(window, cursor->end - cursor->next + 1, NULL) == KJT_OK;
+    return !cursor->final && fill(window, cursor->end - cursor->next + 1, FOREVER, NULL) == KJT_OK;
 }
 
 /* In UTF-16, the first line or its end has a zero byte. */
@@ -70,14 +94,14 @@ static bool starts_as_binary(const kjti_cursor *cursor)
     return zero && kjti_count_lines(cursor->next, zero > cursor->next ? zero - 1 : zero) == 0;
 }
 
-static kjt_status read_first_rows(kjti_window *window, kjt_error *err)
+kjt_status kjti_window_read_first_rows(kjti_window *window, bool may_pause, kjt_error *err)
 {
     kjti_cursor *cursor = &window->cursor;
-    cursor->line = 1;
-    KJTI_TRY(fill(window, FIRST_BYTES, err));
-    while (!cursor->final && window->text.size < KJT_MAX_ROW_BYTES &&
+    const int64_t patience = may_pause ? FIRST_MILLISECONDS : FOREVER;
+    KJTI_TRY(fill(window, FIRST_BYTES, patience, err));
+    while (!cursor->final && !window->paused && window->text.size < KJT_MAX_ROW_BYTES &&
            kjti_count_lines(cursor->next, cursor->end) < FIRST_LINES)
-        KJTI_TRY(fill(window, 2 * window->text.size, err));
+        KJTI_TRY(fill(window, 2 * window->text.size, patience, err));
 
     /* The layout is guessed from these rows, so they must not stop short. */
     if (window->failure.status != KJT_OK)
@@ -100,9 +124,10 @@ kjt_status kjti_read_file_desc(const kjt_file_desc *given, kjt_file_desc *file, 
 kjt_status kjti_window_open(kjti_window *window, const kjt_file_desc *file, kjti_dialect dialect,
                             kjt_error *err)
 {
-    KJTI_TRY(
-        kjti_dialect_override(&dialect, file->separator, file->quote, file->decimal, file->encoding, err));
-    *window = (kjti_window){.dialect = dialect};
+    const kjti_dialect_text stated = {file->separator, file->quote, file->escape, file->decimal,
+                                      file->encoding};
+    KJTI_TRY(kjti_dialect_override(&dialect, stated, err));
+    *window = (kjti_window){.dialect = dialect, .quote_was_given = file->quote, .cursor.line = 1};
     window->dialect.encoding = NULL;
 
     const char *name = !file->path                    ? "the data"
@@ -111,9 +136,8 @@ kjt_status kjti_window_open(kjti_window *window, const kjt_file_desc *file, kjti
     window->name = kjti_copy_names(&name, 1, err);
     if (!window->name)
         return KJT_ERR_NO_MEMORY;
-    KJTI_TRY(kjti_source_open(&(kjti_origin){file->path, file->data, file->size}, dialect.encoding,
-                              &window->source, err));
-    return read_first_rows(window, err);
+    return kjti_source_open(&(kjti_origin){file->path, file->data, file->size}, dialect.encoding,
+                            &window->source, err);
 }
 
 void kjti_window_free(kjti_window *window)
@@ -130,7 +154,7 @@ kjt_status kjti_window_widen(kjti_window *window, kjt_error *err)
     if (size > KJT_MAX_ROW_BYTES + 1)
         return kjti_fail(err, KJT_ERR_LIMIT, "line %" PRId64 ": the row is longer than the limit of %d bytes",
                          window->cursor.line, KJT_MAX_ROW_BYTES);
-    return fill(window, 2 * size + 1, err);
+    return fill(window, 2 * size + 1, 0, err);
 }
 
 kjt_status kjti_window_blame(const kjti_window *window, kjt_status status, kjt_error *err)

@@ -18,12 +18,15 @@ static void read_format(kjti_fields *fields)
 
 static void read_dialect(kjti_fields *fields)
 {
-    const char *separator = kjti_field_string(fields, "separator", NULL);
-    const char *quote = kjti_field_string(fields, "quote", "\"");
-    const char *decimal = kjti_field_string(fields, "decimal", NULL);
-    const char *encoding = kjti_field_string(fields, "encoding", "UTF-8");
-    KJTI_FIELDS_CHECK(fields, kjti_dialect_override(&fields->spec->dialect, separator, quote, decimal,
-                                                    encoding, fields->err));
+    kjti_dialect_text stated;
+    stated.separator = kjti_field_string(fields, "separator", NULL);
+    stated.quote = kjti_field_string(fields, "quote", "\"");
+    stated.escape = kjti_field_string(fields, "escape", NULL);
+    stated.decimal = kjti_field_string(fields, "decimal", NULL);
+    stated.encoding = kjti_field_string(fields, "encoding", "UTF-8");
+    if (!stated.escape)
+        kjti_field_omit(fields, "escape");
+    KJTI_FIELDS_CHECK(fields, kjti_dialect_override(&fields->spec->dialect, stated, fields->err));
 }
 
 /* ---- What features and numbers have in common ---- */
@@ -54,38 +57,26 @@ static kjti_column read_column(kjti_fields *fields, const char *field, const cha
     return column;
 }
 
-static const char *keep_token(kjti_fields *fields, kjti_span token, const kjti_id_rule *rule)
-{
-    kjti_lexer lexer = {0};
-    if (!rule->raw)
-        KJTI_FIELDS_CHECK(fields, kjti_canonical_token(&lexer, token, rule->fold_case, &token, fields->err));
-    char *kept = kjti_fields_alloc(fields, token.size + 1, 1);
-    if (kept)
-        kjti_copy(kept, token.data, token.size);
-    kjti_buffer_free(&lexer.scratch);
-    return kept;
-}
-
 static kjti_missing read_missing(kjti_fields *fields, const kjti_id_rule *rule)
 {
     const json_t *list =
         kjti_field_list(fields, "missing", KJTI_JSON_STRING | KJTI_JSON_INTEGER, "strings or integers");
-    if (!list) {
+    if (!list)
         kjti_field_set(fields, "missing", json_array());
-        return (kjti_missing){0};
+    kjti_missing missing = {0};
+    const int64_t count = (int64_t)json_array_size(list);
+    kjti_span *tokens = count ? kjti_fields_alloc(fields, count, sizeof *tokens + KJTI_INTEGER_TEXT) : NULL;
+    if (!tokens)
+        return missing;
+    char *room = (char *)(tokens + count);
+    for (int64_t i = 0; i < count; i++, room += KJTI_INTEGER_TEXT) {
+        const json_t *item = json_array_get(list, (size_t)i);
+        tokens[i] = json_is_string(item) ? kjti_trim(kjti_span_of(json_string_value(item)))
+                                         : kjti_integer_text(json_integer_value(item), room);
     }
-    const char **tokens = kjti_fields_alloc(fields, (int64_t)json_array_size(list), sizeof *tokens);
-    double *numbers = kjti_fields_alloc(fields, (int64_t)json_array_size(list), sizeof *numbers);
-    for (size_t i = 0; numbers && i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        char room[KJTI_INTEGER_TEXT];
-        const kjti_span token = json_is_string(item) ? kjti_span_of(json_string_value(item))
-                                                     : kjti_integer_text(json_integer_value(item), room);
-        tokens[i] = keep_token(fields, kjti_trim(token), rule);
-        if (kjti_parse_number(&(kjti_lexer){.decimal = '.'}, kjti_trim(token), &numbers[i], NULL) != KJT_OK)
-            numbers[i] = NAN;
-    }
-    return (kjti_missing){tokens, numbers, (int64_t)json_array_size(list)};
+    KJTI_FIELDS_CHECK(fields,
+                      kjti_missing_init(&missing, rule, tokens, count, &fields->spec->arena, fields->err));
+    return missing;
 }
 
 /* ---- Features ---- */
@@ -115,10 +106,12 @@ static void read_boundaries(kjti_fields *fields, kjti_id_rule *rule)
 
 static void read_id_rule(kjti_fields *fields, kjti_id_rule *rule)
 {
-    static const char *const kinds[] = {"int", "hex", "hash", "number", NULL};
+    static const char *const kinds[] = {"int", "hex", "hash", "number", "bool", NULL};
     rule->kind = kjti_field_choice(fields, "ids", kinds);
     if (rule->kind == KJTI_IDS_NUMBER) {
         read_boundaries(fields, rule);
+    } else if (rule->kind == KJTI_IDS_BOOL) {
+        rule->buckets = 2;
     } else if (rule->kind == KJTI_IDS_HASH) {
         read_hashing(fields, rule);
         rule->fold_case = kjti_field_bool(fields, "fold_case", false);

@@ -90,6 +90,23 @@ static kjt_status id_of_text(const kjti_id_rule *rule, kjti_lexer *lexer, kjti_s
     return KJT_OK;
 }
 
+static kjt_status id_of_boolean(const kjti_lexer *lexer, const kjti_value *value, int64_t *id, kjt_error *err)
+{
+    const bool is_text = value->kind == KJTI_TEXT;
+    const int word = is_text ? kjti_boolean_word(value->text) : -1;
+    double number = !is_text ? value->number : word % 2;
+    if (is_text && word < 0 && kjti_parse_number(lexer, value->text, &number, NULL) != KJT_OK)
+        return kjti_fail(
+            err, KJT_ERR_FORMAT,
+            "'%.*s' is not a boolean such as true, yes, t, y or 1; if it means no value, list it in "
+            "\"missing\"",
+            KJTI_QUOTED(value->text));
+    if (number != 0 && number != 1)
+        return kjti_fail(err, KJT_ERR_FORMAT, "%.17g is not a boolean, which as a number is 0 or 1", number);
+    *id = number == 1;
+    return KJT_OK;
+}
+
 kjti_span kjti_unsigned_text(const kjti_id_rule *rule, uint64_t value, char room[KJTI_INTEGER_TEXT + 1])
 {
     (void)snprintf(room, KJTI_INTEGER_TEXT + 1, rule->kind == KJTI_IDS_HEX ? "%" PRIx64 : "%" PRIu64, value);
@@ -99,6 +116,8 @@ kjti_span kjti_unsigned_text(const kjti_id_rule *rule, uint64_t value, char room
 kjt_status kjti_id_of_value(const kjti_id_rule *rule, kjti_lexer *lexer, const kjti_value *value, int64_t *id,
                             kjt_error *err)
 {
+    if (rule->kind == KJTI_IDS_BOOL)
+        return id_of_boolean(lexer, value, id, err);
     char room[KJTI_INTEGER_TEXT + 1];
     switch (value->kind) {
     case KJTI_TEXT: return id_of_text(rule, lexer, value->text, id, err);

@@ -12,6 +12,7 @@ typedef enum kjti_id_kind {
     KJTI_IDS_HEX,
     KJTI_IDS_HASH,
     KJTI_IDS_NUMBER, /* the id is the number's place among boundaries */
+    KJTI_IDS_BOOL,
 } kjti_id_kind;
 
 typedef struct kjti_id_rule {
@@ -31,6 +32,7 @@ typedef struct kjti_id_rule {
 kjt_status kjti_id_of_value(const kjti_id_rule *rule, kjti_lexer *lexer, const kjti_value *value, int64_t *id,
                             kjt_error *err);
 
+/* Under any rule but that for booleans, which can refuse an integer. */
 int64_t kjti_id_of_integer(const kjti_id_rule *rule, int64_t value);
 
 /* Fails unless the boundaries are finite and rising. */

@@ -7,13 +7,15 @@
 
 typedef struct kjti_list_syntax {
     kjti_span split; /* empty: a cell is one item */
-    bool brackets;   /* lists look like ['a', 'b'] */
+    bool brackets;   /* lists are as Python, NumPy or R print them, like ['a', 'b'] */
 } kjti_list_syntax;
 
 /* What is left of a list. rest.data is NULL after its last item. */
 typedef struct kjti_list {
     const kjti_list_syntax *syntax;
     kjti_span rest;
+    bool printed;  /* it was in brackets */
+    bool unclosed; /* they open, and the cell ends first */
 } kjti_list;
 
 kjti_list kjti_open_list(const kjti_list_syntax *syntax, kjti_span cell);

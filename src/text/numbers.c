@@ -24,11 +24,21 @@ static const char *skip_run(const char *next, const char *end, char low, char hi
     return next;
 }
 
-/* Whether a decimal comma could as well separate thousands, as in 12,345. */
+/* Whether the decimal mark could as well separate thousands, as in 12,345. */
 static bool looks_grouped(const kjti_lexer *lexer, const char *digits, const char *mark, const char *end)
 {
     return lexer->unsure_of_decimal && mark - digits >= 1 && mark - digits <= 3 && *digits != '0' &&
            end - mark == 4;
+}
+
+bool kjti_may_be_grouped(kjti_span text, char mark)
+{
+    bool negative = false;
+    const char *end = text.data + text.size;
+    const char *digits = skip_sign(text.data, end, &negative);
+    const char *next = skip_run(digits, end, '0', '9');
+    return looks_grouped(&(kjti_lexer){.unsure_of_decimal = true}, digits, next, end) && *next == mark &&
+           skip_run(next + 1, end, '0', '9') == end;
 }
 
 static kjt_status refuse(const kjti_lexer *lexer, kjti_span text, const char *wanted, kjt_error *err)
@@ -36,10 +46,16 @@ static kjt_status refuse(const kjti_lexer *lexer, kjti_span text, const char *wa
     const char other_mark = lexer->decimal == '.' ? ',' : '.';
     if (!kjti_is_utf8(text))
         return kjti_refuse_encoding(text, err);
+    if (lexer->unsure_of_decimal && kjti_may_be_grouped(text, lexer->decimal))
+        return kjti_fail(
+            err, KJT_ERR_FORMAT,
+            "in '%.*s', the point may group thousands, as the file also has decimal commas; save "
+            "it without grouping, or state the decimal mark with --decimal",
+            KJTI_QUOTED(text));
     if (lexer->decimal && memchr(text.data, other_mark, (size_t)text.size))
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "'%.*s' is not %s. The decimal mark is '%c', which --decimal can change; digits "
-                         "cannot be grouped, and a list needs \"split\"",
+                         "cannot be grouped in thousands, and a list needs \"split\"",
                          KJTI_QUOTED(text), wanted, lexer->decimal);
     return kjti_fail(err, KJT_ERR_FORMAT, "'%.*s' is not %s; if it means no value, list it in \"missing\"",
                      KJTI_QUOTED(text), wanted);
@@ -49,41 +65,6 @@ static kjt_status refuse_size(kjti_span text, kjt_error *err)
 {
     return kjti_fail(err, KJT_ERR_FORMAT,
                      "'%.*s' does not fit in 64 bits; \"ids\": \"hash\" takes any length", KJTI_QUOTED(text));
-}
-
-/* Spreadsheets write long ids as 9.1557E+09. */
-static bool has_exponent(const kjti_lexer *lexer, kjti_span text)
-{
-    double value = 0;
-    return kjti_parse_number(lexer, text, &value, NULL) == KJT_OK &&
-           (memchr(text.data, 'e', (size_t)text.size) || memchr(text.data, 'E', (size_t)text.size));
-}
-
-kjt_status kjti_parse_integer(const kjti_lexer *lexer, kjti_span text, kjti_integer *value, kjt_error *err)
-{
-    const char *end = text.data + text.size;
-    const char *digits = skip_sign(text.data, end, &value->negative);
-    const char *next = digits;
-    uint64_t magnitude = 0;
-    bool overflow = false;
-    for (; next < end && kjti_is_digit(*next); next++) {
-        overflow |= __builtin_mul_overflow(magnitude, 10, &magnitude);
-        overflow |= __builtin_add_overflow(magnitude, (uint64_t)(*next - '0'), &magnitude);
-    }
-    const bool whole =
-        next == end || (*next == lexer->decimal && end - next > 1 &&
-                        skip_run(next + 1, end, '0', '0') == end && !looks_grouped(lexer, digits, next, end));
-    if (next > digits && !whole && has_exponent(lexer, text))
-        return kjti_fail(
-            err, KJT_ERR_FORMAT,
-            "'%.*s' is not an integer but has an exponent, and may have lost digits; save ids in full",
-            KJTI_QUOTED(text));
-    if (next == digits || !whole)
-        return refuse(lexer, text, "an integer", err);
-    if (overflow || (value->negative && magnitude > UINT64_C(1) << 63))
-        return refuse_size(text, err);
-    value->magnitude = magnitude;
-    return KJT_OK;
 }
 
 /* Each digit's value plus one. A table, because branches on random digits would be mispredicted. */
@@ -173,12 +154,69 @@ static double magnitude_of(const decimal_parts *parts)
     return strtod(plain, NULL);
 }
 
+/* R writes 100000 as 1e+05. Spreadsheets write 1.23457E+15 for an id that they have shortened, from 10^11 on.
+ */
+static kjt_status parse_with_exponent(const decimal_parts *parts, kjti_span text, kjti_integer *value,
+                                      kjt_error *err)
+{
+    const int64_t num_digits = parts->whole.size + parts->fraction.size;
+    bool whole = true;
+    for (int64_t i = kjti_max(num_digits + parts->exponent, 0); i < num_digits; i++)
+        whole &= (i < parts->whole.size ? parts->whole.data[i]
+                                        : parts->fraction.data[i - parts->whole.size]) == '0';
+    const double magnitude = magnitude_of(parts);
+    if (!whole)
+        return kjti_fail(err, KJT_ERR_FORMAT, "'%.*s' is not an integer", KJTI_QUOTED(text));
+    if (magnitude >= 1e11)
+        return kjti_fail(
+            err, KJT_ERR_FORMAT,
+            "'%.*s' is not an integer but has an exponent, and may have lost digits; save ids in full",
+            KJTI_QUOTED(text));
+    *value = (kjti_integer){(uint64_t)magnitude, parts->negative};
+    return KJT_OK;
+}
+
+kjt_status kjti_parse_integer(const kjti_lexer *lexer, kjti_span text, kjti_integer *value, kjt_error *err)
+{
+    const char *end = text.data + text.size;
+    const char *digits = skip_sign(text.data, end, &value->negative);
+    const char *next = digits;
+    uint64_t magnitude = 0;
+    bool overflow = false;
+    for (; next < end && kjti_is_digit(*next); next++) {
+        overflow |= __builtin_mul_overflow(magnitude, 10, &magnitude);
+        overflow |= __builtin_add_overflow(magnitude, (uint64_t)(*next - '0'), &magnitude);
+    }
+    const bool whole =
+        next == end || (*next == lexer->decimal && end - next > 1 &&
+                        skip_run(next + 1, end, '0', '0') == end && !looks_grouped(lexer, digits, next, end));
+    decimal_parts parts = {0};
+    if (next > digits && !whole && text.size <= MAX_NUMBER_SIZE && take_apart(lexer, text, &parts) &&
+        parts.fraction.data + parts.fraction.size < end)
+        return parse_with_exponent(&parts, text, value, err);
+    if (next == digits || !whole)
+        return refuse(lexer, text, "an integer", err);
+    if (overflow || (value->negative && magnitude > UINT64_C(1) << 63))
+        return refuse_size(text, err);
+    value->magnitude = magnitude;
+    return KJT_OK;
+}
+
 static bool is_word(kjti_span text, const char *lower)
 {
     int64_t i = 0;
     while (i < text.size && (text.data[i] | 0x20) == lower[i])
         i++;
     return i == text.size && !lower[i];
+}
+
+int kjti_boolean_word(kjti_span text)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "f", "t", "n", "y"};
+    for (int i = 0; i < (int)(sizeof words / sizeof *words); i++)
+        if (is_word(text, words[i]))
+            return i;
+    return -1;
 }
 
 kjt_status kjti_parse_number(const kjti_lexer *lexer, kjti_span text, double *value, kjt_error *err)

@@ -10,12 +10,19 @@ typedef struct kjti_integer {
     bool negative;
 } kjti_integer;
 
-/* Each fails with KJT_ERR_FORMAT. A decimal integer may end in a fraction of zeros. */
+/* Each fails with KJT_ERR_FORMAT. A decimal integer may end in a fraction of zeros, and below 10^11 it
+ * may have an exponent. */
 kjt_status kjti_parse_integer(const kjti_lexer *lexer, kjti_span text, kjti_integer *value, kjt_error *err);
 kjt_status kjti_parse_hex(kjti_span text, kjti_integer *value, kjt_error *err);
 
 /* A finite number, rounded to nearest. true and false, in any case, are 1 and 0. */
 kjt_status kjti_parse_number(const kjti_lexer *lexer, kjti_span text, double *value, kjt_error *err);
+
+/* Whether text is a number like 12,345, whose mark could be decimal or could group thousands. */
+bool kjti_may_be_grouped(kjti_span text, char mark);
+
+/* The place of text, in any case, among false, true, no, yes, f, t, n and y; or -1. Odd ones are true. */
+int kjti_boolean_word(kjti_span text);
 
 /* Eight digits at once: the size of a 32-bit hash, and so of most hex ids. */
 static inline bool kjti_read_eight_hex(const char *text, uint64_t *magnitude)

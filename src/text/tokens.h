@@ -8,7 +8,7 @@
 /* What reading text needs besides a rule. It belongs to one thread; free its scratch when done. */
 typedef struct kjti_lexer {
     char decimal;           /* '.' or ',' */
-    bool unsure_of_decimal; /* refuse 12,345, which proves nothing about the mark */
+    bool unsure_of_decimal; /* refuse 12,345 or 12.345, where the mark may group thousands */
     kjti_buffer scratch;
 } kjti_lexer;
 

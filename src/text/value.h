@@ -53,6 +53,8 @@ static inline bool kjti_has_value(const kjti_value *value)
 
 static inline kjti_value kjti_value_at(kjt_array numbers, int64_t index)
 {
+    if (numbers.type == KJT_U64)
+        return kjti_unsigned_value(((const uint64_t *)numbers.data)[index]);
     return numbers.type == KJT_F32 ? kjti_float_value(((const float *)numbers.data)[index], true)
                                    : kjti_integer_value(kjt_int_at(numbers, index));
 }

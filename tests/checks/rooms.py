@@ -49,9 +49,9 @@ def read_symbols(build: Path, root: Path) -> tuple[dict[str, set[str]], dict[str
 
 
 def includes(path: Path, root: Path) -> Iterator[Path]:
-    for private, public in re.findall(r'^\s*#\s*include\s*(?:"(.+?)"|<(kjt/.+?)>)', path.read_text(), re.M):
-        places = [path.parent / private, root / "src" / private] if private else []
-        yield next((place for place in places if place.exists()), root / "include" / (private or public))
+    for quoted, angled in re.findall(r'^\s*#\s*include\s*(?:"(.+?)"|<(.+?)>)', path.read_text(), re.M):
+        folders = [*([path.parent] if quoted else []), root / "src", root / "include"]
+        yield from [found for folder in folders if (found := folder / (quoted or angled)).exists()][:1]
 
 
 def imports(path: Path) -> Iterator[Path]:

@@ -49,6 +49,7 @@ def test_a_sound_tree_passes(check):
     ("name", "line", "fault"),
     [
         ("src/core/c.h", '#include "embedding/table.h"', "src/core/c includes src/embedding/table"),
+        ("src/core/c.h", "#include <embedding/table.h>", "src/core/c includes src/embedding/table"),
         ("src/core/c.h", "#include <kjt/table.h>", "src/core/c includes include/kjt/table"),
         ("src/python/c.h", '#include "cli/main.h"', "src/python/c includes src/cli/main"),
         (

@@ -87,7 +87,7 @@ TEST(an_output_may_not_overlap_what_it_is_made_from)
     const kjt_tensor *batch = TENSOR(.keys = NAMES("a"), .values = I64(0), .lengths = I32(1));
     for (int at = 0; at <= 10; at++) {
         const kjt_matrix out = kjt_matrix_f32(memory + at, 1, 2);
-        const kjt_status wanted = at == 0 || at >= 8 ? KJT_OK : KJT_ERR_INVALID;
+        const kjt_status wanted = at == 0 || at >= 4 ? KJT_OK : KJT_ERR_INVALID;
         ck_assert_int_eq(kjt_embedding(table, I32(0), NULL, out, NULL), wanted);
         ck_assert_int_eq(kjt_ebc_forward(EBC(TABLES(table)), batch, NULL, out, NULL), wanted);
         ck_assert_int_eq(kjt_ec_forward(EC(TABLES(table)), batch, KJT_EXPANDED, NULL, &out, NULL), wanted);
@@ -112,4 +112,27 @@ TEST(an_output_may_be_other_columns_of_the_matrix_that_holds_the_table)
     SAME(kjt_f32(memory, 8), F32(1, 2, 3, 4, 3, 4, 1, 2));
     out.stride = 3;
     FAILS(kjt_embedding(table, I32(1, 0), NULL, out, &err), KJT_ERR_INVALID, "shares memory with the rows");
+}
+
+TEST(one_output_may_not_overlap_what_another_is_made_from)
+{
+    enum {
+        NUM = 9
+    };
+    float memory[2 * NUM] = {0};
+    kjt_table *tables[NUM];
+    const char *keys[NUM] = {"a", "b", "c", "d", "e", "f", "g", "h", "i"};
+    kjt_matrix outs[NUM];
+    for (int64_t i = 0; i < NUM; i++) {
+        tables[i] = TABLE(.name = keys[i], .num_embeddings = 1, .embedding_dim = 1, .data = memory + 2 * i);
+        outs[i] = kjt_matrix_f32(memory + 2 * (i * 4 % NUM) + 1, 1, 1);
+    }
+    const kjt_ec *ec = EC(.tables = tables, .num_tables = NUM);
+    const kjt_tensor *batch = TENSOR(.keys = keys, .num_keys = NUM, .values = I32(0, 0, 0, 0, 0, 0, 0, 0, 0),
+                                     .lengths = I32(1, 1, 1, 1, 1, 1, 1, 1, 1));
+    OK(kjt_ec_forward(ec, batch, KJT_EXPANDED, NULL, outs, &err));
+    for (int64_t i = 0; i < NUM; i++) {
+        outs[2].data = memory + 2 * i;
+        FAILS(kjt_ec_forward(ec, batch, KJT_EXPANDED, NULL, outs, &err), KJT_ERR_INVALID, "with the rows");
+    }
 }

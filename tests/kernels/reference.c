@@ -53,9 +53,14 @@ static element element_at(const kjt_table_desc *table, int64_t row_index, int64_
     return (element){code, half_at(params, 5), half_at(params + 2, 5)};
 }
 
+static bool has_scale(const kjt_table_desc *table)
+{
+    return table->format == KJT_ROW_INT8 || table->format == KJT_ROW_INT4 || table->format == KJT_ROW_INT2;
+}
+
 static float decoded(const kjt_table_desc *table, element x)
 {
-    return table->format >= KJT_ROW_INT8 ? fmaf(x.scale, x.code, x.bias) : x.code;
+    return has_scale(table) ? fmaf(x.scale, x.code, x.bias) : x.code;
 }
 
 /* -1 if the id reads nothing. */
@@ -97,7 +102,7 @@ reference_result reference_pool(const kjt_table_desc *table, const kjt_jagged *i
         }
         count++;
     }
-    if (table->format >= KJT_ROW_INT8 && table->pooling != KJT_POOL_MAX)
+    if (has_scale(table) && table->pooling != KJT_POOL_MAX)
         result.value += biases;
     if (table->pooling == KJT_POOL_MEAN && count > 0) {
         result.value /= (float)count;

@@ -98,7 +98,7 @@ def calls(batch, ebc, ec, rows):
         "drop_ids batch ids keys": (transforms.drop_ids, batch, [1], None),
         "weigh_by_position batch weights": (transforms.weigh_by_position, batch, {"u": [1, 2]}),
         "cross batch left right name buckets seed": (transforms.cross, batch, "u", "i", "x", 5, 0),
-        "block_bucketize batch num_blocks block_size keys": (transforms.block_bucketize, batch, 2, 3, None),
+        "block_bucketize batch num_buckets sizes starts": (transforms.block_bucketize, batch, 2, 3, None),
         "Reader spec source batch_size": (lambda *a: list(kjt.Reader(*a)), spec, b"u\n1\n", 2),
         "Encoder cell": (lambda value: kjt.Encoder(spec)([{"u": value}]), 1),
         "save collection spec extra batch expected": (

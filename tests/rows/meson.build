@@ -7,5 +7,6 @@ if have_io
     'test_reader.c',
     'test_request.c',
     'test_splitter.c',
+    'test_writers.c',
   ), reading_support]}
 endif

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "rows/samples.h"
 #include "support/reading.h"
 
 /* A spec of one feature, x, with these fields; and a file of that column, which nothing separates or quotes.
@@ -30,7 +31,7 @@ TEST(integers_are_exact)
                       "does not fit in 64 bits");
 }
 
-static const char *const NOT_INTEGERS[] = {"x\n12.5", "x\n12.",   "x\n1e3",   "x\n-",
+static const char *const NOT_INTEGERS[] = {"x\n12.5", "x\n12.",   "x\n1e-3",  "x\n-",
                                            "x\n.0",   "x\n1 000", "x\n1,000", "x\nNA"};
 
 TEST_EACH(only_whole_decimal_numbers_are_integers, COUNT(NOT_INTEGERS))
@@ -236,4 +237,35 @@ TEST(numbers_round_as_strtod_does)
     }
     SAME(read_whole(SPEC({"dense": [{"name": "x"}]}), TEXT(text, .flags = KJT_READ_DENSE)).dense,
                     kjt_f32(wanted, ROWS));
+}
+
+static kjt_status next_three_ids(void *state, kjti_cursor *text, kjti_row *row, kjt_error *error)
+{
+    (void)state, (void)text, (void)error;
+    static const kjti_span ids = {"1|2|3", 5};
+    *row = (kjti_row){KJTI_SAMPLE_ROW, &ids, .count = 1};
+    return KJT_OK;
+}
+
+TEST(the_crosses_of_a_batch_have_a_limit_that_skipping_does_not_hide)
+{
+    const kjt_spec *spec =
+        SPEC({"features": [{"name": "a", "split": "|"}, {"name": "x", "cross": ["a", "a"], "buckets": 9}]});
+    kjti_layout layout;
+    kjti_samples samples;
+    OK(kjti_layout_init(&layout, spec, 0, &err));
+    OK(kjti_samples_init(&samples, &(kjti_format){1, .next = next_three_ids}, &layout, &err));
+    layout.positions[0] = 0;
+    ck_assert_int_eq(samples.encoder.most_pairs, KJT_MAX_CROSS_IDS);
+    samples.encoder.most_pairs = 18;
+    for (int batch = 0; batch < 2; batch++) {
+        kjti_row row;
+        OK(kjti_take_row(&samples, NULL, &row, &err));
+        OK(kjti_take_row(&samples, NULL, &row, &err));
+        FAILS(kjti_take_row(&samples, NULL, &row, &err), KJT_ERR_LIMIT, "which 3 samples reach");
+        ck_assert_int_ne(row.kind, KJTI_BAD_ROW);
+        kjti_samples_reset(&samples);
+    }
+    kjti_samples_free(&samples);
+    kjti_layout_free(&layout);
 }

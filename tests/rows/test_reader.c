@@ -96,7 +96,7 @@ static const struct {
     {"movie,tags,movie\n1,2,3\n", "more than one column is named 'movie'"},
     {"movie,tags\n1,2\n\nx,3\n", "the data: line 4, column 'movie': 'x' is not an integer"},
     {"movie,tags\n1,2\n1,2,3\n", "line 3, column 2 (from 0): the row has 3 fields, but the header has 2"},
-    {"movie,tags\n9.1557E+09,2\n", "may have lost digits"},
+    {"movie,tags\n9.1557E+11,2\n", "may have lost digits"},
     {"movie,tags\n1,2\n1\n", "--pad-short-rows"},
     {"movie,tags\n1,\"2\n3,4\n", "line 2, column 1 (from 0): a quote opens here and is not closed"},
     {"movie,tags\n1,\"2\n3,\"4\"\n", "line 2, column 1 (from 0): a quote opens here, and the next one"},

@@ -122,6 +122,79 @@ TEST(a_refused_sample_leaves_the_request_as_it_was)
     ck_assert_int_eq(kjt_tensor_batch_size(finished(request)), 0);
 }
 
+static const kjt_spec *by_columns(void)
+{
+    return SPEC({
+        "labels": [{"name": "click"}],
+        "dense": [{"name": "age"}],
+        "features": [
+            {"name": "band", "column": "age", "ids": "number", "boundaries": [18, 65]},
+            {"name": "seen", "column": "History", "split": "|", "weight_column": "w"},
+            {"name": "both", "cross": ["band", "band"], "buckets": 1000}
+        ]
+    });
+}
+
+static void expect_rows(kjt_request *request, const kjt_spec *spec, const char *text)
+{
+    const whole_file rows = read_whole(spec, TEXT(text, .flags = KJT_READ_DENSE));
+    EQUAL(finished(request), rows.tensor);
+    SAME(elements(kjt_request_dense(request)), rows.dense);
+}
+
+TEST(fields_may_name_columns_as_a_header_does)
+{
+    kjt_request *request = request_for(by_columns());
+    OK(kjt_request_add(request, FIELDS(kjt_text_field("age", "30"), kjt_text_field("click", "1")), &err));
+    OK(kjt_request_add(request,
+                       FIELDS(kjt_text_field("w", "0.5|2"), kjt_values_field(" history", I32(4, 5)),
+                              kjt_values_field("AGE", I32(70))),
+                       &err));
+    OK(kjt_request_add(
+        request,
+        FIELDS(kjt_text_field("seen", "6"), kjt_text_field("seen", "7"), kjt_values_field("w", F32(3, 4))),
+        &err));
+    FAILS(kjt_request_add(request, FIELDS(kjt_text_field("seen", "6|7"), kjt_text_field("w", "1")), &err),
+          KJT_ERR_FORMAT, "feature 'seen': an id has no weight");
+    expect_rows(request, by_columns(), "age,history,w\n30,,\n70,4|5,0.5|2\n,6|7,3|4\n");
+
+    OK(kjt_request_share(request, FIELDS(kjt_text_field("seen", "1")), &err));
+    FAILS(kjt_request_add(request, FIELDS(kjt_text_field("w", "2")), &err), KJT_ERR_INVALID,
+          "both be shared");
+}
+
+TEST(a_field_of_its_own_comes_before_a_column)
+{
+    kjt_request *request = request_for(by_columns());
+    const kjt_field young = kjt_text_field("age", "10");
+    const kjt_field old = kjt_text_field("band", "70");
+    OK(kjt_request_add(request, FIELDS(young, old), &err));
+    SAME(kjt_tensor_at(finished(request), 0).values, I64(2));
+    OK(kjt_request_share(request, FIELDS(old), &err));
+    OK(kjt_request_add(request, FIELDS(young), &err));
+    SAME(kjt_tensor_at(finished(request), 0).values, I64(2));
+
+    OK(kjt_request_share(request, FIELDS(young), &err));
+    for (int sample = 0; sample < 2; sample++)
+        OK(kjt_request_add(request, NULL, 0, &err));
+    SAME(structure(finished(request), KJT_STRIDE_PER_KEY), I64(1, 2, 1));
+    OK(kjt_request_share(request, FIELDS(young), &err));
+    for (int sample = 0; sample < 4; sample++)
+        OK(kjt_request_add(request, &old, sample == 2, &err));
+    EQUAL(finished(request),
+          read_whole(by_columns(), TEXT("age,history,w\n10,,\n10,,\n70,,\n10,,\n")).tensor);
+}
+
+TEST(a_word_that_is_a_feature_and_another_ones_column_follows_the_other_words)
+{
+    const kjt_spec *spec = SPEC({"features": [{"name": "a", "column": "b"}, {"name": "b", "column": "c"}]});
+    kjt_request *request = request_for(spec);
+    OK(kjt_request_add(request, FIELDS(kjt_text_field("a", "1"), kjt_text_field("b", "2")), &err));
+    OK(kjt_request_add(request, FIELDS(kjt_text_field("b", "1"), kjt_text_field("c", "2")), &err));
+    OK(kjt_request_add(request, FIELDS(kjt_text_field("b", "2")), &err));
+    expect_rows(request, spec, "b,c\n1,2\n1,2\n,2\n");
+}
+
 static kjt_status create_and_rank(void *spec)
 {
     kjt_request *request = NULL;

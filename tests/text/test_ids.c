@@ -50,14 +50,61 @@ TEST_EACH(a_whole_number_has_one_id_in_every_form, COUNT(RULES))
     }
 }
 
+static void free_arena(void *arena)
+{
+    kjti_arena_free(arena);
+}
+
+static kjti_missing listing(const kjti_id_rule *rule, const kjti_span *tokens, int64_t count)
+{
+    kjti_missing missing;
+    kjti_arena *arena = test_alloc(1, sizeof *arena);
+    at_end_of_test(free_arena, arena);
+    OK(kjti_missing_init(&missing, rule, tokens, count, arena, &err));
+    return missing;
+}
+
+static bool is_listed(const kjti_missing *missing, const kjti_id_rule *rule, kjti_value value)
+{
+    bool listed = false;
+    OK(kjti_is_missing(missing, rule, &(kjti_lexer){.decimal = '.'}, &value, &listed, &err));
+    return listed;
+}
+
+TEST(an_integer_is_missing_if_its_text_is)
+{
+    const kjti_span tokens[] = {kjti_span_of("000000ff"), kjti_span_of("1e3")};
+    const kjti_id_rule rules[] = {{KJTI_IDS_HEX}, {KJTI_IDS_NUMBER}};
+    for (int i = 0; i < 2; i++) {
+        const kjti_missing missing = listing(&rules[i], tokens, 2);
+        ck_assert_int_eq(is_listed(&missing, &rules[i], kjti_integer_value(255)), i == 0);
+        ck_assert_int_eq(is_listed(&missing, &rules[i], kjti_integer_value(1000)), i == 1);
+    }
+}
+
+/* A search ends at the first free slot, so the longest run of full ones bounds its work. */
+TEST(a_long_list_of_missing_values_is_searched_in_a_few_steps)
+{
+    const int64_t count = 10000;
+    kjti_span *tokens = test_alloc(count, sizeof *tokens);
+    for (int64_t i = 0; i < count; i++)
+        tokens[i] = kjti_integer_text(2 * i, test_alloc(KJTI_INTEGER_TEXT, 1));
+    const kjti_missing missing = listing(&RULES[0], tokens, count);
+    int64_t longest = 0;
+    for (int64_t i = 0, run = 0; i <= (int64_t)missing.mask; i++)
+        longest = kjti_max(longest, run = missing.slots[i].form ? run + 1 : 0);
+    ck_assert_int_lt(longest, 64);
+    for (int64_t i = 0; i < 2 * count; i += 37) {
+        ck_assert_int_eq(is_listed(&missing, &RULES[0], kjti_integer_value(i)), i % 2 == 0);
+        ck_assert_int_eq(is_listed(&missing, &RULES[0], kjti_float_value((double)i, true)), i % 2 == 0);
+    }
+}
+
 TEST(a_listed_number_is_missing_in_every_form)
 {
-    const kjti_missing missing = {(const char *[]){"-999"}, (const double[]){-999}, 1};
+    const kjti_missing missing = listing(&RULES[0], (const kjti_span[]){kjti_span_of("-999")}, 1);
     const kjti_value values[] = {kjti_integer_value(-999), kjti_float_value(-999, true),
                                  kjti_text_value(kjti_span_of("-999.00")), kjti_integer_value(999)};
-    for (int64_t i = 0; i < COUNT(values); i++) {
-        bool listed = false;
-        OK(kjti_is_missing(&missing, &RULES[0], &(kjti_lexer){.decimal = '.'}, &values[i], &listed, &err));
-        ck_assert_int_eq(listed, i < 3);
-    }
+    for (int64_t i = 0; i < COUNT(values); i++)
+        ck_assert_int_eq(is_listed(&missing, &RULES[0], values[i]), i < 3);
 }

@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeAlias
 
 import numpy as np
@@ -60,10 +60,11 @@ def propose_spec(
     quote: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    escape: str | None = None,
 ) -> dict[str, Any]:
     """Guesses a spec, with tables, from a delimited file's first rows. Review it before you rely on it."""
     spec: dict[str, Any] = json.loads(
-        _native.spec_propose(_file(source), separator, quote, encoding, decimal)
+        _native.spec_propose(_file(source), separator, quote, encoding, decimal, escape)
     )
     return spec
 
@@ -85,6 +86,7 @@ class Counts:
     bad_rows: int
     padded_rows: int
     first_bad_row: str | None
+    bad_lines: int = field(default=0, compare=False, repr=False)  # a quote can make one row of many lines
 
 
 class Reader(Generic[A]):
@@ -107,17 +109,18 @@ class Reader(Generic[A]):
         quote: str | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
+        escape: str | None = None,
     ) -> None:
         choices = (dense, labels, pad_short_rows, skip_bad_rows, unlabeled)  # in the order of KJT_READ_*
         flags = sum(1 << bit for bit, chosen in enumerate(choices) if chosen)
-        dialect = separator, quote, encoding, decimal
+        dialect = separator, quote, encoding, decimal, escape
         self._batch_size = batch_size
         self._lock = threading.Lock()
         self._closed_at = Counts(0, 0, 0, 0, None)
         self._reader: _native.Reader | None
         if hasattr(source, "__arrow_c_stream__"):
             if any(option is not None for option in dialect):
-                raise ValueError("an Arrow stream has no separator, quote, encoding or decimal")
+                raise ValueError("an Arrow stream has no separator, quote, escape, encoding or decimal")
             self._reader = _native.reader_open_arrow(parse_spec(spec), flags, source.__arrow_c_stream__())
         else:
             self._file = _file(source)  # the reader borrows bytes
@@ -154,21 +157,38 @@ class Reader(Generic[A]):
         self.close()
 
 
+_NO_VALUE = np.array([np.nan], np.float32)
+
+
+def _float_text(value: float | np.float32) -> bytes | Array:
+    """As a file has it: the shortest text that reads back the same, so 0.7 and not 0.699999988."""
+    if np.isnan(value):
+        return _NO_VALUE
+    return str(float(value) if float(value).is_integer() else float(str(value))).encode()
+
+
 def _cells(name: str, value: object) -> Iterator[bytes | Array]:
-    """Floats and huge integers go as text, so that they are not rounded."""
+    """Floats and integers past 64 bits go as text, so that they are not rounded."""
     if isinstance(value, str | bytes):
         yield value.encode() if isinstance(value, str) else value
+    elif isinstance(value, int) and -(2**63) <= value < 2**64:
+        yield np.array([value], np.int64 if value < 2**63 else np.uint64)
     elif isinstance(value, int):
-        yield np.array([value], np.int64) if abs(value) < 2**63 else str(value).encode()
-    elif isinstance(value, float):
-        yield b"" if np.isnan(value) else str(value).encode()
+        yield str(value).encode()
+    elif isinstance(value, float | np.float32):
+        yield _float_text(value)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _cells(name, item)
+            yield from [_NO_VALUE] if item is None else _cells(name, item)  # it keeps its place among weights
     elif value is not None:
         array = to_numpy(value, f"field '{name}'")
-        if array.dtype.kind == "i":
+        if isinstance(value, np.ma.MaskedArray):
+            pairs = zip(array.flat, np.ma.getmaskarray(value).flat, strict=True)
+            yield from _cells(name, [None if masked else item for item, masked in pairs])
+        elif array.dtype.kind == "i":
             yield to_ids(array, name)
+        elif array.dtype.kind == "f" and array.itemsize == 4:
+            yield from map(_float_text, array.flat)
         elif array.ndim or array.dtype.kind in "bufU":
             yield from _cells(name, array.tolist())
         else:
@@ -193,7 +213,7 @@ class Encoder(Generic[A]):
     def __call__(
         self, samples: Iterable[Mapping[str, object]], shared: Mapping[str, object] | None = None
     ) -> tuple[KeyedJaggedTensor[A], A]:
-        """Fields go by the names of features and dense columns. Shared ones are stored and looked up once."""
+        """Fields go by the names of columns or of features. Shared ones are stored and looked up once."""
         fields = _fields(shared or {}), [_fields(sample) for sample in samples]
         with self._lock:
             tensor, dense = _native.request_encode(self._request, *fields)

@@ -40,6 +40,8 @@ static kjt_type type_of(const Py_buffer *buffer, const char *what)
     case 'i': return KJT_I32;
     case 'l':
     case 'q': return KJT_I64;
+    case 'L':
+    case 'Q': return KJT_U64;
     default: PyErr_Format(kjtpy_wrong_type, "%s: expected aligned int32, int64 or float32", what);
     }
     return KJT_NONE;

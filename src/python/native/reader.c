@@ -18,7 +18,8 @@ static PyObject *spec_load(kjtpy_call *call, PyObject *const *args)
     return kjtpy_wrap(KJTPY_SPEC, spec);
 }
 
-/* From a path or bytes, then separator, quote, encoding and decimal. The caller keeps the bytes alive. */
+/* From a path or bytes, then separator, quote, encoding, decimal and escape. The caller keeps the bytes
+ * alive. */
 static kjt_file_desc describe_file(kjtpy_call *call, PyObject *const *args)
 {
     kjt_file_desc file = {
@@ -27,6 +28,7 @@ static kjt_file_desc describe_file(kjtpy_call *call, PyObject *const *args)
         .quote = kjtpy_text(args[2], "quote"),
         .encoding = kjtpy_text(args[3], "encoding"),
         .decimal = kjtpy_text(args[4], "decimal"),
+        .escape = kjtpy_text(args[5], "escape"),
     };
     if (PyBytes_Check(args[0]))
         file.data = kjtpy_bytes(args[0], "source", &file.size);
@@ -82,11 +84,12 @@ static PyObject *reader_counts(kjtpy_call *call, PyObject *const *args)
     const kjt_reader *reader = kjtpy_unwrap(KJTPY_READER, args[0]);
     if (!reader)
         return NULL;
-    return Py_BuildValue("LLLLz", (long long)kjt_reader_count(reader, KJT_SAMPLES_READ),
+    return Py_BuildValue("LLLLzL", (long long)kjt_reader_count(reader, KJT_SAMPLES_READ),
                          (long long)kjt_reader_count(reader, KJT_BLANK_ROWS),
                          (long long)kjt_reader_count(reader, KJT_BAD_ROWS),
                          (long long)kjt_reader_count(reader, KJT_PADDED_ROWS),
-                         kjt_reader_first_bad_row(reader));
+                         kjt_reader_first_bad_row(reader),
+                         (long long)kjt_reader_count(reader, KJT_BAD_LINES));
 }
 
 /* ---- Requests ---- */
@@ -142,8 +145,8 @@ static PyObject *request_encode(kjtpy_call *call, PyObject *const *args)
 const kjtpy_function kjtpy_reader_functions[] = {
     {"spec_parse", spec_parse, 1},
     {"spec_load", spec_load, 1},
-    {"spec_propose", spec_propose, 5},
-    {"reader_open", reader_open, 7},
+    {"spec_propose", spec_propose, 6},
+    {"reader_open", reader_open, 8},
     {"reader_open_arrow", reader_open_arrow, 3},
     {"reader_next", reader_next, 2},
     {"reader_counts", reader_counts, 1},

@@ -10,7 +10,15 @@ typedef struct kjti_grid {
     bool pad;            /* rows may have fewer */
     int64_t header_line; /* 0: no header */
     int64_t num_labels;  /* in the spec, for advice */
+    char separator;
+    char quote;
+    bool states_escape;
 } kjti_grid;
+
+/* Whether a record of several lines is more likely several rows, of which one begins a field with a quote and
+ * a later one ends a field with another. */
+bool kjti_swallows_rows(const kjti_grid *grid, const kjti_record *record);
+kjt_status kjti_refuse_swallowing(const kjti_record *record, kjt_error *err);
 
 kjt_status kjti_refuse_record(const kjti_grid *grid, const kjti_record *record, kjt_error *err);
 
@@ -20,8 +28,13 @@ static inline kjt_status kjti_row_of_record(const kjti_grid *grid, const kjti_re
 {
     const bool padded = record->count < grid->width;
     const bool bad = record->fault || record->count > grid->width || (padded && !grid->pad);
-    *row = (kjti_row){
-        bad ? KJTI_BAD_ROW : KJTI_SAMPLE_ROW, record->cells, NULL, record->count, record->line, padded};
+    *row = (kjti_row){bad ? KJTI_BAD_ROW : KJTI_SAMPLE_ROW,
+                      record->cells,
+                      NULL,
+                      record->count,
+                      record->line,
+                      padded,
+                      record->extra_lines};
     return bad ? kjti_refuse_record(grid, record, err) : KJT_OK;
 }
 

@@ -15,7 +15,7 @@ typedef struct kjti_preview {
 /* The splitter's separator is left to the caller. Free the splitter when done. */
 static inline kjti_preview kjti_preview_of(const kjti_window *window)
 {
-    return (kjti_preview){{.quote = window->dialect.quote}, window->cursor};
+    return (kjti_preview){{.quote = window->dialect.quote, .escape = window->dialect.escape}, window->cursor};
 }
 
 /* The next row at the cursor that is not empty and has no fault. It has no cells if there is none. */

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "rows/delimited/preview.h"
+#include "rows/delimited/marks.h"
 #include "rows/header.h"
 
 enum {
@@ -112,7 +112,7 @@ static kjt_status find_header(search *s, int64_t usual_width, reading *r, kjt_er
 /* Makes the splitter, the grid and the layout those of a reading. */
 static kjt_status adopt(search *s, const reading *r, kjt_error *err)
 {
-    s->preview.splitter.separator = r->separator;
+    s->preview.splitter.separator = s->grid->separator = r->separator;
     s->layout->decimal = r->decimal;
     s->grid->width = kjti_max(r->width, s->needed_width);
     if (!s->layout->spec->header)
@@ -259,6 +259,27 @@ static kjt_status choose_reading(search *s, reading *best, kjt_error *err)
     return KJT_OK;
 }
 
+static kjt_status doubt_points(search *s, const reading *r, kjt_error *err)
+{
+    kjti_layout *layout = s->layout;
+    kjti_column_use *uses = kjti_alloc_zeroed(s->grid->width, sizeof *uses, err);
+    if (!uses)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t i = 0; i < layout->num_columns; i++) {
+        const int64_t position = layout->positions[i];
+        const int64_t num_features = layout->spec->num_features;
+        if (position < 0 || uses[position] == KJTI_READ_AS_COMMA_LIST)
+            continue;
+        const bool is_list = i < kjti_first_number(layout) &&
+                             kjti_span_starts_with(layout->spec->features[i % num_features].list.split, ",");
+        uses[position] = is_list ? KJTI_READ_AS_COMMA_LIST : KJTI_READ;
+    }
+    const kjt_status status =
+        kjti_points_may_group(&s->preview, r->body, uses, s->grid->width, &layout->unsure_of_decimal, err);
+    kjt_free(uses);
+    return status;
+}
+
 static kjt_status settle(search *s, kjti_span *header, kjt_error *err)
 {
     for (int64_t i = 0; i < s->layout->num_columns; i++) {
@@ -281,20 +302,27 @@ static kjt_status settle(search *s, kjti_span *header, kjt_error *err)
                          "line %" PRId64 ": the spec reads column %" PRId64
                          " (from 0), but the header has %" PRId64 " fields",
                          s->grid->header_line, s->needed_width - 1, best.width);
+    if (s->opening->window->paused && best.good_rows == 0)
+        return kjti_fail(err, KJT_ERR_FORMAT, "no row has come yet");
+    if (!s->stated.decimal && best.decimal == '.')
+        KJTI_TRY(doubt_points(s, &best, err));
     s->opening->window->cursor = best.body;
     *header = best.header;
     return KJT_OK;
 }
 
-kjt_status kjti_search_first_rows(const kjti_opening *opening, char *separator, kjti_grid *grid,
-                                  kjti_span *header, kjt_error *err)
+kjt_status kjti_search_first_rows(const kjti_opening *opening, kjti_grid *grid, kjti_span *header,
+                                  kjt_error *err)
 {
     kjti_layout *layout = opening->layout;
-    *grid =
-        (kjti_grid){.pad = layout->flags & KJT_READ_PAD_SHORT_ROWS, .num_labels = layout->spec->num_labels};
+    *grid = (kjti_grid){
+        .pad = layout->flags & KJT_READ_PAD_SHORT_ROWS,
+        .num_labels = layout->spec->num_labels,
+        .quote = opening->window->dialect.quote,
+        .states_escape = opening->window->dialect.escape,
+    };
     search s = {opening, opening->window->dialect, kjti_preview_of(opening->window), layout, grid};
     const kjt_status status = settle(&s, header, err);
-    *separator = s.preview.splitter.separator;
     kjti_splitter_free(&s.preview.splitter);
     kjti_header_free(&s.header);
     return status;

@@ -40,14 +40,28 @@ static inline const char *skip_blanks(const char *next, const char *end, char se
     return next;
 }
 
-/* The quote that closes a cell whose text begins at next, or NULL. Notes whether there are doubled ones. */
-static const char *find_closing_quote(const char *next, const char *end, char quote, bool *escapes)
+static bool is_escape(const kjti_splitter *splitter, const char *at, const char *end)
 {
-    while ((next = memchr(next, quote, (size_t)(end - next))) && next + 1 < end && next[1] == quote) {
-        *escapes = true;
-        next += 2;
+    const char escape = (char)(splitter->escape ? splitter->escape : splitter->quote);
+    return *at == escape && at + 1 < end && (at[1] == splitter->quote || at[1] == escape);
+}
+
+/* The quote that closes a cell whose text begins at next, or NULL. Notes whether there are escapes. */
+static const char *find_closing_quote(const kjti_splitter *splitter, const char *next, const char *end,
+                                      bool *escapes)
+{
+    const bool doubled = !splitter->escape || splitter->escape == splitter->quote;
+    for (; next < end; next++) {
+        if (doubled && !(next = memchr(next, splitter->quote, (size_t)(end - next))))
+            break;
+        if (is_escape(splitter, next, end)) {
+            *escapes = true;
+            next++;
+        } else if (*next == splitter->quote) {
+            return next;
+        }
     }
-    return next;
+    return NULL;
 }
 
 static kjt_status unescape(kjti_splitter *splitter, const char *end_of_text, kjti_span *cell, kjt_error *err)
@@ -58,7 +72,7 @@ static kjt_status unescape(kjti_splitter *splitter, const char *end_of_text, kjt
         KJTI_TRY(kjti_buffer_reserve(unescaped, end_of_text - cell->data, err));
     const int64_t before = unescaped->size;
     for (int64_t i = 0; i < cell->size; i++) {
-        i += cell->data[i] == splitter->quote;
+        i += is_escape(splitter, cell->data + i, cell->data + cell->size);
         unescaped->data[unescaped->size++] = cell->data[i];
     }
     *cell = (kjti_span){unescaped->data + before, unescaped->size - before};
@@ -72,7 +86,7 @@ static kjt_status take_quoted(kjti_splitter *splitter, const kjti_cursor *cursor
 {
     const char *const end = cursor->end;
     bool escapes = false;
-    const char *close = find_closing_quote(open + 1, end, splitter->quote, &escapes);
+    const char *close = find_closing_quote(splitter, open + 1, end, &escapes);
     *stop = close ? skip_blanks(close + 1, end, splitter->separator) : end;
     if (close && (*stop == end || **stop == splitter->separator || is_line_end(**stop))) {
         *cell = (kjti_span){open + 1, close - open - 1};
@@ -179,6 +193,12 @@ static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor,
     }
 }
 
+static void pass_line_end(kjti_cursor *cursor, const char *stop)
+{
+    const int64_t left = cursor->end - stop;
+    cursor->next = stop + (left >= 2 && stop[0] == '\r' && stop[1] == '\n' ? 2 : left > 0);
+}
+
 kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_record *row, kjt_error *err)
 {
     *row = (kjti_record){.line = cursor->line};
@@ -186,10 +206,13 @@ kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_
         return KJT_OK;
     splitter->unescaped.size = 0;
     splitter->saw_quote = false;
-    const char *stop = take_plain_cells(splitter, cursor, row);
+    kjti_cursor from = *cursor;
+    from.next = kjti_without_bom((kjti_span){from.next, from.end - from.next}).data;
+    const char *stop = take_plain_cells(splitter, &from, row);
     if (!stop)
-        KJTI_TRY(take_cells(splitter, cursor, row, &stop, err));
-    row->text = (kjti_span){cursor->next, stop - cursor->next};
+        KJTI_TRY(take_cells(splitter, &from, row, &stop, err));
+    row->after_bom = from.next != cursor->next;
+    row->text = (kjti_span){from.next, stop - from.next};
     if (row->text.size > KJT_MAX_ROW_BYTES)
         return kjti_fail(err, KJT_ERR_LIMIT,
                          "line %" PRId64 ": the row is longer than the limit of %d bytes%s", row->line,
@@ -200,7 +223,14 @@ kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_
         *row = (kjti_record){.line = cursor->line};
         return KJT_OK;
     }
-    cursor->line += 1 + (splitter->saw_quote ? kjti_count_lines(cursor->next, stop) : 0);
-    cursor->next = stop + (left >= 2 && stop[0] == '\r' && stop[1] == '\n' ? 2 : left > 0);
+    row->extra_lines = splitter->saw_quote ? kjti_count_lines(from.next, stop) : 0;
+    cursor->line += 1 + row->extra_lines;
+    pass_line_end(cursor, stop);
     return KJT_OK;
+}
+
+void kjti_rewind_to_second_line(const kjti_record *row, kjti_cursor *cursor)
+{
+    cursor->line = row->line + 1;
+    pass_line_end(cursor, find_stop(row->text.data, cursor->end, KJTI_NO_SEPARATOR));
 }

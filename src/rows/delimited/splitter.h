@@ -12,14 +12,17 @@ typedef struct kjti_record {
     const kjti_span *cells; /* without their quotes */
     int64_t count;          /* a blank line has one cell. 0: the text has no whole row left */
     int64_t line;
-    kjti_span text;    /* without its line end */
-    const char *fault; /* NULL, or what is wrong with the quotes of its last cell */
+    int64_t extra_lines; /* line ends inside its quotes */
+    bool after_bom;      /* another file began here, and was joined on */
+    kjti_span text;      /* without its line end */
+    const char *fault;   /* NULL, or what is wrong with the quotes of its last cell */
 } kjti_record;
 
-/* Zero it to start, and set separator and quote, which may change between rows. */
+/* Zero it to start, and set its characters, which may change between rows. */
 typedef struct kjti_splitter {
     char separator;
-    char quote; /* 0: none */
+    char quote;  /* 0: none */
+    char escape; /* 0, or the quote: quotes are doubled */
     kjti_buffer cells;
     kjti_buffer unescaped; /* the cells that had quotes inside them */
     bool saw_quote;        /* in the latest row */
@@ -30,6 +33,9 @@ void kjti_splitter_free(kjti_splitter *splitter);
 /* Takes the next row. A row with a fault ends with the line that the faulty cell begins on. A row past the
  * limits is KJT_ERR_LIMIT. */
 kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_record *row, kjt_error *err);
+
+/* Moves the cursor back, to the second line of the record that it has just passed. */
+void kjti_rewind_to_second_line(const kjti_record *row, kjti_cursor *cursor);
 
 /* Whether every cell is empty once trimmed. */
 static inline bool kjti_record_is_empty(const kjti_record *row)

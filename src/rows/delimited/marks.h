@@ -1,0 +1,20 @@
+/* What a delimited file's first rows show of its decimal mark. */
+#ifndef KJTI_MARKS_H
+#define KJTI_MARKS_H
+
+#include "rows/delimited/preview.h"
+
+/* What a reader does with a column. */
+typedef enum kjti_column_use {
+    KJTI_UNREAD,
+    KJTI_READ,
+    KJTI_READ_AS_COMMA_LIST,
+} kjti_column_use;
+
+/* Whether the point in 1.382 may group thousands: from the cursor on, some column has numbers that can only
+ * have a decimal comma, and none that is read has a number that can only have a decimal point. uses has an
+ * entry for each of width columns, or is NULL if all are read. */
+kjt_status kjti_points_may_group(kjti_preview *preview, kjti_cursor cursor, const kjti_column_use *uses,
+                                 int64_t width, bool *may_group, kjt_error *err);
+
+#endif
