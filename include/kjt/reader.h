@@ -69,7 +69,8 @@ typedef enum kjt_reader_counter {
     KJT_BLANK_ROWS = 1,  /* skipped: blank, all fields empty, or the header again */
     KJT_BAD_ROWS = 2,    /* skipped under KJT_READ_SKIP_BAD_ROWS */
     KJT_PADDED_ROWS = 3, /* read under KJT_READ_PAD_SHORT_ROWS */
-    /* Samples from a file's rows that have text only in columns that are not read, as totals may. */
+    /* Samples from a file's rows that have text only in columns that are not read, or that begin with
+     * "Total" and have no feature. */
     KJT_EMPTY_SAMPLES = 4,
     KJT_BYTES_READ = 5,  /* of the file as it is stored, a little ahead of the samples */
     KJT_BYTES_TOTAL = 6, /* -1 if unknown, as for a pipe */

@@ -1,5 +1,7 @@
 #include "rows/samples.h"
 
+#include <strings.h>
+
 kjt_status kjti_samples_init(kjti_samples *samples, const kjti_format *format, const kjti_layout *layout,
                              kjt_error *err)
 {
@@ -18,7 +20,19 @@ void kjti_samples_free(kjti_samples *samples)
     kjti_encoder_free(&samples->encoder);
 }
 
-/* Whether a table's row has text only in columns that are not read, as a row of totals may. */
+static bool says_total(kjti_span cell)
+{
+    cell = kjti_trim(cell);
+    const int64_t size = cell.size - (cell.size > 0 && cell.data[cell.size - 1] == ':');
+    static const char *const words[] = {"total", "totals", "grand total", "sum", NULL};
+    for (const char *const *word = words; *word; word++)
+        if (size == (int64_t)strlen(*word) && strncasecmp(cell.data, *word, (size_t)size) == 0)
+            return true;
+    return false;
+}
+
+/* Whether a table's row has text only in columns that are not read, or is named a total and has no feature.
+ */
 static bool has_nothing_to_read(const kjti_layout *layout, const kjti_row *row)
 {
     if (!row->texts || (row->count == 1 && !row->padded))
@@ -26,7 +40,7 @@ static bool has_nothing_to_read(const kjti_layout *layout, const kjti_row *row)
     for (int64_t i = 0; i < layout->num_columns; i++) {
         const int64_t position = layout->positions[i];
         if (position >= 0 && position < row->count && kjti_trim(row->texts[position]).size > 0)
-            return false;
+            return i >= kjti_first_number(layout) && says_total(row->texts[0]);
     }
     return true;
 }

@@ -49,8 +49,8 @@ static kjt_status refuse(const kjti_lexer *lexer, kjti_span text, const char *wa
     if (lexer->unsure_of_decimal && kjti_may_be_grouped(text, lexer->decimal))
         return kjti_fail(
             err, KJT_ERR_FORMAT,
-            "in '%.*s', the point may group thousands, as the file also has decimal commas; save "
-            "it without grouping, or state the decimal mark with --decimal",
+            "in '%.*s', the point may group thousands, to judge by the file's other numbers; save "
+            "it without grouping, or if it is a decimal point, give --decimal '.'",
             KJTI_QUOTED(text));
     if (lexer->decimal && memchr(text.data, other_mark, (size_t)text.size))
         return kjti_fail(err, KJT_ERR_FORMAT,

@@ -113,13 +113,15 @@ TEST(a_point_may_group_thousands_where_commas_are_decimal)
                                 : "int"),
                       TEXT("a\tb\n12.000\t1.234,50\n")),
           KJT_ERR_FORMAT, "group thousands");
+    FAILS(try_reading(spec, TEXT("a\tb\n1.382\t\n980\t\n4\t\n12.004\t\n25\t\n", .flags = KJT_READ_DENSE)),
+          KJT_ERR_FORMAT, "group thousands");
     char *json = NULL;
     FAILS(kjt_spec_propose(TEXT(text), &json, &err), KJT_ERR_FORMAT, "point may group thousands");
     SAME(read_whole(spec, TEXT(text, .flags = KJT_READ_DENSE, .decimal = ".")).dense,
          F32(1.382F, 980, 12.004F));
 
     static const char *const sure[] = {"a;b\n1.382;0,5\n0.5;1\n", "a;b\n1.382;1,5\n1;1,2,3\n",
-                                       "a;b\n1.382;1,500\n"};
+                                       "a;b\n1.382;1,500\n", "a;b\n1.125;\n2.375;\n1;\n2;\n3;\n1000;\n"};
     for (int64_t i = 0; i < COUNT(sure); i++)
         OK(try_reading(spec, TEXT(sure[i], .flags = KJT_READ_DENSE)));
     OK(try_reading(SPEC({"dense": [{"name": "a"}], "features": [{"name": "b", "split": ","}]}),
@@ -140,6 +142,14 @@ TEST(booleans_have_ids_of_their_own)
     SAME(kjt_tensor_values(tensor), I64(1, 0, 1));
     OK(try_reading(spec_of(json), TEXT("a,b,c\n,,M\n")));
     kjt_free(json);
+}
+
+TEST(a_row_of_totals_is_counted)
+{
+    const kjt_spec *spec = SPEC({"dense": [{"name": "n"}], "features": [{"name": "a"}]});
+    const whole_file whole =
+        read_whole(spec, TEXT("id,n,a\nTotal,1,5\nx,2,\nTOTAL:,3,\n", .flags = KJT_READ_DENSE));
+    ck_assert_int_eq(kjt_reader_count(whole.reader, KJT_EMPTY_SAMPLES), 1);
 }
 
 /* ---- Quotes ---- */

@@ -4,16 +4,23 @@
 #include "text/numbers.h"
 
 enum {
-    SURVEYED_ROWS = 1000,
-    SURVEYED_COLUMNS = 10000,
+    SURVEYED_ROWS = 1000
 };
 
-/* What a column has shown. */
-enum {
-    DECIMAL_POINT = 1,
-    DECIMAL_COMMA = 2,
-    OTHER_TEXT = 4,
-};
+typedef enum evidence {
+    NOTHING,
+    DECIMAL_POINT,
+    DECIMAL_COMMA,
+    GROUPING_POINT, /* or a decimal one: 1.382 */
+    SMALL_INTEGER,  /* from 1 to 999 */
+    LARGE_INTEGER,
+    OTHER_TEXT,
+    NUM_KINDS,
+} evidence;
+
+typedef struct column {
+    int16_t counts[NUM_KINDS];
+} column;
 
 static bool is_number(kjti_span cell, char mark)
 {
@@ -21,7 +28,7 @@ static bool is_number(kjti_span cell, char mark)
     return kjti_parse_number(&(kjti_lexer){.decimal = mark}, cell, &number, NULL) == KJT_OK;
 }
 
-static unsigned evidence_of(kjti_span cell)
+static evidence evidence_of(kjti_span cell)
 {
     /* Of 1.234.567,5 only the last group counts. */
     const char *point = memrchr(cell.data, '.', (size_t)cell.size);
@@ -29,36 +36,48 @@ static unsigned evidence_of(kjti_span cell)
         return is_number(kjti_span_from(cell, point + 1 - cell.data), ',') ? DECIMAL_COMMA : OTHER_TEXT;
     const char mark = point ? '.' : ',';
     if (!is_number(cell, mark))
-        return cell.size > 0 && kjti_null_word(cell) < 0 ? OTHER_TEXT : 0;
-    if (!memchr(cell.data, mark, (size_t)cell.size) || kjti_may_be_grouped(cell, mark))
-        return 0;
+        return cell.size > 0 && kjti_null_word(cell) < 0 ? OTHER_TEXT : NOTHING;
+    if (kjti_may_be_grouped(cell, mark))
+        return point ? GROUPING_POINT : NOTHING;
+    const int64_t digits = cell.size - (cell.data[0] == '-');
+    if (!memchr(cell.data, mark, (size_t)cell.size))
+        return digits > 3 ? LARGE_INTEGER : cell.data[0] != '0' ? SMALL_INTEGER : NOTHING;
     return point ? DECIMAL_POINT : DECIMAL_COMMA;
 }
 
-kjt_status kjti_points_may_group(kjti_preview *preview, kjti_cursor cursor, const kjti_column_use *uses,
-                                 int64_t width, bool *may_group, kjt_error *err)
+static kjt_status survey(kjti_preview *preview, kjti_cursor cursor, column *columns, int64_t width,
+                         kjt_error *err)
 {
-    uint8_t shown[SURVEYED_COLUMNS] = {0};
-    width = kjti_min(width, SURVEYED_COLUMNS);
     for (int64_t r = 0; r < SURVEYED_ROWS; r++) {
         kjti_record row;
         KJTI_TRY(kjti_peek_row(preview, &cursor, &row, err));
         if (row.count == 0)
             break;
-        if (!memchr(row.text.data, ',', (size_t)row.text.size) &&
-            !memchr(row.text.data, '.', (size_t)row.text.size))
-            continue;
         for (int64_t i = 0; i < kjti_min(row.count, width); i++)
-            if (!(shown[i] & OTHER_TEXT))
-                shown[i] |= evidence_of(kjti_trim(row.cells[i]));
+            if (columns[i].counts[OTHER_TEXT] == 0)
+                columns[i].counts[evidence_of(kjti_trim(row.cells[i]))]++;
     }
-    bool commas = false;
-    bool points = false;
-    for (int64_t i = 0; i < width; i++) {
-        const kjti_column_use use = uses ? uses[i] : KJTI_READ;
-        commas |= shown[i] == DECIMAL_COMMA && use != KJTI_READ_AS_COMMA_LIST;
-        points |= shown[i] == DECIMAL_POINT && use != KJTI_UNREAD;
-    }
-    *may_group = commas && !points;
     return KJT_OK;
+}
+
+kjt_status kjti_points_may_group(kjti_preview *preview, kjti_cursor cursor, const kjti_column_use *uses,
+                                 int64_t width, bool *may_group, kjt_error *err)
+{
+    column *columns = kjti_alloc_zeroed(width, sizeof *columns, err);
+    const kjt_status status = columns ? survey(preview, cursor, columns, width, err) : KJT_ERR_NO_MEMORY;
+    bool groups = false;
+    bool points = false;
+    for (int64_t i = 0; status == KJT_OK && i < width; i++) {
+        const int16_t *counts = columns[i].counts;
+        const kjti_column_use use = uses ? uses[i] : KJTI_READ;
+        if (counts[OTHER_TEXT] || use == KJTI_READ_AS_COMMA_LIST)
+            continue;
+        const bool counts_in_groups = preview->splitter.separator != ',' && counts[GROUPING_POINT] >= 2 &&
+                                      counts[SMALL_INTEGER] >= 3 && !counts[LARGE_INTEGER];
+        groups |= !counts[DECIMAL_POINT] && (counts[DECIMAL_COMMA] || counts_in_groups);
+        points |= counts[DECIMAL_POINT] && use != KJTI_UNREAD;
+    }
+    kjt_free(columns);
+    *may_group = groups && !points;
+    return status;
 }

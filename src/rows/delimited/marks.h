@@ -11,9 +11,9 @@ typedef enum kjti_column_use {
     KJTI_READ_AS_COMMA_LIST,
 } kjti_column_use;
 
-/* Whether the point in 1.382 may group thousands: from the cursor on, some column has numbers that can only
- * have a decimal comma, and none that is read has a number that can only have a decimal point. uses has an
- * entry for each of width columns, or is NULL if all are read. */
+/* Whether the point in 1.382 may group thousands. It may if some column, from the cursor on, has decimal
+ * commas or has only numbers like 1.382 and 980; but not if one that is read has a sure decimal point. uses
+ * has an entry for each of width columns, or is NULL if all are read. */
 kjt_status kjti_points_may_group(kjti_preview *preview, kjti_cursor cursor, const kjti_column_use *uses,
                                  int64_t width, bool *may_group, kjt_error *err);
 
