@@ -25,6 +25,10 @@ add_project_arguments(
   language: 'c',
 )
 
+# OpenMP's threads outlive a call, so dlclose must leave our libraries in place, and with them OpenMP.
+stay_loaded = '-Wl,-z,nodelete'
+add_project_link_arguments(stay_loaded, language: 'c')
+
 sanitized = get_option('b_sanitize') != 'none'
 if sanitized
   add_project_arguments('-fno-sanitize-recover=all', language: 'c')

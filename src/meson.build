@@ -40,7 +40,7 @@ kjt_dep = declare_dependency(link_with: libkjt, include_directories: public_incl
 meson.override_dependency('kjt', kjt_dep)
 pkgconfig.generate(libkjt,
   description: 'Keyed jagged tensors and embedding lookups',
-  libraries_private: openmp.found() ? ['-fopenmp'] : [],
+  libraries_private: openmp.found() ? ['-fopenmp', stay_loaded] : [],
 )
 
 # For our own programs and tests, which use more than the shared library exports.

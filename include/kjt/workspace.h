@@ -18,8 +18,8 @@ extern "C" {
 typedef struct kjt_workspace kjt_workspace;
 
 /* Sets the process's default thread count. It serves wherever a count is 0, and calls that have none, such as
- * a permute or dedup of megabytes. 0 restores OpenMP's default, which OMP_NUM_THREADS sets. Any thread may
- * call this at any time; workspaces and readers keep the count that they were made with. */
+ * a permute or dedup of megabytes. 0 restores OMP_NUM_THREADS, or else the CPUs that the process may use. Any
+ * thread may call this at any time; workspaces and readers keep the count that they were made with. */
 kjt_status kjt_set_default_threads(int64_t num_threads, kjt_error *err);
 
 /* A call uses at most num_threads threads; 0 means the default. Small calls, and all calls in a forked child,

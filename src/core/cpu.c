@@ -4,7 +4,54 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <kjt/core.h>
+
+/* Bits of CPUID's leaves 1 and 7, and of XCR0. */
+static const uint32_t FMA = 1U << 12, OSXSAVE = 1U << 27, AVX = 1U << 28, F16C = 1U << 29;
+static const uint32_t AVX2 = 1U << 5, AVX512F = 1U << 16, AVX512DQ = 1U << 17, AVX512BW = 1U << 30,
+                      AVX512VL = 1U << 31;
+static const uint32_t SAVES_YMM = 0x06, SAVES_ZMM = 0xe0;
+
+static bool has_all(uint32_t bits, uint32_t wanted)
+{
+    return (bits & wanted) == wanted;
+}
+
+kjti_isa kjti_widest_x86_isa(kjti_x86_registers cpu)
+{
+    if (!has_all(cpu.leaf1_ecx, FMA | OSXSAVE | AVX | F16C) || !has_all(cpu.leaf7_ebx, AVX2) ||
+        !has_all(cpu.xcr0, SAVES_YMM))
+        return KJTI_ISA_SCALAR;
+    if (!has_all(cpu.leaf7_ebx, AVX512F | AVX512DQ | AVX512BW | AVX512VL) || !has_all(cpu.xcr0, SAVES_ZMM))
+        return KJTI_ISA_AVX2;
+    return KJTI_ISA_AVX512;
+}
+
+#if defined(__x86_64__)
+static kjti_x86_registers read_registers(void)
+{
+    kjti_x86_registers cpu = {0};
+    uint32_t unused = 0;
+    (void)__get_cpuid(1, &unused, &unused, &cpu.leaf1_ecx, &unused);
+    (void)__get_cpuid_count(7, 0, &unused, &cpu.leaf7_ebx, &unused, &unused);
+    if (has_all(cpu.leaf1_ecx, OSXSAVE))
+        __asm__ volatile("xgetbv" : "=a"(cpu.xcr0) : "c"(0) : "edx");
+    return cpu;
+}
+
+/* Kept, because a virtual machine takes microseconds over CPUID. */
+static kjti_isa widest_isa(void)
+{
+    static atomic_int widest = KJTI_NUM_ISAS;
+    if (widest == KJTI_NUM_ISAS)
+        widest = (int)kjti_widest_x86_isa(read_registers());
+    return (kjti_isa)widest;
+}
+#endif
 
 const char *kjti_isa_name(kjti_isa isa)
 {
@@ -15,13 +62,8 @@ const char *kjti_isa_name(kjti_isa isa)
 bool kjti_cpu_supports(kjti_isa isa)
 {
 #if defined(__x86_64__)
-    /* The builtins also check that the system saves the wide registers. Every AVX2 CPU has F16C. */
-    __builtin_cpu_init();
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (isa == KJTI_ISA_AVX2)
-        return avx2;
-    if (isa == KJTI_ISA_AVX512)
-        return avx2 && __builtin_cpu_supports("avx512f");
+    if (isa == KJTI_ISA_AVX2 || isa == KJTI_ISA_AVX512)
+        return isa <= widest_isa();
 #elif defined(__aarch64__)
     if (isa == KJTI_ISA_NEON)
         return true;

@@ -3,15 +3,25 @@
 #define KJTI_CPU_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* From the narrowest vectors to the widest. */
 typedef enum kjti_isa {
     KJTI_ISA_SCALAR,
     KJTI_ISA_NEON,
-    KJTI_ISA_AVX2,
-    KJTI_ISA_AVX512,
+    KJTI_ISA_AVX2,   /* with FMA and F16C */
+    KJTI_ISA_AVX512, /* F, BW, DQ and VL */
     KJTI_NUM_ISAS,
 } kjti_isa;
+
+/* What an x86 CPU says of itself. A register that it lacks is 0. */
+typedef struct kjti_x86_registers {
+    uint32_t leaf1_ecx; /* of CPUID */
+    uint32_t leaf7_ebx;
+    uint32_t xcr0; /* from XGETBV: the registers that the system saves */
+} kjti_x86_registers;
+
+kjti_isa kjti_widest_x86_isa(kjti_x86_registers cpu);
 
 const char *kjti_isa_name(kjti_isa isa);
 bool kjti_cpu_supports(kjti_isa isa);

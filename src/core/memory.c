@@ -5,12 +5,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/container.h"
 #include "core/error.h"
 
 enum {
     PAGE = 4096,
     HUGE_PAGE = 2 << 20,
-    LARGE = 1 << 28, /* worth a system call */
+    LARGE = 1 << 26, /* worth a look at the system's limits */
     MIN_CAPACITY = 64,
 };
 
@@ -23,11 +24,16 @@ static int64_t machine_memory(void)
     return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX;
 }
 
+static int64_t usable_memory(void)
+{
+    return kjti_min(machine_memory(), kjti_container_memory());
+}
+
 static void *system_allocate(void *context, size_t size, size_t alignment)
 {
     (void)context;
     /* jemalloc would promise any amount, and the kernel then end the process for using it. */
-    if (size >= LARGE && (int64_t)size > machine_memory())
+    if (size >= LARGE && (int64_t)size > usable_memory())
         return NULL;
     if (alignment <= alignof(max_align_t))
         return malloc(size);
@@ -83,11 +89,12 @@ void *kjti_alloc(int64_t count, size_t element_size, kjt_error *err)
 
 kjt_status kjti_check_memory(int64_t bytes, const char *what, kjt_error *err)
 {
-    if (bytes < LARGE || bytes <= (current == &system_allocator ? machine_memory() : MAX_ALLOCATION))
+    if (bytes < LARGE || bytes <= (current == &system_allocator ? usable_memory() : MAX_ALLOCATION))
         return KJT_OK;
+    const int64_t usable = usable_memory();
     return kjti_fail(err, KJT_ERR_NO_MEMORY,
-                     "out of memory: %s take %" PRId64 " bytes, and this machine has %" PRId64, what, bytes,
-                     machine_memory());
+                     "out of memory: %s take %" PRId64 " bytes, and this machine has %" PRId64 "%s", what,
+                     bytes, usable, usable < machine_memory() ? " for this container" : "");
 }
 
 void *kjti_alloc_zeroed(int64_t count, size_t element_size, kjt_error *err)

@@ -1,6 +1,7 @@
 libkjt_sources += files(
   'arena.c',
   'array.c',
+  'container.c',
   'cpu.c',
   'error.c',
   'memory.c',
@@ -8,4 +9,5 @@ libkjt_sources += files(
   'parallel.c',
   'printable.c',
   'printout.c',
+  'team.c',
 )

@@ -19,34 +19,26 @@ kjt_status kjt_set_default_threads(int64_t num_threads, kjt_error *err)
 
 #include <fenv.h>
 #include <omp.h>
-#include <pthread.h>
+#include <stdlib.h>
 
-/* libgomp's threads do not survive a fork, and a child that waits for them hangs. */
-static bool in_forked_child;
-
-static void note_fork(void)
-{
-    in_forked_child = true;
-}
-
-/* At load time, because the host program may start OpenMP's threads before it first calls us. */
-__attribute__((constructor)) static void watch_for_forks(void)
-{
-    (void)pthread_atfork(NULL, NULL, note_fork);
-}
+#include "core/container.h"
+#include "core/team.h"
 
 static bool run_on_team(int num_threads, int64_t num_tasks, kjti_task_fn *run, void *context)
 {
-    if (in_forked_child)
+    const kjti_team team = kjti_team_plan(num_threads);
+    if (team.size == 1)
         return false;
     fenv_t callers_mode;
     (void)fegetenv(&callers_mode);
     atomic_int_fast64_t next = 0;
-#pragma omp parallel num_threads(num_threads)
+#pragma omp parallel num_threads(team.size)
     {
         const int worker = omp_get_thread_num();
         fenv_t own_mode;
-        if (worker != 0) {
+        if (worker == 0) {
+            kjti_team_started(team);
+        } else {
             (void)fegetenv(&own_mode);
             (void)fesetenv(&callers_mode);
         }
@@ -58,10 +50,24 @@ static bool run_on_team(int num_threads, int64_t num_tasks, kjti_task_fn *run, v
     return true;
 }
 
+/* OpenMP counts the CPUs that a container may run on, and not the share of their time that it gets. */
+static int64_t most_default_threads(void)
+{
+    /* Threads that race here all store the same answer. */
+    static atomic_int_fast64_t known;
+    int64_t most = atomic_load_explicit(&known, memory_order_relaxed);
+    if (most == 0) {
+        const char *chosen = getenv("OMP_NUM_THREADS");
+        most = chosen && *chosen ? KJT_MAX_THREADS : kjti_min(kjti_container_cpus(), KJT_MAX_THREADS);
+        atomic_store_explicit(&known, most, memory_order_relaxed);
+    }
+    return most;
+}
+
 int64_t kjti_default_threads(void)
 {
     const int64_t chosen = default_threads;
-    return chosen ? chosen : kjti_min(omp_get_max_threads(), KJT_MAX_THREADS);
+    return chosen ? chosen : kjti_min(omp_get_max_threads(), most_default_threads());
 }
 
 #else

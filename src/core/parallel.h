@@ -1,4 +1,4 @@
-/* The only door to OpenMP. */
+/* The only door to OpenMP's threads. */
 #ifndef KJTI_PARALLEL_H
 #define KJTI_PARALLEL_H
 
@@ -8,14 +8,16 @@
 typedef void kjti_task_fn(void *context, int64_t task, int64_t worker);
 
 /* Runs tasks [0, num_tasks), handing them out in order, in the caller's floating-point mode. With one thread
- * or one task, or in a forked child, it runs them on the calling thread and never enters OpenMP. */
+ * or one task, or in a forked child, it runs them on the calling thread and never enters OpenMP. It
+ * uses fewer threads if no more can be started. */
 void kjti_parallel_for(int64_t num_threads, int64_t num_tasks, kjti_task_fn *run, void *context);
 
 /* The same for many tasks that write next to each other. Each thread takes long runs of them, and so has
  * whole pages to itself. */
 void kjti_parallel_runs(int64_t num_threads, int64_t num_tasks, kjti_task_fn *run, void *context);
 
-/* What kjt_set_default_threads set, or else OpenMP's default for this thread; 1 in a build without it. */
+/* What kjt_set_default_threads set, or else OpenMP's default for this thread, within a container's CPU quota;
+ * 1 in a build without OpenMP. */
 int64_t kjti_default_threads(void);
 
 /* The threads for a call that has no workspace, and moves this many bytes in this many tasks. */

@@ -8,10 +8,13 @@
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "files/waiting.h"
 
 struct kjti_stored {
     int fd; /* -1 for memory */
     bool owns_fd;
+    pid_t opener;
+    int64_t start; /* of our bytes in a regular file, or -1 where bytes can be read only once */
     const char *memory;
     int64_t position;
     int64_t total;
@@ -21,6 +24,15 @@ struct kjti_stored {
 static kjt_status system_failure(const char *action, kjt_error *err)
 {
     return kjti_fail(err, KJT_ERR_IO, "cannot %s: %s", action, strerror(errno));
+}
+
+/* Opening a named pipe would wait for its writer, where no check for interrupts runs. Reading waits instead.
+ */
+static int open_without_waiting(const char *path)
+{
+    struct stat info;
+    const bool is_pipe = stat(path, &info) == 0 && S_ISFIFO(info.st_mode);
+    return (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (is_pipe ? O_NONBLOCK : 0)));
 }
 
 static kjt_status open_origin(kjti_stored *stored, const kjti_origin *origin, kjt_error *err)
@@ -33,12 +45,15 @@ static kjt_status open_origin(kjti_stored *stored, const kjti_origin *origin, kj
         return KJT_OK;
     }
     const bool named = strcmp(origin->path, "-") != 0;
-    stored->fd = named ? open(origin->path, O_RDONLY | O_CLOEXEC) : STDIN_FILENO;
+    stored->fd = named ? open_without_waiting(origin->path) : STDIN_FILENO;
     if (stored->fd < 0)
         return system_failure("open", err);
     stored->owns_fd = named;
     struct stat info;
-    stored->total = fstat(stored->fd, &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : -1;
+    const bool regular = fstat(stored->fd, &info) == 0 && S_ISREG(info.st_mode);
+    stored->opener = getpid();
+    stored->start = regular ? lseek(stored->fd, 0, SEEK_CUR) : -1;
+    stored->total = stored->start >= 0 ? kjti_max(info.st_size - stored->start, 0) : -1;
     return KJT_OK;
 }
 
@@ -63,15 +78,47 @@ void kjti_stored_free(kjti_stored *stored)
     kjt_free(stored);
 }
 
+/* A forked child shares the descriptor's offset, so each process goes by its own position. */
+static kjt_status read_file(const kjti_stored *stored, char *out, int64_t capacity, int64_t *size,
+                            kjt_error *err)
+{
+    const int64_t offset = stored->start + stored->position;
+    const int64_t got = TEMP_FAILURE_RETRY(pread(stored->fd, out, (size_t)capacity, offset));
+    if (got < 0)
+        return system_failure("read", err);
+    /* Whoever reads standard input next goes on after us. */
+    if (!stored->owns_fd && getpid() == stored->opener)
+        (void)lseek(stored->fd, offset + got, SEEK_SET);
+    *size = got;
+    return KJT_OK;
+}
+
+static kjt_status read_pipe(const kjti_stored *stored, char *out, int64_t capacity, int64_t *size,
+                            kjt_error *err)
+{
+    if (getpid() != stored->opener)
+        return kjti_fail(
+            err, KJT_ERR_IO,
+            "a forked child cannot read on in a pipe that its parent opened, since the parent would lose those rows");
+    while (kjti_wait_until_ready(stored->fd, POLLIN)) {
+        const int64_t got = read(stored->fd, out, (size_t)capacity);
+        if (got >= 0) {
+            *size = got;
+            return KJT_OK;
+        }
+        if (errno != EINTR && errno != EAGAIN)
+            return system_failure("read", err);
+    }
+    return kjti_fail(err, KJT_ERR_IO, "reading was interrupted, and cannot go on");
+}
+
 kjt_status kjti_stored_read(kjti_stored *stored, char *out, int64_t capacity, int64_t *size, kjt_error *err)
 {
     *size = 0;
     if (stored->exhausted)
         return KJT_OK;
     if (stored->fd >= 0) {
-        *size = TEMP_FAILURE_RETRY(read(stored->fd, out, (size_t)capacity));
-        if (*size < 0)
-            return system_failure("read", err);
+        KJTI_TRY((stored->start >= 0 ? read_file : read_pipe)(stored, out, capacity, size, err));
     } else if (stored->position < stored->total) {
         *size = kjti_min(capacity, stored->total - stored->position);
         kjti_copy(out, stored->memory + stored->position, *size);
@@ -83,8 +130,7 @@ kjt_status kjti_stored_read(kjti_stored *stored, char *out, int64_t capacity, in
 
 bool kjti_stored_is_ready(const kjti_stored *stored, int milliseconds)
 {
-    struct pollfd wanted = {.fd = stored->fd, .events = POLLIN};
-    return stored->exhausted || stored->total >= 0 || poll(&wanted, 1, milliseconds) > 0;
+    return stored->exhausted || stored->total >= 0 || kjti_is_ready(stored->fd, POLLIN, milliseconds);
 }
 
 int64_t kjti_stored_position(const kjti_stored *stored)

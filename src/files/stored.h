@@ -17,7 +17,8 @@ typedef struct kjti_origin {
 kjt_status kjti_stored_open(const kjti_origin *origin, kjti_stored **stored, kjt_error *err);
 void kjti_stored_free(kjti_stored *stored);
 
-/* Waits for some bytes. *size is 0 only at the end. */
+/* Waits for some bytes. *size is 0 only at the end. A forked child reads on by itself in a file, and fails on
+ * a pipe. */
 kjt_status kjti_stored_read(kjti_stored *stored, char *out, int64_t capacity, int64_t *size, kjt_error *err);
 
 /* Whether a read would not wait. A pipe or a terminal gets this long to send something, or to end. */

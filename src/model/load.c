@@ -251,7 +251,7 @@ kjt_status kjti_model_read(int file, const kjt_load_options *options, kjt_model 
 kjt_status kjti_model_open(const char *path, int *file, kjt_error *err)
 {
     /* Without O_NONBLOCK a named pipe would wait for a writer, only to be refused. */
-    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    *file = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     return *file < 0 ? kjti_fail(err, KJT_ERR_IO, "cannot open %s: %s", path, strerror(errno)) : KJT_OK;
 }
 

@@ -13,7 +13,8 @@ if sanitized
 endif
 
 test('python', python,
-  args: ['-m', 'pytest', '-q', '-Werror', '-p', 'no:cacheprovider', meson.current_source_dir()],
+  args: ['-m', 'pytest', '-q', '-Werror', '-Wignore:The global interpreter lock',
+    '-p', 'no:cacheprovider', meson.current_source_dir()],
   env: python_env,
   depends: python_package,
   timeout: 900,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeAlias
@@ -14,6 +13,7 @@ import numpy as np
 from . import _native
 from ._arrays import A, Array, to_ids, to_numpy
 from ._batch import KeyedJaggedTensor
+from ._locks import Locked
 from ._native import WrongType
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -89,7 +89,7 @@ class Counts:
     bad_lines: int = field(default=0, compare=False, repr=False)  # a quote can make one row of many lines
 
 
-class Reader(Generic[A]):
+class Reader(Locked, Generic[A]):
     """Iterates once over a delimited file, its bytes or an Arrow stream, in memory that does not grow."""
 
     _batch_type: ClassVar[type[KeyedJaggedTensor[Any]]] = KeyedJaggedTensor
@@ -115,8 +115,10 @@ class Reader(Generic[A]):
         flags = sum(1 << bit for bit, chosen in enumerate(choices) if chosen)
         dialect = separator, quote, encoding, decimal, escape
         self._batch_size = batch_size
-        self._lock = threading.Lock()
-        self._closed_at = Counts(0, 0, 0, 0, None)
+        self._create_lock()
+        self._counts = Counts(0, 0, 0, 0, None)
+        self._is_reading = False
+        self._samples_given = 0
         self._reader: _native.Reader | None
         if hasattr(source, "__arrow_c_stream__"):
             if any(option is not None for option in dialect):
@@ -131,24 +133,34 @@ class Reader(Generic[A]):
 
     def __next__(self) -> Rows[A]:
         with self._lock:
-            if self._reader is None:
+            reader = self._reader
+            if reader is None:
                 raise ValueError("the reader is closed")
-            parts = _native.reader_next(self._reader, self._batch_size)
-        if parts is None:
-            raise StopIteration
-        features = self._batch_type._of(parts[0])
-        return Rows(features, *map(features._array, parts[1:]))
+            if self._is_reading:
+                raise RuntimeError("a signal handler cannot use the reader that it interrupted")
+            if Counts(*_native.reader_counts(reader)).samples != self._samples_given:
+                raise OSError("reading was interrupted, and cannot go on")  # without the batch that was lost
+            try:
+                self._is_reading = True
+                parts = _native.reader_next(reader, self._batch_size)
+            finally:
+                self._is_reading = False
+                self._counts = Counts(*_native.reader_counts(reader))
+            if parts is None:
+                raise StopIteration
+            features = self._batch_type._of(parts[0])
+            rows = Rows(features, *map(features._array, parts[1:]))
+            self._samples_given = self._counts.samples
+            return rows
 
     @property
     def counts(self) -> Counts:
         """What has been read and skipped so far."""
-        with self._lock:
-            return self._closed_at if self._reader is None else Counts(*_native.reader_counts(self._reader))
+        return self._counts
 
     def close(self) -> None:
-        self._closed_at = self.counts
-        with self._lock:
-            self._reader = None
+        """Never waits. A thread that is reading finishes its batch, and then lets go of the file."""
+        self._reader = None
 
     def __enter__(self) -> Self:
         return self
@@ -201,14 +213,15 @@ def _fields(sample: Mapping[str, object]) -> list[str | bytes | Array]:
     return [part for name, value in sample.items() for cell in _cells(name, value) for part in (name, cell)]
 
 
-class Encoder(Generic[A]):
+class Encoder(Locked, Generic[A]):
     """Turns a request's samples into features and dense values, with the ids that a file would give."""
 
     _batch_type: ClassVar[type[KeyedJaggedTensor[Any]]] = KeyedJaggedTensor
+    _keeps_state = False
 
     def __init__(self, spec: Spec) -> None:
         self._request = _native.request_create(parse_spec(spec))
-        self._lock = threading.Lock()
+        self._create_lock()
 
     def __call__(
         self, samples: Iterable[Mapping[str, object]], shared: Mapping[str, object] | None = None

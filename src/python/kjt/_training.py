@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from ._arrays import Array, ArrayLike, Held, to_names
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
 from ._files import Output
+from ._locks import Locked
 from ._reading import Path, Spec, existing, to_path
 
 # In the order of their C enums. Each algorithm has the names of its state.
@@ -67,7 +67,7 @@ def _create(tables: list[_native.Table], settings: Settings) -> _native.Optimize
     )
 
 
-class Optimizer:
+class Optimizer(Locked):
     """Trains a collection's tables, or those of a list with one collection of each kind.
 
     A step updates each row that was used, once, and no other row. A call that fails changes nothing. With
@@ -100,7 +100,7 @@ class Optimizer:
         settings = Settings(
             algorithm, lr, eps, betas, weight_decay, decay_mode, max_gradient, scale_grad_by_freq, seed, 0
         )
-        self._lock = threading.RLock()  # the library's calls release the GIL
+        self._create_lock()  # the library's calls release the GIL
         self._names: list[str] = []
         names = to_names(tables, "tables")
         if not names:

@@ -11,6 +11,7 @@ python_sources = [
   '_gradients.py',
   '_jagged.py',
   '_keyed.py',
+  '_locks.py',
   '_native.pyi',
   '_reading.py',
   '_tables.py',

@@ -139,7 +139,7 @@ static void free_memory(PyObject *object)
 }
 
 static PyTypeObject memory_type = {
-    .ob_base = {.ob_base = {.ob_refcnt = 1}},
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "kjt._native.Memory",
     .tp_basicsize = sizeof(memory),
     .tp_dealloc = free_memory,

@@ -19,7 +19,7 @@ bool kjtpy_finish(kjtpy_call *call, kjt_status status)
     if (call->unlocked)
         PyEval_RestoreThread(call->unlocked);
     call->unlocked = NULL;
-    if (status != KJT_OK)
+    if (status != KJT_OK && !PyErr_Occurred()) /* a signal handler's exception is the cause */
         PyErr_Format(exception_for(status), "%s", call->err.message);
     return status == KJT_OK;
 }

@@ -4,7 +4,8 @@
 #include "core/error.h"
 #include "core/parallel.h"
 
-/* It lives in the thread state's dictionary, and so ends with the thread. */
+/* It lives in the thread state's dictionary, and so ends with the thread. The call holds it too, because
+ * Python clears the dictionaries of threads that are still at work when it exits or forks. */
 kjt_workspace *kjtpy_workspace(kjtpy_call *call)
 {
     if (PyErr_Occurred())
@@ -16,7 +17,7 @@ kjt_workspace *kjtpy_workspace(kjtpy_call *call)
     PyObject *handle = PyDict_GetItem(locals, key);
     kjt_workspace *workspace = handle ? kjtpy_unwrap(KJTPY_WORKSPACE, handle) : NULL;
     if (workspace && kjt_workspace_num_threads(workspace) == kjti_default_threads())
-        return workspace;
+        return kjtpy_hold(call, Py_NewRef(handle)) ? workspace : NULL;
     if (!KJTPY_OK(call, kjt_workspace_create(0, &workspace, &call->err)))
         return NULL;
     handle = kjtpy_hold(call, kjtpy_wrap(KJTPY_WORKSPACE, workspace));

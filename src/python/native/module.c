@@ -1,6 +1,8 @@
 /* The module, and the one entry point of all its functions. */
 #include "python/native/binding.h"
 
+#include "files/waiting.h"
+
 typedef struct entry {
     PyMethodDef method;
     const kjtpy_function *function;
@@ -49,6 +51,15 @@ static int add_function(PyObject *module, const kjtpy_function *function)
     return status;
 }
 
+/* While the library waits for a pipe. An exception, such as KeyboardInterrupt, ends the wait and the call. */
+static bool run_signal_handlers(void)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    PyGILState_Release(state);
+    return raised;
+}
+
 static int fill(PyObject *module)
 {
     const kjtpy_function *const lists[] = {
@@ -68,6 +79,7 @@ static int fill(PyObject *module)
         add(module, "version", PyUnicode_FromString(kjt_version())) != 0 ||
         add(module, "isa", PyUnicode_FromString(kjt_isa())) != 0)
         return -1;
+    kjti_set_interrupt_check(run_signal_handlers);
     return kjtpy_import_numpy();
 }
 
