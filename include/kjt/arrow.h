@@ -58,6 +58,10 @@ struct ArrowArrayStream {
 
 #endif
 
+enum {
+    KJT_ARROW_NO_ROWS = 2, /* for a stream that ended at once: checks the schema, and takes no array */
+};
+
 typedef struct kjt_arrow_desc {
     size_t struct_size;
     const struct ArrowSchema *schema; /* stays yours */
@@ -71,7 +75,7 @@ typedef struct kjt_arrow_desc {
     const char *const *weight_columns; /* optional: for each of keys, the column of its weights, or NULL */
 
     kjt_type type;  /* of the values. Default: the one that suits the columns */
-    uint32_t flags; /* KJT_TENSOR_COPY */
+    uint32_t flags; /* KJT_TENSOR_COPY, KJT_ARROW_NO_ROWS */
 } kjt_arrow_desc;
 
 /* Each row is a sample, and a dictionary of lists gives inverse indices. Values and weights stay where they

@@ -1,7 +1,7 @@
 /* Builds tensors sample by sample. A builder belongs to one thread at a time.
  *
  * It keeps its memory between batches. Free each tensor before you finish the next one, and a builder that
- * has seen a batch as large allocates nothing.
+ * has lately seen a batch as large allocates nothing. What one huge batch took is given back.
  */
 #ifndef KJT_BUILDER_H
 #define KJT_BUILDER_H

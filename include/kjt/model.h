@@ -101,14 +101,15 @@ enum {
 typedef struct kjt_load_options {
     size_t struct_size;
     /* Needed for a plain dump of a TorchRec state_dict. For a file that has a spec, this one says how columns
-     * become features instead, and if it lists tables, they must be the file's. */
+     * become features instead, and if it lists tables, they must be the file's, but for "bad_ids". */
     const kjt_spec *spec;
     /* For a dump in which several modules have a table of the same name: the module to take it from. */
     const char *prefix;
     uint64_t flags;
 } kjt_load_options;
 
-/* options may be NULL. */
+/* path is a file, the *.safetensors.index.json of a dump in shards, or the folder of that index. options may
+ * be NULL. */
 kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt_model **model,
                           kjt_error *err);
 
@@ -170,7 +171,8 @@ kjt_status kjt_model_quantize(const kjt_model *model, const char *path, const kj
 
 /* Looks up the recorded batch, and fails with KJT_ERR_MISMATCH if a value differs from the recorded one by
  * more than tolerance times the largest recorded magnitude in its output. difference may be NULL; on success
- * or mismatch it receives the largest difference, measured so. Without a record: KJT_ERR_NOT_FOUND. */
+ * or mismatch it receives the largest difference, measured so. Text hashed under another version of Unicode
+ * is a mismatch too. Otherwise, without a record: KJT_ERR_NOT_FOUND. */
 kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
                             double *difference, kjt_error *err);
 

@@ -41,7 +41,8 @@ typedef struct kjt_sharded_desc {
 kjt_status kjt_sharded_create(MPI_Comm communicator, const kjt_sharded_desc *desc, kjt_sharded **sharded,
                               kjt_error *err);
 
-/* Collective, and due before MPI_Finalize. NULL does nothing. */
+/* Collective, and due before MPI_Finalize. If one rank frees early, every call but this fails on the others.
+ * NULL does nothing. */
 void kjt_sharded_free(kjt_sharded *sharded);
 
 /* ---- Getters. All are local, and what they point to belongs to the model and lives as long. ---- */

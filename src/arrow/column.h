@@ -29,7 +29,7 @@ typedef enum kjti_arrow_kind {
 /* One array, without its children. A layer that is absent is all zero, so it has no nulls and no offset. */
 typedef struct kjti_arrow_layer {
     kjti_arrow_kind kind;
-    int64_t size; /* bytes of an element or an offset; items of a fixed list */
+    int64_t size; /* bytes of an element (0 for a bit) or an offset; items of a fixed list */
     int64_t offset;
     int64_t length;
     const uint8_t *validity; /* NULL: no nulls */

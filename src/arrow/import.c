@@ -344,7 +344,7 @@ static kjt_status read_keys(const kjt_arrow_desc *desc, key_plan *plans, kjt_ten
         kjti_tensor_point_at(draft, borrowed->values, borrowed->weights);
     for (int64_t k = 0; k < draft->num_keys; k++)
         KJTI_TRY(fill(&plans[k], draft, borrowed, &draft->features[k], err));
-    return take_array(desc->array, borrowed, draft, err);
+    return desc->array ? take_array(desc->array, borrowed, draft, err) : KJT_OK;
 }
 
 /* A stored bag that no sample uses is never an error, so a bad value gets a second try without those. */
@@ -377,7 +377,7 @@ static kjt_status build(const kjt_arrow_desc *desc, const kjti_name_index *colum
         draft->weighted |= kjti_arrow_weights(&plans[k].from) != NULL;
         draft->has_inverse |= plans[k].keeps_dictionary;
     }
-    draft->batch_size = desc->array->length;
+    draft->batch_size = desc->array ? desc->array->length : 0;
     draft->type = desc->type;
     if (draft->type == KJT_NONE)
         KJTI_TRY(choose_type(plans, draft->num_keys, &draft->type, err));
@@ -392,8 +392,11 @@ static kjt_status build(const kjt_arrow_desc *desc, const kjti_name_index *colum
 static kjt_status check_desc(const kjt_arrow_desc *desc, kjt_error *err)
 {
     KJTI_REQUIRE(desc->schema, err);
-    KJTI_REQUIRE(desc->array, err);
-    KJTI_TRY(kjti_check_flags(desc->flags, KJT_TENSOR_COPY, err));
+    KJTI_TRY(kjti_check_flags(desc->flags, KJT_TENSOR_COPY | KJT_ARROW_NO_ROWS, err));
+    if (!(desc->flags & KJT_ARROW_NO_ROWS))
+        KJTI_REQUIRE(desc->array, err);
+    else if (desc->array)
+        return kjti_fail(err, KJT_ERR_INVALID, "an array is given with KJT_ARROW_NO_ROWS");
     KJTI_TRY(kjti_check_type(desc->type, KJTI_NUMBERS | KJTI_ABSENT, "type", err));
     KJTI_TRY(kjti_check_names(desc->keys, desc->num_keys, "keys", err));
     if (desc->weight_columns && !desc->keys)

@@ -103,11 +103,43 @@ static kjt_status check_array(node n, struct format format, kjt_error *err)
     return KJT_OK;
 }
 
+/* A string of a schema's metadata, which has its size before it. Moves *at past it. */
+static kjti_span take_text(const char **at)
+{
+    int32_t size = 0;
+    memcpy(&size, *at, sizeof size);
+    const kjti_span text = {*at + sizeof size, kjti_max(size, 0)};
+    *at = text.data + text.size;
+    return text;
+}
+
+static bool spells(kjti_span text, const char *word)
+{
+    return text.size == (int64_t)strlen(word) && kjti_same_bytes(text.data, word, text.size);
+}
+
+/* Booleans in bytes, of which any but 0 is true. */
+static bool is_bool8(const struct ArrowSchema *schema)
+{
+    if (!schema->metadata || strcmp(schema->format, "c") != 0 || schema->dictionary)
+        return false;
+    int32_t count = 0;
+    memcpy(&count, schema->metadata, sizeof count);
+    for (const char *at = schema->metadata + sizeof count; count > 0; count--) {
+        const kjti_span key = take_text(&at);
+        const kjti_span value = take_text(&at);
+        if (spells(key, "ARROW:extension:name"))
+            return spells(value, "arrow.bool8");
+    }
+    return false;
+}
+
 static kjt_status open_layer(node n, kjti_arrow_layer *layer, kjt_error *err)
 {
     KJTI_TRY(check_schema(n.schema, err));
     const struct format format = format_of(n.schema);
-    *layer = (kjti_arrow_layer){.kind = format.kind, .size = format.size, .array = n.array};
+    *layer = (kjti_arrow_layer){
+        .kind = is_bool8(n.schema) ? KJTI_ARROW_BOOL : format.kind, .size = format.size, .array = n.array};
     if (!n.array)
         return KJT_OK;
     KJTI_TRY(check_array(n, format, err));

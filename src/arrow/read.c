@@ -166,9 +166,10 @@ static kjt_status read_view(const kjti_arrow_layer *layer, int64_t index, kjti_s
 
 static kjti_value read_integer(const kjti_arrow_layer *layer, int64_t index)
 {
-    const int64_t bits = layer->kind == KJTI_ARROW_BOOL
-                             ? bit_at((const uint8_t *)layer->data, layer->offset + index)
-                             : integer_at(layer, index);
+    if (layer->kind == KJTI_ARROW_BOOL)
+        return kjti_integer_value(layer->size ? *element(layer, index) != 0
+                                              : bit_at((const uint8_t *)layer->data, layer->offset + index));
+    const int64_t bits = integer_at(layer, index);
     return layer->kind == KJTI_ARROW_UNSIGNED ? kjti_unsigned_value((uint64_t)bits)
                                               : kjti_integer_value(bits);
 }

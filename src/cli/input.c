@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/progress.h"
+#include "model/file_set.h"
 #include "spec/spec.h"
 
 static struct {
@@ -60,7 +61,7 @@ void cli_read_start(const char *path, char *start, size_t size)
 bool cli_holds_model(const char *path)
 {
     const char *extension = strrchr(path, '.');
-    if (extension && strcmp(extension, ".safetensors") == 0)
+    if ((extension && strcmp(extension, ".safetensors") == 0) || kjti_names_index(path))
         return true;
     char start[9];
     cli_read_start(path, start, sizeof start);

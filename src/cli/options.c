@@ -13,6 +13,7 @@
 #include "cli/messages.h"
 #include "cli/paths.h"
 #include "files/destination.h"
+#include "model/file_set.h"
 
 enum {
     MAX_OPTIONS = 32,
@@ -160,6 +161,9 @@ static void check_output(const cli_command *command, const option_set *set, int 
         cli_fail("cannot write %s: %s", cli_is_standard(path) ? "standard output" : path, strerror(errno));
     if (option->binary)
         cli_keep_off_terminal(path);
+    for (int i = 0; i < count_operands(command) && destination.exists; i++)
+        if (kjti_names_index(operands[i]) && kjti_index_includes(operands[i], &destination.file))
+            cli_usage_error("--%s would overwrite part of the input %s", option->name, operands[i]);
     for (int i = 0; i < count_operands(command) && !(command->in_place && destination.replaced); i++)
         if (holds(&destination, operands[i]))
             cli_usage_error("--%s would %s the input %s", option->name,

@@ -128,8 +128,12 @@ kjt_status kjti_buffer_grow(kjti_buffer *buffer, int64_t extra, kjt_error *err)
 
 void *kjti_buffer_reuse(kjti_buffer *buffer, int64_t count, size_t element_size, kjt_error *err)
 {
-    buffer->size = 0;
-    return kjti_buffer_reserve(buffer, kjti_mul(count, (int64_t)element_size), err) ? NULL : buffer->data;
+    const int64_t size = kjti_mul(count, (int64_t)element_size);
+    kjti_buffer_empty(buffer);
+    if (kjti_buffer_reserve(buffer, size, err) != KJT_OK)
+        return NULL;
+    buffer->peak = kjti_max(buffer->peak, size);
+    return buffer->data;
 }
 
 void kjti_buffer_free(kjti_buffer *buffer)

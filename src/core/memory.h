@@ -68,6 +68,7 @@ typedef struct kjti_buffer {
     char *data;
     int64_t size;
     int64_t capacity;
+    int64_t peak; /* the most that was in use lately, for trim.h */
 } kjti_buffer;
 
 kjt_status kjti_buffer_grow(kjti_buffer *buffer, int64_t extra, kjt_error *err);
@@ -94,6 +95,12 @@ static inline kjt_status kjti_buffer_append(kjti_buffer *buffer, const void *byt
     if (status == KJT_OK)
         kjti_buffer_put(buffer, bytes, size);
     return status;
+}
+
+static inline void kjti_buffer_empty(kjti_buffer *buffer)
+{
+    buffer->peak = kjti_max(buffer->peak, buffer->size);
+    buffer->size = 0;
 }
 
 /* Uses a buffer as scratch: forgets its contents and returns room for count elements, or NULL. */

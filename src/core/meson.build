@@ -10,4 +10,5 @@ libkjt_sources += files(
   'printable.c',
   'printout.c',
   'team.c',
+  'trim.c',
 )

@@ -63,7 +63,7 @@ static kjt_status resolve_shape(kjt_table_desc *desc, kjt_error *err)
         return kjti_fail(err, KJT_ERR_INVALID, "row_stride is %" PRId64 ", but a row takes %" PRId64 " bytes",
                          rows.stride, rows.size);
     if (kjti_mul(rows.num_rows, rows.stride) == INT64_MAX)
-        return kjti_fail(err, KJT_ERR_LIMIT, "its size in bytes overflows");
+        return kjti_fail(err, KJT_ERR_LIMIT, "its size in bytes overflows the limit of 2^63 - 1");
     desc->row_stride = rows.stride;
     return KJT_OK;
 }

@@ -49,6 +49,11 @@ kjt_array kjt_workspace_bad_ids(const kjt_workspace *workspace)
     return workspace->bad_ids;
 }
 
+static kjti_buffer *scratch_at(void *workspace, int64_t use)
+{
+    return &((kjt_workspace *)workspace)->scratch[use];
+}
+
 kjt_workspace *kjti_workspace_begin(kjt_workspace *workspace, kjt_workspace *temporary)
 {
     if (!workspace) {
@@ -56,6 +61,7 @@ kjt_workspace *kjti_workspace_begin(kjt_workspace *workspace, kjt_workspace *tem
         return temporary;
     }
     workspace->bad_ids = kjt_i64(NULL, 0);
+    kjti_trim_scratch(&workspace->trimmer, workspace, KJTI_NUM_BATCH_USES, scratch_at);
     return workspace;
 }
 

@@ -5,17 +5,20 @@
 #include <kjt/workspace.h>
 
 #include "core/cpu.h"
-#include "core/memory.h"
+#include "core/trim.h"
 
 /* Each use has a buffer of its own, so that growing one moves no other. */
 typedef enum kjti_scratch_use {
-    KJTI_SCRATCH_BINDING,
-    KJTI_SCRATCH_LOOKUPS,
     KJTI_SCRATCH_TASKS,
     KJTI_SCRATCH_OFFSETS,
     KJTI_SCRATCH_WEIGHTS,
     KJTI_SCRATCH_POOLED,
     KJTI_SCRATCH_BAD_IDS,
+    KJTI_SCRATCH_CARRIES,
+    KJTI_SCRATCH_CARRY_PLACES,
+    KJTI_NUM_BATCH_USES, /* those above grow with the batch, and the rest with the collection */
+    KJTI_SCRATCH_BINDING = KJTI_NUM_BATCH_USES,
+    KJTI_SCRATCH_LOOKUPS,
     KJTI_SCRATCH_WORKER_ROWS,
     KJTI_NUM_SCRATCH_USES,
 } kjti_scratch_use;
@@ -28,6 +31,7 @@ struct kjt_workspace {
     int64_t least_streamed; /* an output this large does not stay in cache */
     kjt_array bad_ids;
     kjti_buffer scratch[KJTI_NUM_SCRATCH_USES];
+    kjti_trimmer trimmer;
 };
 
 /* Begins a public call: returns the caller's workspace, or if that is NULL, temporary made ready. */

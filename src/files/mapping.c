@@ -6,12 +6,35 @@
 
 #include "core/error.h"
 
-kjt_status kjti_mapping_create(int file, int64_t size, bool prefault, kjti_mapping **mapping, kjt_error *err)
+static void *map_part(char *address, kjti_file_part part, bool prefault)
+{
+    const int flags = MAP_PRIVATE | (prefault ? MAP_POPULATE : 0) | (address ? MAP_FIXED : 0);
+    return mmap(address, (size_t)part.size, PROT_READ, flags, part.file, 0);
+}
+
+/* Several files go over a range that is reserved first. */
+static void *map_parts(const kjti_file_part *parts, int64_t count, int64_t size, bool prefault)
+{
+    if (count == 1)
+        return map_part(NULL, parts[0], prefault);
+    char *range = mmap(NULL, (size_t)size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    for (int64_t i = 0; range != MAP_FAILED && i < count; i++) {
+        if (map_part(range + parts[i].start, parts[i], prefault) == MAP_FAILED) {
+            (void)munmap(range, (size_t)size);
+            return MAP_FAILED;
+        }
+    }
+    return range;
+}
+
+kjt_status kjti_mapping_create(const kjti_file_part *parts, int64_t count, bool prefault,
+                               kjti_mapping **mapping, kjt_error *err)
 {
     kjti_mapping *made = kjti_alloc(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
-    void *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE | (prefault ? MAP_POPULATE : 0), file, 0);
+    const int64_t size = parts[count - 1].start + parts[count - 1].size;
+    void *data = map_parts(parts, count, size, prefault);
     if (data == MAP_FAILED) {
         kjti_set_error(err, KJT_ERR_IO, "cannot map the file: %s", strerror(errno));
         kjt_free(made);

@@ -1,4 +1,4 @@
-/* A file mapped read-only, shared by the tables and the model that point into it. */
+/* Files mapped read-only, shared by the tables and the model that point into them. */
 #ifndef KJTI_MAPPING_H
 #define KJTI_MAPPING_H
 
@@ -11,8 +11,16 @@ typedef struct kjti_mapping {
     bool prefaulted;
 } kjti_mapping;
 
-/* The file may be closed afterwards. */
-kjt_status kjti_mapping_create(int file, int64_t size, bool prefault, kjti_mapping **mapping, kjt_error *err);
+/* A whole file, and where it starts in a mapping: at a multiple of the page size. */
+typedef struct kjti_file_part {
+    int file;
+    int64_t start;
+    int64_t size;
+} kjti_file_part;
+
+/* The parts' starts rise from 0. The files may be closed afterwards. */
+kjt_status kjti_mapping_create(const kjti_file_part *parts, int64_t count, bool prefault,
+                               kjti_mapping **mapping, kjt_error *err);
 
 /* Takes a kjti_mapping or NULL, in the form of a kjt_release_fn. */
 void kjti_mapping_release(void *context);

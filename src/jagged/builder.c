@@ -165,21 +165,41 @@ void kjt_builder_cancel_sample(kjt_builder *builder)
             truncate_column(builder, &builder->columns[k], builder->columns[k].num_ended);
 }
 
+static kjti_buffer *buffer_at(void *owner, int64_t index)
+{
+    kjt_builder *builder = owner;
+    if (index == 2 * builder->num_keys)
+        return &builder->ends;
+    return index % 2 ? &builder->columns[index / 2].weights : &builder->columns[index / 2].values;
+}
+
 void kjt_builder_reset(kjt_builder *builder)
 {
     for (int64_t k = 0; k < builder->num_keys; k++) {
-        truncate_column(builder, &builder->columns[k], 0);
-        builder->columns[k].shared = false;
+        kjti_key_column *column = &builder->columns[k];
+        kjti_buffer_empty(&column->values);
+        kjti_buffer_empty(&column->weights);
+        column->num_entries = column->num_ended = 0;
+        column->shared = false;
     }
-    builder->ends.size = 0;
+    kjti_buffer_empty(&builder->ends);
     builder->num_samples = 0;
+    kjti_trim_scratch(&builder->trimmer, builder, 2 * builder->num_keys + 1, buffer_at);
+}
+
+static kjti_buffer *storage_of(void *tensor, int64_t index)
+{
+    (void)index;
+    return &((kjt_tensor *)tensor)->storage;
 }
 
 /* Leaves in spare a tensor that nobody else holds. */
 static kjt_status claim_spare(kjt_builder *builder, kjt_error *err)
 {
-    if (builder->spare && atomic_load_explicit(&builder->spare->references, memory_order_acquire) == 1)
+    if (builder->spare && atomic_load_explicit(&builder->spare->references, memory_order_acquire) == 1) {
+        kjti_trim_scratch(&builder->spare_trimmer, builder->spare, 1, storage_of);
         return KJT_OK;
+    }
     kjt_tensor_free(builder->spare);
     builder->spare = NULL;
     return kjti_tensor_draft(NULL, builder->num_keys, &builder->spare, err);

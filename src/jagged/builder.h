@@ -6,7 +6,7 @@
 
 #include "core/array.h"
 #include "core/error.h"
-#include "core/memory.h"
+#include "core/trim.h"
 
 /* What one key has gathered for the batch. */
 typedef struct kjti_key_column {
@@ -24,6 +24,8 @@ struct kjt_builder {
     int64_t num_samples;
     kjti_buffer ends;  /* for each sample, each key's number of entries so far */
     kjt_tensor *spare; /* the last tensor made; its memory is reused once the caller has freed it */
+    kjti_trimmer trimmer;
+    kjti_trimmer spare_trimmer;
     int64_t num_keys;
     kjti_key_column columns[];
 };

@@ -142,6 +142,7 @@ kjt_status kjt_tensor_to_bytes(const kjt_tensor *tensor, void *out, int64_t capa
 {
     KJTI_REQUIRE(tensor, err);
     KJTI_REQUIRE(size, err);
+    KJTI_TRY(kjti_check_count(tensor->batch_size, KJT_MAX_COUNT, "the batch size", err));
     header head = header_of(tensor);
     layout plan = {0};
     for (int64_t k = 0; k < tensor->num_keys; k++)

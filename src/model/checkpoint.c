@@ -217,7 +217,9 @@ static kjt_status check_restorable(resumption *job, const kjt_model *model, kjt_
             KJTI_TRY(check_table(job, i, kjt_table_describe(live), err));
     }
     kjt_spec *agreed = NULL;
-    KJTI_TRY(kjti_model_merge_spec(stored, &model->desc.spec->model, &agreed, err));
+    kjti_model_spec layout = model->desc.spec->model;
+    KJTI_TRY(kjti_take_policies(&stored->model, &layout, &job->arena, err));
+    KJTI_TRY(kjti_model_merge_spec(stored, &layout, &agreed, err));
     kjt_spec_free(agreed);
     if (model->desc.ebc)
         KJTI_TRY(check_position_weights(job->stored->desc.ebc, model->desc.ebc, err));

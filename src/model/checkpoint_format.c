@@ -64,6 +64,7 @@ kjt_status kjti_settings_to_json(const kjti_settings *settings, kjti_arena *aren
                                  kjt_error *err)
 {
     const kjt_optimizer_desc *desc = &settings->desc;
+    KJTI_TRY(kjti_check_count(desc->steps, KJT_MAX_COUNT, "steps", err));
     char seed[24]; /* as text, since JSON readers stop at 2^63 or earlier */
     (void)snprintf(seed, sizeof seed, "%" PRIu64, desc->seed);
     json_t *tables = json_array();
@@ -153,10 +154,11 @@ kjt_status kjti_settings_parse(const char *json, kjti_arena *arena, kjti_setting
     *settings = (kjti_settings){.desc = {.struct_size = sizeof settings->desc}};
     json_error_t fault = {0};
     json_t *top = json_loads(json, JSON_REJECT_DUPLICATES, &fault);
-    const kjt_status status = top ? read_settings(top, arena, settings, err)
-                              : json_error_code(&fault) == json_error_out_of_memory
-                                  ? kjti_json_failure(err)
-                                  : kjti_fail(err, KJT_ERR_FORMAT, "not valid JSON: %s", fault.text);
+    const kjt_status status =
+        top ? read_settings(top, arena, settings, err)
+        : json_error_code(&fault) == json_error_out_of_memory
+            ? kjti_json_failure(err)
+            : kjti_fail(err, KJT_ERR_FORMAT, "not valid JSON: %s%s", fault.text, kjti_json_advice(&fault));
     json_decref(top);
     if (status != KJT_OK)
         kjti_prefix_error(err, "metadata '" KJTI_OPTIMIZER_KEY "'");

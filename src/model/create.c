@@ -102,6 +102,22 @@ kjt_status kjti_model_merge_spec(const kjt_spec *given, const kjti_model_spec *a
     return kjti_spec_with_model(given, actual, spec, err);
 }
 
+kjt_status kjti_take_policies(const kjti_model_spec *from, kjti_model_spec *model, kjti_arena *arena,
+                              kjt_error *err)
+{
+    kjt_table_desc *tables = kjti_arena_copy(arena, model->tables, model->num_tables, sizeof *tables, err);
+    if (!tables)
+        return KJT_ERR_NO_MEMORY;
+    int64_t positions[KJT_KIND_SEQUENCE + 1] = {0};
+    for (int64_t t = 0; t < model->num_tables; t++) {
+        const kjt_table_desc *listed = next_table(from, model->kinds[t], &positions[model->kinds[t]]);
+        if (listed && strcmp(listed->name, tables[t].name) == 0)
+            tables[t].bad_ids = listed->bad_ids;
+    }
+    model->tables = tables;
+    return KJT_OK;
+}
+
 /* ---- Creation ---- */
 
 static kjt_status assemble_from(const kjt_model_desc *desc, kjti_arena *arena, kjt_model **model,

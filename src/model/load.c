@@ -1,14 +1,14 @@
-/* A model from a file: one of ours, or a plain dump of a state_dict. */
-#include <errno.h>
-#include <fcntl.h>
+/* A model from a file: one of ours, or a plain dump of a state_dict, which may be in shards. */
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "model/file_set.h"
 #include "model/match.h"
+#include "text/tokens.h"
 
 typedef struct model_loader {
     const kjt_load_options *options;
-    kjti_safetensors file;
+    const kjti_file_set *files;
     kjti_mapping *mapping; /* NULL when copying */
     kjt_spec *stored_spec; /* NULL in a dump */
     kjt_spec *spec;
@@ -20,7 +20,7 @@ typedef struct model_loader {
 
 static const char *find_metadata(const model_loader *loader, const char *key)
 {
-    return json_string_value(json_object_get(loader->file.metadata, key));
+    return json_string_value(json_object_get(loader->files->whole.metadata, key));
 }
 
 /* ---- The spec ---- */
@@ -60,10 +60,12 @@ static kjt_status settle_spec(model_loader *loader, kjt_error *err)
     if (!source)
         return kjti_fail(err, KJT_ERR_NOT_FOUND,
                          "the file holds no spec; give one to load a plain state_dict");
-    KJTI_TRY(kjti_match_tensors(&loader->file, &source->model, !loader->stored_spec, loader->options->prefix,
-                                &loader->arena, &loader->match, err));
+    KJTI_TRY(kjti_match_tensors(&loader->files->whole, &source->model, !loader->stored_spec,
+                                loader->options->prefix, &loader->arena, &loader->match, err));
     kjti_model_spec actual = source->model;
     actual.tables = loader->match.descs;
+    if (given)
+        KJTI_TRY(kjti_take_policies(&given->model, &actual, &loader->arena, err));
     return kjti_model_merge_spec(given ? given : source, &actual, &loader->spec, err);
 }
 
@@ -81,7 +83,7 @@ static kjt_status fetch(const model_loader *loader, const kjti_stored *stored, k
     if (!copy)
         return KJT_ERR_NO_MEMORY;
     *data = copy;
-    return kjti_safetensors_read(&loader->file, stored->offset, stored->tensor.size, copy, err);
+    return kjti_file_set_read(loader->files, stored, copy, err);
 }
 
 /* The codes lie at the end of rows. Each row moves forward, to just after its scale and bias. */
@@ -115,8 +117,7 @@ static kjt_status copy_table(const model_loader *loader, const kjti_table_match 
     if (!rows)
         return KJT_ERR_NO_MEMORY;
     const kjti_stored *weight = match->weight;
-    kjt_status status = kjti_safetensors_read(&loader->file, weight->offset, weight->tensor.size,
-                                              rows + size - weight->tensor.size, err);
+    kjt_status status = kjti_file_set_read(loader->files, weight, rows + size - weight->tensor.size, err);
     if (status == KJT_OK && match->scale)
         status = join_split_rows(loader, match, &desc, rows, err);
     desc.data = rows;
@@ -165,12 +166,12 @@ static kjt_status list_leftovers(model_loader *loader, bool of_record, const kjt
                                  int64_t *count, kjt_error *err)
 {
     const kjt_extra **found =
-        kjti_arena_alloc(&loader->arena, loader->file.num_tensors, sizeof(kjt_extra *), err);
+        kjti_arena_alloc(&loader->arena, loader->files->whole.num_tensors, sizeof(kjt_extra *), err);
     if (!found)
         return KJT_ERR_NO_MEMORY;
     *list = found;
-    for (int64_t i = 0; i < loader->file.num_tensors; i++) {
-        kjti_stored *stored = &loader->file.tensors[i];
+    for (int64_t i = 0; i < loader->files->whole.num_tensors; i++) {
+        kjti_stored *stored = &loader->files->whole.tensors[i];
         if (loader->match.used[i] || kjti_starts_with(stored->tensor.name, KJTI_OPTIMIZER_STATE) ||
             kjti_starts_with(stored->tensor.name, KJTI_RECORD) != of_record)
             continue;
@@ -183,7 +184,7 @@ static kjt_status list_leftovers(model_loader *loader, bool of_record, const kjt
 
 static kjt_status list_metadata(model_loader *loader, kjt_model_desc *desc, kjt_error *err)
 {
-    json_t *metadata = loader->file.metadata;
+    json_t *metadata = loader->files->whole.metadata;
     const char **keys =
         kjti_arena_alloc(&loader->arena, (int64_t)json_object_size(metadata), sizeof(char *), err);
     const char **values =
@@ -195,8 +196,11 @@ static kjt_status list_metadata(model_loader *loader, kjt_model_desc *desc, kjt_
         if (strcmp(key, KJTI_VERSION_KEY) == 0 || strcmp(key, KJTI_SPEC_KEY) == 0 ||
             strcmp(key, KJTI_RECORD_KEYS_KEY) == 0 || strcmp(key, KJTI_OPTIMIZER_KEY) == 0)
             continue;
+        const char *value = json_string_value(json_object_iter_value(at));
+        if (strcmp(key, KJTI_UNICODE_KEY) == 0 && strcmp(value, kjti_unicode_version()) == 0)
+            continue;
         keys[desc->num_metadata] = key;
-        values[desc->num_metadata++] = json_string_value(json_object_iter_value(at));
+        values[desc->num_metadata++] = value;
     }
     desc->metadata_keys = keys;
     desc->metadata_values = values;
@@ -205,13 +209,12 @@ static kjt_status list_metadata(model_loader *loader, kjt_model_desc *desc, kjt_
 
 /* ---- Loading ---- */
 
-static kjt_status load(model_loader *loader, int file, kjt_error *err)
+static kjt_status load(model_loader *loader, kjt_error *err)
 {
     const uint64_t flags = loader->options->flags;
-    KJTI_TRY(kjti_safetensors_open(&loader->file, file, err));
     KJTI_TRY(settle_spec(loader, err));
     if (!(flags & KJT_LOAD_COPY))
-        KJTI_TRY(kjti_mapping_create(file, loader->file.file_size, flags & KJT_LOAD_PREFAULT,
+        KJTI_TRY(kjti_mapping_create(loader->files->parts, loader->files->count, flags & KJT_LOAD_PREFAULT,
                                      &loader->mapping, err));
     KJTI_TRY(load_collections(loader, err));
 
@@ -228,10 +231,11 @@ static kjt_status load(model_loader *loader, int file, kjt_error *err)
                             err);
 }
 
-kjt_status kjti_model_read(int file, const kjt_load_options *options, kjt_model **model, kjt_error *err)
+static kjt_status read_files(const kjti_file_set *files, const kjt_load_options *options, kjt_model **model,
+                             kjt_error *err)
 {
-    model_loader loader = {.options = options};
-    const kjt_status status = load(&loader, file, err);
+    model_loader loader = {.options = options, .files = files};
+    const kjt_status status = load(&loader, err);
     for (int64_t i = 0; loader.tables && i < loader.spec->model.num_tables; i++)
         kjt_table_free(loader.tables[i]);
     if (status == KJT_OK) {
@@ -244,15 +248,30 @@ kjt_status kjti_model_read(int file, const kjt_load_options *options, kjt_model 
     kjt_spec_free(loader.spec);
     kjt_spec_free(loader.stored_spec);
     kjti_arena_free(&loader.arena);
-    kjti_safetensors_close(&loader.file);
     return status;
 }
 
-kjt_status kjti_model_open(const char *path, int *file, kjt_error *err)
+kjt_status kjti_model_read(int file, const kjt_load_options *options, kjt_model **model, kjt_error *err)
 {
-    /* Without O_NONBLOCK a named pipe would wait for a writer, only to be refused. */
-    *file = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    return *file < 0 ? kjti_fail(err, KJT_ERR_IO, "cannot open %s: %s", path, strerror(errno)) : KJT_OK;
+    kjti_file_set files = {0};
+    kjt_status status = kjti_file_set_of(&files, file, err);
+    if (status == KJT_OK)
+        status = read_files(&files, options, model, err);
+    kjti_file_set_close(&files);
+    return status;
+}
+
+static kjt_status read_shards(const char *path, const kjt_load_options *options, kjt_model **model,
+                              kjt_error *err)
+{
+    kjti_file_set files = {0};
+    kjt_status status = kjti_file_set_open_index(&files, path, err);
+    if (status == KJT_OK)
+        status = read_files(&files, options, model, err);
+    kjti_file_set_close(&files);
+    if (status != KJT_OK)
+        kjti_prefix_error(err, "%s", path);
+    return status;
 }
 
 kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt_model **model,
@@ -264,6 +283,8 @@ kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt
     if (options)
         KJTI_TRY(kjti_read_desc(options, &given, sizeof given, err));
     KJTI_TRY(kjti_check_flags(given.flags, KJT_LOAD_PREFAULT | KJT_LOAD_COPY, err));
+    if (kjti_names_index(path))
+        return read_shards(path, &given, model, err);
 
     int file = -1;
     KJTI_TRY(kjti_model_open(path, &file, err));

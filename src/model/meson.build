@@ -2,6 +2,7 @@ libkjt_io_sources += files(
   'checkpoint.c',
   'checkpoint_format.c',
   'create.c',
+  'file_set.c',
   'load.c',
   'match.c',
   'model.c',
@@ -12,5 +13,6 @@ libkjt_io_sources += files(
   'safetensors.c',
   'safetensors_write.c',
   'save.c',
+  'unicode.c',
   'verify.c',
 )

@@ -22,6 +22,8 @@ enum {
 #define KJTI_RECORD_KEYS_KEY KJTI_RECORD "keys"
 #define KJTI_OPTIMIZER_KEY KJTI_RESERVED "optimizer"
 #define KJTI_OPTIMIZER_STATE KJTI_OPTIMIZER_KEY "."
+/* Not reserved, so that every release can load it as metadata and save it again. */
+#define KJTI_UNICODE_KEY "kjt_unicode_version"
 #define KJTI_POSITION_MODULE "_feature_processors."
 #define KJTI_POSITION_WEIGHTS "position_weights."
 
@@ -73,7 +75,23 @@ kjt_status kjti_model_attach_given(kjt_model *model, const kjt_model_desc *desc,
 kjt_status kjti_model_merge_spec(const kjt_spec *given, const kjti_model_spec *actual, kjt_spec **spec,
                                  kjt_error *err);
 
+/* Gives model the policies for bad ids that from has for its tables of the same name and place. */
+kjt_status kjti_take_policies(const kjti_model_spec *from, kjti_model_spec *model, kjti_arena *arena,
+                              kjt_error *err);
+
+/* ---- Unicode. A model has the metadata only if it differs from ours, and so carries it through saves. ----
+ */
+
+/* The version to save for a spec, or NULL if its ids do not depend on one. */
+const char *kjti_unicode_of(const kjt_spec *spec);
+
+kjt_status kjti_check_unicode(const kjt_model *model, kjt_error *err);
+
 /* ---- The record ---- */
+
+/* kjt_model_verify for a model that has a record, and for that alone. */
+kjt_status kjti_record_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
+                              double *difference, kjt_error *err);
 
 /* Gives a new model the record in desc, if there is one. */
 kjt_status kjti_record_attach(kjt_model *model, const kjt_model_desc *desc, kjt_error *err);
@@ -102,8 +120,6 @@ static inline const char *kjti_weight_dtype(kjt_row_format format)
 
 /* Checks the table's format against its dim, and sets its row stride: the least multiple of alignment. */
 kjt_status kjti_set_row_stride(kjt_table_desc *table, int64_t alignment, kjt_error *err);
-
-kjt_status kjti_model_open(const char *path, int *file, kjt_error *err);
 
 /* kjt_model_load on an open file, with options that were checked. */
 kjt_status kjti_model_read(int file, const kjt_load_options *options, kjt_model **model, kjt_error *err);

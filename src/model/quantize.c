@@ -176,7 +176,7 @@ static kjt_status quantize(quantizer *self, const char *path, const kjt_quantize
     KJTI_TRY(plan_tables(self, options, err));
     /* Recording new outputs for a model that fails its record would hide the failure for good. */
     if (self->model->record.batch && !self->plan.drop_record) {
-        const kjt_status status = kjt_model_verify(self->model, KJT_DEFAULT_TOLERANCE, NULL, NULL, err);
+        const kjt_status status = kjti_record_verify(self->model, KJT_DEFAULT_TOLERANCE, NULL, NULL, err);
         if (status != KJT_OK) {
             kjti_prefix_error(err, "the model fails its recorded batch before quantising");
             return status;

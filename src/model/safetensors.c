@@ -2,6 +2,7 @@
 #include "model/safetensors.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -133,8 +134,8 @@ static kjt_status explain_bad_json(const char *text, const json_error_t *fault, 
     if (json_error_code(fault) == json_error_out_of_memory)
         return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while parsing the header");
     if (json_error_code(fault) != json_error_duplicate_key)
-        return kjti_fail(err, KJT_ERR_FORMAT, "the header is not valid JSON: %s, at byte %d", fault->text,
-                         fault->position);
+        return kjti_fail(err, KJT_ERR_FORMAT, "the header is not valid JSON: %s%s, at byte %d", fault->text,
+                         kjti_json_advice(fault), fault->position);
     /* jansson quotes only short names, but it stops just after the closing quote. */
     const int end = fault->position - 1;
     int start = end;
@@ -302,6 +303,13 @@ static kjt_status read_entries(kjti_safetensors *safetensors, int64_t data_start
     safetensors->tensors = tensors;
     safetensors->num_tensors = count;
     return KJT_OK;
+}
+
+kjt_status kjti_model_open(const char *path, int *file, kjt_error *err)
+{
+    /* Without O_NONBLOCK a named pipe would wait for a writer, only to be refused. */
+    *file = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    return *file < 0 ? kjti_fail(err, KJT_ERR_IO, "cannot open %s: %s", path, strerror(errno)) : KJT_OK;
 }
 
 kjt_status kjti_safetensors_open(kjti_safetensors *safetensors, int file, kjt_error *err)

@@ -18,6 +18,7 @@ typedef struct kjti_stored {
     kjt_extra tensor;
     int64_t offset; /* from the start of the file */
     int64_t index;  /* in the header */
+    int64_t part;   /* which file of a set it is in */
 } kjti_stored;
 
 /* The bytes that one element of a known dtype aligns to. */
@@ -45,6 +46,8 @@ typedef struct kjti_safetensors {
     json_t *header;   /* owns the strings */
     kjti_arena arena;
 } kjti_safetensors;
+
+kjt_status kjti_model_open(const char *path, int *file, kjt_error *err);
 
 /* Reads the header, and nothing after it, and checks it against the file. Close it even after a failure. */
 kjt_status kjti_safetensors_open(kjti_safetensors *safetensors, int file, kjt_error *err);

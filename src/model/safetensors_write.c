@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "spec/json.h"
+
 /* The largest power of two, up to a cache line, that divides the size. */
 static int64_t alignment_kept(const kjti_stored *stored)
 {
@@ -78,7 +80,11 @@ static kjt_status write_header(kjti_sink *sink, const json_t *header, int64_t *d
     memset(bytes + sizeof size, ' ', (size_t)size);
     const bool dumped =
         text_size > 0 && json_dumpb(header, bytes + sizeof size, (size_t)size, JSON_COMPACT) > 0;
-    const kjt_status status = dumped ? kjti_sink_write(sink, bytes, *data_start, err) : no_memory(err);
+    kjt_status status = dumped ? kjti_check_json_size(bytes + sizeof size, size, err) : no_memory(err);
+    if (status == KJT_ERR_LIMIT)
+        kjti_prefix_error(err, "the header would be too large to load");
+    if (status == KJT_OK)
+        status = kjti_sink_write(sink, bytes, *data_start, err);
     kjt_free(bytes);
     return status;
 }

@@ -72,6 +72,9 @@ static kjt_status make_metadata(model_writer *writer, kjt_error *err)
     if (!writer->metadata)
         return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while making the metadata");
     KJTI_TRY(set_spec(writer, err));
+    const char *unicode = kjti_unicode_of(model->spec);
+    if (unicode) /* unless the model's own metadata replaces it */
+        KJTI_TRY(set_metadata(writer, KJTI_UNICODE_KEY, unicode, err));
     if (writer->plan->settings)
         KJTI_TRY(set_metadata(writer, KJTI_OPTIMIZER_KEY, writer->plan->settings, err));
     if (writer->has_record)

@@ -93,14 +93,9 @@ static void compare_outputs(comparison *result, const kjt_model_desc *model, con
         compare(result, kjt_ec_output(model->ec, i), 1, sequences[i], model->recorded_sequences[i], err);
 }
 
-kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
-                            double *difference, kjt_error *err)
+kjt_status kjti_record_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
+                              double *difference, kjt_error *err)
 {
-    KJTI_REQUIRE(model, err);
-    if (!(tolerance >= 0) && tolerance != KJT_DEFAULT_TOLERANCE)
-        return kjti_fail(err, KJT_ERR_INVALID, "the tolerance is %g, but must be 0 or more", tolerance);
-    if (!model->record.batch)
-        return kjti_fail(err, KJT_ERR_NOT_FOUND, "the model has no recorded batch to verify");
     kjti_arena arena = {0};
     kjt_matrix *got = NULL;
     comparison result = {.tolerance = tolerance};
@@ -112,4 +107,20 @@ kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_worksp
     }
     kjti_arena_free(&arena);
     return result.status;
+}
+
+kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
+                            double *difference, kjt_error *err)
+{
+    KJTI_REQUIRE(model, err);
+    if (!(tolerance >= 0) && tolerance != KJT_DEFAULT_TOLERANCE)
+        return kjti_fail(err, KJT_ERR_INVALID, "the tolerance is %g, but must be 0 or more", tolerance);
+    if (model->record.batch)
+        KJTI_TRY(kjti_record_verify(model, tolerance, workspace, difference, err));
+    else if (difference)
+        *difference = 0;
+    KJTI_TRY(kjti_check_unicode(model, err));
+    return model->record.batch
+               ? KJT_OK
+               : kjti_fail(err, KJT_ERR_NOT_FOUND, "the model has no recorded batch to verify");
 }

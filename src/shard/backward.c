@@ -42,6 +42,7 @@ typedef struct replica_room {
 static kjt_status sum_for_replicas(kjti_exchange *exchange, replica_room *room)
 {
     kjt_gradient *sums = exchange->sharded->replica_gradient;
+    kjt_gradient_clear(sums);
     KJTI_TRY(kjti_sum_gradients(
         sums, (kjti_backward){exchange->lookups, exchange->num_outputs, lookup_kind(exchange)},
         exchange->workspace, exchange->err));
@@ -62,9 +63,8 @@ static kjt_status add_replica_slices(kjti_exchange *exchange, int64_t output, re
     const kjti_lookup sums = {
         .table = replica,
         .rows = &replica->rows,
-        .input = {NULL, kjt_i64((const int64_t *)part->summed.rows.data, count), NULL, room->offsets, NULL,
-                  count, count, 1},
-        .out = {(float *)part->summed.values.data, replica->rows.dim},
+        .input = {NULL, kjt_i64(part->summed.rows, count), NULL, room->offsets, NULL, count, count, 1},
+        .out = {part->summed.values, replica->rows.dim},
     };
     int64_t *frequencies = room->frequencies;
     for (int64_t i = 0; i < count; i++)

@@ -12,6 +12,7 @@ static const char *const call_names[] = {
     [KJTI_CALL_DISCARD] = "discard",
     [KJTI_CALL_SET_LR] = "set_lr",
     [KJTI_CALL_SAVE] = "save",
+    [KJTI_CALL_FREE] = "free",
 };
 
 static kjt_status checked(int code, kjt_error *err)
@@ -38,7 +39,7 @@ kjt_status kjti_comm_join(kjti_comm *comm, MPI_Comm communicator, kjt_error *err
     if (communicator == MPI_COMM_NULL || joins_two_groups)
         return kjti_fail(err, KJT_ERR_INVALID, "the communicator is MPI_COMM_NULL or an intercommunicator");
 
-    *comm = (kjti_comm){.call = KJTI_CALL_CREATE, .chunk = INT_MAX / 2 + 1};
+    *comm = (kjti_comm){.call = KJTI_CALL_CREATE, .chunk = INT_MAX / 2 + 1, .first_gone = INT_MAX};
     KJTI_TRY(checked(MPI_Comm_rank(communicator, &comm->rank), err));
     KJTI_TRY(checked(MPI_Comm_size(communicator, &comm->size), err));
     return checked(MPI_Comm_dup(communicator, &comm->communicator), err);
@@ -52,10 +53,30 @@ void kjti_comm_leave(kjti_comm *comm)
         (void)MPI_Comm_free(&comm->communicator);
 }
 
+void kjti_comm_take_leave(kjti_comm *comm)
+{
+    int finalised = 0;
+    (void)MPI_Finalized(&finalised);
+    comm->call = KJTI_CALL_FREE;
+    kjt_error ignored;
+    if (!finalised)
+        (void)kjti_agree(comm, KJT_OK, &ignored);
+    kjti_comm_leave(comm);
+}
+
 kjt_status kjti_agree(kjti_comm *comm, kjt_status status, kjt_error *err)
 {
-    int least[] = {status == KJT_OK ? INT_MAX : comm->rank, (int)comm->call, -(int)comm->call};
-    KJTI_TRY(checked(MPI_Allreduce(MPI_IN_PLACE, least, 3, MPI_INT, MPI_MIN, comm->communicator), err));
+    int least[] = {status == KJT_OK ? INT_MAX : comm->rank, (int)comm->call, -(int)comm->call,
+                   comm->call == KJTI_CALL_FREE ? comm->rank : INT_MAX};
+    if (comm->first_gone == INT_MAX) {
+        KJTI_TRY(checked(MPI_Allreduce(MPI_IN_PLACE, least, 4, MPI_INT, MPI_MIN, comm->communicator), err));
+        comm->first_gone = least[3];
+    }
+    if (comm->first_gone != INT_MAX)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the ranks are out of step: rank %d called kjt_sharded_free, so the others can only "
+                         "do the same",
+                         comm->first_gone);
     const int failed_rank = least[0];
     if (least[1] != -least[2])
         return kjti_fail(err, KJT_ERR_INVALID,

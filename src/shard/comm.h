@@ -20,6 +20,7 @@ typedef enum kjti_call {
     KJTI_CALL_DISCARD,
     KJTI_CALL_SET_LR,
     KJTI_CALL_SAVE,
+    KJTI_CALL_FREE,
 } kjti_call;
 
 /* One side of an all-to-all: a run of bytes for each rank, or from each, in the order of ranks. */
@@ -40,10 +41,14 @@ typedef struct kjti_comm {
     kjti_call call; /* the one in progress */
     int64_t chunk;  /* the most bytes that MPI is given as one count. A field, so that tests can lower it */
     int64_t bytes_sent;
+    int first_gone; /* the lowest rank that has freed the model, or INT_MAX. Nothing is sent after that */
 } kjti_comm;
 
 kjt_status kjti_comm_join(kjti_comm *comm, MPI_Comm communicator, kjt_error *err);
 void kjti_comm_leave(kjti_comm *comm);
+
+/* Leaves, after telling any rank that is in another call. */
+void kjti_comm_take_leave(kjti_comm *comm);
 
 /* In all that follows, err may not be NULL. */
 

@@ -22,7 +22,7 @@ static const char *const aspect_names[NUM_ASPECTS] = {"spec", "optimizer", "plan
 static kjt_status hash_spec(const kjt_spec *spec, uint64_t *hash, kjt_error *err)
 {
     char *json = NULL;
-    KJTI_TRY(kjt_spec_to_json(spec, &json, err));
+    KJTI_TRY(kjti_spec_text(spec, &json, err));
     *hash = kjti_hash(json, (int64_t)strlen(json), 0);
     kjt_free(json);
     return KJT_OK;

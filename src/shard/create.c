@@ -119,6 +119,6 @@ kjt_status kjt_sharded_create(MPI_Comm communicator, const kjt_sharded_desc *des
 void kjt_sharded_free(kjt_sharded *sharded)
 {
     if (sharded)
-        kjti_comm_leave(&sharded->comm);
+        kjti_comm_take_leave(&sharded->comm);
     destroy(sharded);
 }

@@ -1,6 +1,10 @@
 /* The start and the end of every exchange. */
 #include "shard/exchange.h"
 
+enum {
+    NUM_MAILS = 4
+};
+
 /* One process leaves this to the kernels, which here never see an id that is bad. */
 static bool has_bad_id(const kjti_lookup *lookup)
 {
@@ -29,6 +33,14 @@ static kjt_status bind_batch(kjti_exchange *exchange, const kjti_exchange_args *
     return kjti_count_bad_ids(exchange);
 }
 
+static kjti_buffer *buffer_at(void *owner, int64_t index)
+{
+    kjt_sharded *sharded = owner;
+    kjti_mail *const mail[NUM_MAILS] = {&sharded->sent_bags, &sharded->received_bags, &sharded->sender_rows,
+                                        &sharded->owner_rows};
+    return index < NUM_MAILS ? &mail[index]->bytes : &sharded->scratch[index - NUM_MAILS];
+}
+
 kjt_status kjti_run_exchange(kjt_sharded *sharded, kjti_exchange_args call, kjti_exchange_fn *run,
                              kjt_error *err)
 {
@@ -45,7 +57,8 @@ kjt_status kjti_run_exchange(kjt_sharded *sharded, kjti_exchange_args call, kjti
     exchange.num_outputs = sharded->outputs[exchange.kind].count;
     exchange.workspace = kjti_workspace_begin(call.workspace, &exchange.temporary);
     sharded->comm.call = call.call;
-    sharded->scratch[KJTI_BUFFER_SLICES].size = 0;
+    kjti_buffer_empty(&sharded->scratch[KJTI_BUFFER_SLICES]);
+    kjti_trim_scratch(&sharded->trimmer, sharded, NUM_MAILS + KJTI_NUM_EXCHANGE_BUFFERS, buffer_at);
 
     const kjt_status status = run(&exchange, bind_batch(&exchange, &call));
     if (status != KJT_OK)

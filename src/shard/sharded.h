@@ -53,6 +53,7 @@ struct kjt_sharded {
     kjti_mail sender_rows; /* a row for each bag that was sent: its result, or its gradient */
     kjti_mail owner_rows;  /* the same for each that was received */
     kjti_buffer scratch[KJTI_NUM_EXCHANGE_BUFFERS];
+    kjti_trimmer trimmer; /* of mail and scratch */
     kjti_arena arena;
 };
 

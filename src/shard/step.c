@@ -20,7 +20,7 @@ static void visit_slices(kjt_sharded *sharded, slice_fn *visit)
             visit(sharded, table, slice);
         for (int64_t s = 0; s < table->num_shards; s++)
             (void)kjti_mail_extend(&sharded->sender_rows, table->shards[s].rank,
-                                   slice->pending->kept.count * (int64_t)sizeof(float));
+                                   slice->pending->kept.sums.count * (int64_t)sizeof(float));
     }
 }
 
@@ -41,12 +41,12 @@ static void post_squares(kjt_sharded *sharded, const kjti_placed *table, kjti_tr
     for (const kjt_shard *shard = table->shards; shard < table->shards + table->num_shards; shard++)
         if (shard->rank != sharded->comm.rank)
             kjti_copy(squares_in(sharded, &sharded->sender_rows, shard->rank), slice->squares,
-                      slice->pending->kept.count * (int64_t)sizeof(float));
+                      slice->pending->kept.sums.count * (int64_t)sizeof(float));
 }
 
 static void average_squares(kjt_sharded *sharded, const kjti_placed *table, kjti_trainee *slice)
 {
-    for (int64_t i = 0; i < slice->pending->kept.count; i++) {
+    for (int64_t i = 0; i < slice->pending->kept.sums.count; i++) {
         float sum = 0;
         for (int64_t s = 0; s < table->num_shards; s++)
             sum += squares_in(sharded, &sharded->owner_rows, table->shards[s].rank)[i];

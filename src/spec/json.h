@@ -13,6 +13,16 @@ enum {
 /* jansson takes up to 80 times the size of its text, so the values are counted before it sees them. */
 kjt_status kjti_check_json_size(const char *text, int64_t size, kjt_error *err);
 
+/* What to add to jansson's message where that leaves out a limit or the way round it; otherwise "". */
+const char *kjti_json_advice(const json_error_t *fault);
+
+/* Parses a document of at most KJT_MAX_SPEC_BYTES, which messages call by the noun. */
+kjt_status kjti_json_parse(const char *text, int64_t size, const char *noun, json_t **top, kjt_error *err);
+kjt_status kjti_json_load(const char *path, const char *noun, json_t **top, kjt_error *err);
+
+/* Whether text is within the limits of kjti_json_parse. */
+kjt_status kjti_check_document(const char *text, int64_t size, const char *noun, kjt_error *err);
+
 /* A top object as text for kjt_free, with a line for each field and each item of its lists. */
 kjt_status kjti_json_to_text(json_t *top, char **text, kjt_error *err);
 

@@ -1,6 +1,5 @@
 #include "spec/parse.h"
 
-#include "files/source.h"
 #include "spec/inputs.h"
 #include "spec/tables.h"
 
@@ -29,48 +28,24 @@ kjt_status kjt_spec_parse(const char *json, int64_t size, kjt_spec **spec, kjt_e
 {
     KJTI_REQUIRE(json, err);
     KJTI_REQUIRE(spec, err);
-    KJTI_TRY(kjti_check_count(size, KJT_MAX_SPEC_BYTES, "the size of the spec in bytes", err));
-    KJTI_TRY(kjti_check_json_size(json, size, err));
-    const kjti_span text = kjti_without_bom((kjti_span){json, size});
-    json_error_t fault;
-    json_t *top = json_loadb(text.data, (size_t)text.size, JSON_REJECT_DUPLICATES, &fault);
-    if (!top && json_error_code(&fault) == json_error_out_of_memory)
-        return kjti_json_failure(err);
-    if (!top)
-        return kjti_fail(err, KJT_ERR_FORMAT, "the spec is not valid %s: line %d, column %d: %s",
-                         json_error_code(&fault) == json_error_invalid_utf8 ? "UTF-8" : "JSON", fault.line,
-                         fault.column, fault.text);
+    json_t *top = NULL;
+    KJTI_TRY(kjti_json_parse(json, size, "spec", &top, err));
     const kjt_status status = read_spec(top, spec, err);
     json_decref(top);
     return status;
 }
 
-static kjt_status read_all(kjti_source *source, kjti_buffer *text, kjt_error *err)
-{
-    const int64_t step = 1 << 16;
-    for (int64_t size = 1; size > 0; text->size += size) {
-        if (text->size > KJT_MAX_SPEC_BYTES)
-            return kjti_fail(err, KJT_ERR_LIMIT, "a spec has at most %d bytes", KJT_MAX_SPEC_BYTES);
-        KJTI_TRY(kjti_buffer_reserve(text, step, err));
-        KJTI_TRY(kjti_source_read(source, text->data + text->size, step, &size, err));
-    }
-    return KJT_OK;
-}
-
 kjt_status kjt_spec_load(const char *path, kjt_spec **spec, kjt_error *err)
 {
     KJTI_REQUIRE(path, err);
-    kjti_source *source = NULL;
-    kjti_buffer text = {0};
-    kjt_status status = kjti_source_open(&(kjti_origin){.path = path}, "UTF-8", &source, err);
+    KJTI_REQUIRE(spec, err);
+    json_t *top = NULL;
+    kjt_status status = kjti_json_load(path, "spec", &top, err);
     if (status == KJT_OK)
-        status = read_all(source, &text, err);
-    if (status == KJT_OK)
-        status = kjt_spec_parse(text.data, text.size, spec, err);
+        status = read_spec(top, spec, err);
     if (status != KJT_OK)
         kjti_prefix_error(err, "%s", path);
-    kjti_buffer_free(&text);
-    kjti_source_free(source);
+    json_decref(top);
     return status;
 }
 

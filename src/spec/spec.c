@@ -17,11 +17,25 @@ void kjt_spec_free(kjt_spec *spec)
     kjt_free(spec);
 }
 
+kjt_status kjti_spec_text(const kjt_spec *spec, char **text, kjt_error *err)
+{
+    return kjti_json_to_text(spec->json, text, err);
+}
+
 kjt_status kjt_spec_to_json(const kjt_spec *spec, char **json, kjt_error *err)
 {
     KJTI_REQUIRE(spec, err);
     KJTI_REQUIRE(json, err);
-    return kjti_json_to_text(spec->json, json, err);
+    char *text = NULL;
+    KJTI_TRY(kjti_spec_text(spec, &text, err));
+    const kjt_status status = kjti_check_document(text, (int64_t)strlen(text), "spec", err);
+    if (status == KJT_OK) {
+        *json = text;
+    } else {
+        kjti_prefix_error(err, "with its defaults spelled out, the spec would be too large to load");
+        kjt_free(text);
+    }
+    return status;
 }
 
 int64_t kjt_spec_num_tables(const kjt_spec *spec)

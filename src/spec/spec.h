@@ -101,6 +101,9 @@ static inline kjt_spec *kjti_spec_retain(const kjt_spec *spec)
     return (kjt_spec *)spec;
 }
 
+/* As kjt_spec_to_json, but for text that is not stored, and so may be of any size. */
+kjt_status kjti_spec_text(const kjt_spec *spec, char **text, kjt_error *err);
+
 /* How a spec spells each enum value, by value. NULL ends each list. */
 extern const char *const kjti_kind_names[];
 extern const char *const kjti_pooling_names[];

@@ -104,6 +104,11 @@ kjt_status kjti_canonical_token(kjti_lexer *lexer, kjti_span token, bool fold_ca
     return KJT_OK;
 }
 
+const char *kjti_unicode_version(void)
+{
+    return utf8proc_unicode_version();
+}
+
 kjti_span kjti_integer_text(int64_t value, char room[KJTI_INTEGER_TEXT])
 {
     char *first = room + KJTI_INTEGER_TEXT;

@@ -20,6 +20,9 @@ kjt_status kjti_refuse_encoding(kjti_span text, kjt_error *err);
 kjt_status kjti_canonical_token(kjti_lexer *lexer, kjti_span token, bool fold_case, kjti_span *canonical,
                                 kjt_error *err);
 
+/* That of the tables which normalise and fold, such as "15.0.0". */
+const char *kjti_unicode_version(void);
+
 enum {
     KJTI_INTEGER_TEXT = 20
 };

@@ -1,8 +1,8 @@
 /* From output gradients to one gradient for each distinct row.
  *
- * 1. Each lookup stages its gradient, and lists which staged row each of its ids takes. What is already
- * kept is staged too, ahead of the rest.
- * 2. Each table's list is sorted by row, which fixes the order of every sum.
+ * 1. Each lookup stages its gradient, and lists which staged row each of its ids takes.
+ * 2. Each table's list is sorted by row, which fixes the order of every sum. A sum that an earlier call kept
+ * for one of those rows is staged too, and goes first.
  * 3. Summing is a pooled lookup: the staged rows are the table, and a row's occurrences are a bag. A fused
  * step does it a few rows at a time, so that the sums never leave the cache.
  */
@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "kernels/train.h"
+#include "train/long_sums.h"
 #include "train/sort.h"
 
 /* Optimizers square a gradient and add up a row's squares, which stays finite below this. */
@@ -35,14 +36,13 @@ static kjt_status list_stagings(kjt_gradient *gradient, kjti_backward call, stag
 {
     plan->stagings = kjti_buffer_reuse(&gradient->stagings, call.count, sizeof *plan->stagings, err);
     plan->shares = kjti_buffer_reuse(&gradient->shares, call.count, sizeof *plan->shares, err);
-    kjti_lookup *sums = kjti_buffer_reuse(&gradient->sums, call.count, sizeof *sums, err);
-    if (!plan->stagings || !plan->shares || !sums)
+    if (!plan->stagings || !plan->shares)
         return KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; t < gradient->desc.num_tables; t++) {
         kjti_table_gradient *part = &gradient->tables[t];
-        part->sum = NULL;
+        part->reached = false;
         part->summed.count = 0;
-        part->num_staged = part->num_occurrences = part->kept.count;
+        part->num_staged = part->num_occurrences = 0;
     }
     const float limit = call.stands_for ? INFINITY : kjti_gradient_limit(gradient);
     for (int64_t i = 0; i < call.count; i++) {
@@ -56,23 +56,35 @@ static kjt_status list_stagings(kjt_gradient *gradient, kjti_backward call, stag
         plan->shares[plan->count++] = (share){part, part->num_staged, part->num_occurrences};
         part->num_staged += kjti_count_staged(staging);
         part->num_occurrences += call.lookups[i].input.values.count;
-        if (!part->sum)
-            part->sum = sums++;
+        part->reached = true;
     }
     return KJT_OK;
 }
 
 static kjt_status reserve_scratch(kjti_table_gradient *part, kjt_error *err)
 {
-    KJTI_TRY(kjti_check_count(part->num_staged, INT32_MAX, "the number of gradient rows for one table", err));
+    const kjti_rows *table = &part->table->rows;
     const int64_t count = part->num_occurrences;
-    const bool reserved =
-        kjti_buffer_reuse(&part->staged, part->num_staged * part->table->rows.dim, sizeof(float), err) &&
-        kjti_buffer_reuse(&part->uses, part->num_staged, sizeof(int64_t), err) &&
-        kjti_buffer_reuse(&part->occurrences, 2 * count, sizeof(kjti_occurrence), err) &&
-        kjti_buffer_reuse(&part->offsets, count + 1, sizeof(int64_t), err) &&
-        kjti_buffer_reuse(&part->summed.rows, count, sizeof(int64_t), err);
-    return reserved ? KJT_OK : KJT_ERR_NO_MEMORY;
+    const int64_t num_kept = part->kept.sums.count;
+    const int64_t most_staged = part->num_staged + kjti_min(num_kept, count);
+    KJTI_TRY(kjti_check_count(most_staged, INT32_MAX, "the number of gradient rows for one table", err));
+    kjti_buffer *scratch = part->scratch;
+    kjti_buffer *rows = num_kept > 0 ? &scratch[KJTI_CALL_ROWS] : &part->kept.buffers[KJTI_KEPT_ROWS];
+    part->staged =
+        kjti_buffer_reuse(&scratch[KJTI_CALL_STAGED], most_staged * table->dim, sizeof(float), err);
+    part->uses = kjti_buffer_reuse(&scratch[KJTI_CALL_USES], most_staged, sizeof(int64_t), err);
+    part->summed.rows = kjti_buffer_reuse(rows, count, sizeof(int64_t), err);
+    part->additions = NULL;
+    if (!part->staged || !part->uses || !part->summed.rows ||
+        !kjti_buffer_reuse(&scratch[KJTI_CALL_OCCURRENCES], 2 * count, sizeof(kjti_occurrence), err) ||
+        !kjti_buffer_reuse(&scratch[KJTI_CALL_OFFSETS], count + 1, sizeof(int64_t), err))
+        return KJT_ERR_NO_MEMORY;
+    if (num_kept == 0)
+        return KJT_OK;
+    part->additions = kjti_buffer_reuse(&scratch[KJTI_CALL_ADDITIONS], count, sizeof *part->additions, err);
+    if (!part->additions)
+        return KJT_ERR_NO_MEMORY;
+    return kjti_kept_reserve_index(&part->kept, kjti_min(count, table->num_rows - num_kept), err);
 }
 
 /* ---- 1. Staging ---- */
@@ -82,7 +94,8 @@ static void list_occurrences(void *context, int64_t index)
     const stage_plan *plan = context;
     const kjti_staging *staging = &plan->stagings[index];
     share *own = &plan->shares[index];
-    kjti_occurrence *occurrences = (kjti_occurrence *)own->part->occurrences.data + own->first_occurrence;
+    kjti_occurrence *occurrences =
+        (kjti_occurrence *)own->part->scratch[KJTI_CALL_OCCURRENCES].data + own->first_occurrence;
     const kjt_jagged *input = &staging->lookup->input;
     double total_factor = 0;
     for (int64_t bag = 0; bag < input->num_bags; bag++) {
@@ -100,28 +113,41 @@ static void list_occurrences(void *context, int64_t index)
     own->total_factor = total_factor;
 }
 
-static void stage_kept(kjti_table_gradient *part)
+/* ---- 2. Sorting into bags ---- */
+
+/* Puts each kept sum that the call continues at the head of its row's bag. The bags have room to double. */
+static void stage_kept(kjti_table_gradient *part, int64_t *offsets, int32_t *staged, float *factors)
 {
-    const kjti_row_sums *kept = &part->kept;
-    kjti_copy(part->staged.data, kept->values.data,
-              kept->count * part->table->rows.dim * (int64_t)sizeof(float));
-    for (int64_t i = 0; i < kept->count; i++) {
-        ((int64_t *)part->uses.data)[i] = 0;
-        ((kjti_occurrence *)part->occurrences.data)[i] =
-            (kjti_occurrence){((const int64_t *)kept->rows.data)[i], (int32_t)i, 1};
+    const int64_t dim = part->table->rows.dim;
+    kjti_kept_match(&part->kept, part->summed, offsets, part->additions);
+    int64_t shift = 0;
+    for (int64_t bag = 0; bag < part->summed.count; bag++)
+        shift += kjti_continues(part->additions[bag]);
+    for (int64_t bag = part->summed.count - 1; shift > 0; bag--) {
+        for (int64_t i = offsets[bag + 1] - 1; i >= offsets[bag]; i--) {
+            staged[i + shift] = staged[i];
+            factors[i + shift] = factors[i];
+        }
+        offsets[bag + 1] += shift;
+        if (!kjti_continues(part->additions[bag]))
+            continue;
+        const int64_t head = offsets[bag] + --shift;
+        const int64_t row = part->num_staged++;
+        staged[head] = (int32_t)row;
+        factors[head] = 1;
+        part->uses[row] = 0;
+        kjti_copy(part->staged + row * dim, part->kept.sums.values + part->additions[bag].slot * dim,
+                  dim * (int64_t)sizeof(float));
     }
 }
 
-/* ---- 2. Sorting into bags ---- */
-
 static void scale_by_frequency(const kjti_table_gradient *part, const kjt_jagged *bags, float *factors)
 {
-    const int64_t *uses = (const int64_t *)part->uses.data;
     const int32_t *staged = bags->values.data;
     for (int64_t bag = 0; bag < bags->num_bags; bag++) {
         const int64_t frequency = kjti_row_frequency(part, bag);
         for (int64_t i = bags->offsets[bag]; i < bags->offsets[bag + 1]; i++)
-            if (uses[staged[i]] > 0) /* what was kept has been scaled already */
+            if (part->uses[staged[i]] > 0) /* what was kept has been scaled already */
                 factors[i] /= (float)frequency;
     }
 }
@@ -131,19 +157,18 @@ static void sort_table(void *context, int64_t table, int64_t worker)
     (void)worker;
     const kjt_gradient *gradient = context;
     kjti_table_gradient *part = &gradient->tables[table];
-    if (!part->sum)
+    if (!part->reached)
         return;
-    stage_kept(part);
     const int64_t no_row = part->table->rows.num_rows;
     const int64_t count = part->num_occurrences;
-    kjti_occurrence *halves = (kjti_occurrence *)part->occurrences.data;
+    kjti_occurrence *halves = (kjti_occurrence *)part->scratch[KJTI_CALL_OCCURRENCES].data;
     const kjti_occurrence *sorted = kjti_sort_occurrences(halves, count, no_row);
 
     /* The half that the sort has finished with holds the bags' ids and weights. */
     int32_t *staged = (int32_t *)(sorted == halves ? halves + count : halves);
-    float *factors = (float *)(staged + count);
-    int64_t *rows = (int64_t *)part->summed.rows.data;
-    int64_t *offsets = (int64_t *)part->offsets.data;
+    float *factors = (float *)(staged + 2 * count);
+    int64_t *rows = part->summed.rows;
+    int64_t *offsets = (int64_t *)part->scratch[KJTI_CALL_OFFSETS].data;
     const bool by_frequency = gradient->desc.flags & KJT_GRADIENT_SCALE_BY_FREQ;
     bool weighted = by_frequency;
     int64_t num_rows = 0;
@@ -158,23 +183,29 @@ static void sort_table(void *context, int64_t table, int64_t worker)
     }
     offsets[num_rows] = i;
     part->summed.count = num_rows;
-    *part->sum = (kjti_lookup){
-        .rows = &part->staged_rows,
-        .input = {NULL, kjt_i32(staged, i), weighted ? factors : NULL, offsets, NULL, num_rows, num_rows, 1},
-    };
-    part->staged_rows = kjti_table_rows(&(const kjt_table_desc){.data = part->staged.data,
+    if (part->additions)
+        stage_kept(part, offsets, staged, factors);
+    part->bags = (kjt_jagged){NULL,
+                              kjt_i32(staged, offsets[num_rows]),
+                              weighted ? factors : NULL,
+                              offsets,
+                              NULL,
+                              num_rows,
+                              num_rows,
+                              1};
+    part->staged_rows = kjti_table_rows(&(const kjt_table_desc){.data = part->staged,
                                                                 .num_embeddings = part->num_staged,
                                                                 .embedding_dim = part->table->rows.dim,
                                                                 .padding_idx = -1});
     if (by_frequency)
-        scale_by_frequency(part, &part->sum->input, factors);
+        scale_by_frequency(part, &part->bags, factors);
 }
 
 /* A step that has begun cannot fail, so it may do the summing only if no sum can come near the limit. */
 static bool is_bounded(const kjt_gradient *gradient, const stage_plan *plan)
 {
     for (int64_t t = 0; t < gradient->desc.num_tables; t++)
-        if (gradient->tables[t].kept.count > 0)
+        if (gradient->tables[t].kept.sums.count > 0)
             return false;
     /* Rounding at most doubles what a term adds to a sum, and there are sums of sums. */
     const double margin = 16;
@@ -188,20 +219,20 @@ kjt_status kjti_sort_into_bags(kjt_gradient *gradient, kjti_backward call, kjt_w
                                bool *bounded, kjt_error *err)
 {
     stage_plan plan = {0};
+    kjti_trim_call_scratch(gradient);
     KJTI_TRY(list_stagings(gradient, call, &plan, err));
     int64_t work = 0;
     for (int64_t t = 0; t < gradient->desc.num_tables; t++) {
         kjti_table_gradient *part = &gradient->tables[t];
-        if (!part->sum)
+        if (!part->reached)
             continue;
         KJTI_TRY(reserve_scratch(part, err));
         work += part->num_staged * part->table->rows.size + part->num_occurrences * KJTI_CACHE_LINE;
     }
     for (int64_t i = 0; i < plan.count; i++) {
         const share *own = &plan.shares[i];
-        plan.stagings[i].staged =
-            (float *)own->part->staged.data + own->first_staged * own->part->table->rows.dim;
-        plan.stagings[i].uses = (int64_t *)own->part->uses.data + own->first_staged;
+        plan.stagings[i].staged = own->part->staged + own->first_staged * own->part->table->rows.dim;
+        plan.stagings[i].uses = own->part->uses + own->first_staged;
     }
 
     KJTI_TRY(kjti_stage(plan.stagings, plan.count, work, workspace, list_occurrences, &plan, err));
@@ -213,44 +244,69 @@ kjt_status kjti_sort_into_bags(kjt_gradient *gradient, kjti_backward call, kjt_w
 
 /* ---- 3. Summing ---- */
 
-typedef struct check_job {
+typedef struct sum_job {
     const kjt_gradient *gradient;
     kjti_isa isa;
     atomic_int_fast64_t first_overflow; /* a table's index, or INT64_MAX */
-} check_job;
+} sum_job;
 
-static void check_sums(void *context, int64_t table, int64_t first, int64_t end, int64_t worker)
+/* A long sum leaves out what is kept, until the call is over. */
+static bool fits_with_kept(const kjti_table_gradient *part, int64_t first, int64_t end)
 {
+    const int64_t dim = part->table->rows.dim;
+    bool fits = true;
+    for (int64_t i = first; part->additions && i < end; i++)
+        for (int64_t column = 0; part->additions[i].tally < 0 && column < dim; column++)
+            fits &= fabsf(part->kept.sums.values[part->additions[i].slot * dim + column] +
+                          part->summed.values[i * dim + column]) <= LARGEST_GRADIENT;
+    return fits;
+}
+
+static void sum_rows(void *context, int64_t table, int64_t first, int64_t end, int64_t worker)
+{
+    enum {
+        ROWS_AT_ONCE = 128 /* so that they are checked while in cache */
+    };
     (void)worker;
-    check_job *job = context;
+    sum_job *job = context;
     const kjti_table_gradient *part = &job->gradient->tables[table];
     const int64_t dim = part->table->rows.dim;
-    const float *sums = (const float *)part->summed.values.data + first * dim;
-    if (kjti_train_kernels_for(job->isa)->largest(sums, (end - first) * dim) <= LARGEST_GRADIENT)
+    bool fits = true;
+    for (int64_t i = first; i < end; i += ROWS_AT_ONCE) {
+        const int64_t count = kjti_min(ROWS_AT_ONCE, end - i);
+        float *sums = part->summed.values + i * dim;
+        kjti_sum_in_blocks(job->isa, &part->staged_rows, &part->bags, i, count, sums);
+        fits &= kjti_train_kernels_for(job->isa)->largest(sums, count * dim) <= LARGEST_GRADIENT;
+    }
+    if (fits && fits_with_kept(part, first, end))
         return;
     int_fast64_t earliest = job->first_overflow;
     while (table < earliest && !atomic_compare_exchange_weak(&job->first_overflow, &earliest, table)) {
     }
 }
 
+static kjt_status reserve_sums(kjti_table_gradient *part, kjt_error *err)
+{
+    kjti_buffer *values =
+        part->additions ? &part->scratch[KJTI_CALL_VALUES] : &part->kept.buffers[KJTI_KEPT_VALUES];
+    part->summed.values =
+        kjti_buffer_reuse(values, part->summed.count * part->table->rows.dim, sizeof(float), err);
+    if (!part->summed.values)
+        return KJT_ERR_NO_MEMORY;
+    return part->additions ? kjti_kept_reserve(&part->kept, part->additions, part->summed.count, err)
+                           : KJT_OK;
+}
+
 kjt_status kjti_sum_bags(kjt_gradient *gradient, kjt_workspace *workspace, kjt_error *err)
 {
-    int64_t num_sums = 0;
     for (int64_t t = 0; t < gradient->desc.num_tables; t++) {
         kjti_table_gradient *part = &gradient->tables[t];
-        const int64_t dim = part->table->rows.dim;
-        gradient->runs[t] = kjti_row_run_of(part->summed.count, dim, part->num_occurrences);
-        if (!part->sum)
-            continue;
-        float *sums = kjti_buffer_reuse(&part->summed.values, part->summed.count * dim, sizeof *sums, err);
-        if (!sums)
-            return KJT_ERR_NO_MEMORY;
-        part->sum->out = (kjti_out_rows){.data = sums, .stride = dim};
-        num_sums++;
+        gradient->runs[t] = kjti_row_run_of(part->summed.count, part->table->rows.dim, part->num_occurrences);
+        if (part->reached)
+            KJTI_TRY(reserve_sums(part, err));
     }
-    KJTI_TRY(kjti_run_pooling((kjti_lookup *)gradient->sums.data, num_sums, workspace, err));
-    check_job job = {gradient, workspace->isa, INT64_MAX};
-    kjti_visit_rows(gradient->runs, gradient->desc.num_tables, workspace, check_sums, &job);
+    sum_job job = {gradient, workspace->isa, INT64_MAX};
+    kjti_visit_rows(gradient->runs, gradient->desc.num_tables, workspace, sum_rows, &job);
     if (job.first_overflow != INT64_MAX)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "table '%s': a row's summed gradient is not finite, or is above %g",
@@ -270,10 +326,9 @@ void kjti_keep_sums(kjt_gradient *gradient)
 {
     for (int64_t t = 0; t < gradient->desc.num_tables; t++) {
         kjti_table_gradient *part = &gradient->tables[t];
-        if (part->sum) {
-            const kjti_row_sums spare = part->kept;
-            part->kept = part->summed;
-            part->summed = spare;
-        }
+        if (part->reached && part->additions)
+            kjti_kept_add(&part->kept, part->summed, part->additions);
+        else if (part->reached)
+            part->kept.sums = part->summed;
     }
 }

@@ -45,6 +45,7 @@ static kjt_status list_tables(kjt_gradient *gradient, const kjt_gradient_desc *d
         return KJT_ERR_NO_MEMORY;
     for (int64_t t = 0; t < count; t++) {
         gradient->tables[t].table = tables[t] = desc->tables[t];
+        gradient->tables[t].kept.dim = tables[t]->rows.dim;
         gradient->names[t] = tables[t]->desc.name;
         kjti_retain(&tables[t]->references);
     }
@@ -75,6 +76,7 @@ kjt_status kjt_gradient_create(const kjt_gradient_desc *desc, kjt_gradient **gra
     kjt_gradient *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
+    (void)pthread_mutex_init(&made->ordering, NULL);
     made->desc = (kjt_gradient_desc){sizeof given, .max_gradient = given.max_gradient, .flags = given.flags};
     kjt_status status = list_tables(made, &given, err);
     if (status == KJT_OK)
@@ -88,12 +90,10 @@ kjt_status kjt_gradient_create(const kjt_gradient_desc *desc, kjt_gradient **gra
 
 static void free_table_buffers(kjti_table_gradient *part)
 {
-    kjti_buffer *const buffers[] = {
-        &part->kept.rows, &part->kept.values, &part->summed.rows, &part->summed.values,
-        &part->staged,    &part->uses,        &part->occurrences, &part->offsets,
-    };
-    for (size_t i = 0; i < sizeof buffers / sizeof(kjti_buffer *); i++)
-        kjti_buffer_free(buffers[i]);
+    for (int use = 0; use < KJTI_NUM_KEPT_BUFFERS; use++)
+        kjti_buffer_free(&part->kept.buffers[use]);
+    for (int use = 0; use < KJTI_NUM_CALL_BUFFERS; use++)
+        kjti_buffer_free(&part->scratch[use]);
 }
 
 void kjt_gradient_free(kjt_gradient *gradient)
@@ -106,15 +106,16 @@ void kjt_gradient_free(kjt_gradient *gradient)
     }
     for (int64_t f = 0; f < gradient->desc.num_position_features; f++) {
         kjti_buffer_free(&gradient->positions[f].kept);
+        kjti_buffer_free(&gradient->positions[f].totals);
         kjti_buffer_free(&gradient->positions[f].by_id);
         kjti_buffer_free(&gradient->positions[f].by_position);
     }
     kjti_buffer_free(&gradient->stagings);
     kjti_buffer_free(&gradient->shares);
-    kjti_buffer_free(&gradient->sums);
     kjti_buffer_free(&gradient->dots);
     kjti_name_index_free(&gradient->name_index);
     kjti_name_index_free(&gradient->position_index);
+    (void)pthread_mutex_destroy(&gradient->ordering);
     kjt_free(gradient->runs);
     kjt_free(gradient->positions);
     kjt_free(gradient->names);
@@ -129,31 +130,64 @@ const kjt_gradient_desc *kjt_gradient_describe(const kjt_gradient *gradient)
     return &gradient->desc;
 }
 
+static kjti_buffer *call_buffer_at(void *owner, int64_t index)
+{
+    kjt_gradient *gradient = owner;
+    const int64_t feature = index - gradient->desc.num_tables * KJTI_NUM_CALL_BUFFERS;
+    if (feature < 0)
+        return &gradient->tables[index / KJTI_NUM_CALL_BUFFERS].scratch[index % KJTI_NUM_CALL_BUFFERS];
+    return feature < gradient->desc.num_position_features ? &gradient->positions[feature].by_id
+                                                          : &gradient->dots;
+}
+
+void kjti_trim_call_scratch(kjt_gradient *gradient)
+{
+    const kjt_gradient_desc *desc = &gradient->desc;
+    kjti_trim_scratch(&gradient->call_trimmer, gradient,
+                      desc->num_tables * KJTI_NUM_CALL_BUFFERS + desc->num_position_features + 1,
+                      call_buffer_at);
+}
+
+static kjti_buffer *kept_buffer_at(void *owner, int64_t index)
+{
+    kjt_gradient *gradient = owner;
+    return &gradient->tables[index / KJTI_NUM_KEPT_BUFFERS].kept.buffers[index % KJTI_NUM_KEPT_BUFFERS];
+}
+
 void kjt_gradient_clear(kjt_gradient *gradient)
 {
     for (int64_t t = 0; t < gradient->desc.num_tables; t++)
-        gradient->tables[t].kept.count = 0;
+        kjti_kept_clear(&gradient->tables[t].kept);
     for (int64_t f = 0; f < gradient->desc.num_position_features; f++)
-        gradient->positions[f].count = 0;
+        gradient->positions[f].count = gradient->positions[f].num_calls = 0;
+    kjti_trim_scratch(&gradient->kept_trimmer, gradient, gradient->desc.num_tables * KJTI_NUM_KEPT_BUFFERS,
+                      kept_buffer_at);
 }
 
-static const kjti_table_gradient *table_at(const kjt_gradient *gradient, int64_t table)
+kjti_row_sums kjti_ordered_sums(const kjt_gradient *gradient, int64_t table)
 {
-    return table >= 0 && table < gradient->desc.num_tables ? &gradient->tables[table] : NULL;
+    kjti_table_gradient *part = &gradient->tables[table];
+    pthread_mutex_t *ordering = (pthread_mutex_t *)&gradient->ordering;
+    (void)pthread_mutex_lock(ordering);
+    kjti_kept_order(&part->kept, part->table->rows.num_rows);
+    (void)pthread_mutex_unlock(ordering);
+    return part->kept.sums;
 }
 
 kjt_array kjt_gradient_rows(const kjt_gradient *gradient, int64_t table)
 {
-    const kjti_table_gradient *part = table_at(gradient, table);
-    return part ? kjt_i64((const int64_t *)part->kept.rows.data, part->kept.count) : (kjt_array){0};
+    if (table < 0 || table >= gradient->desc.num_tables)
+        return (kjt_array){0};
+    const kjti_row_sums sums = kjti_ordered_sums(gradient, table);
+    return kjt_i64(sums.rows, sums.count);
 }
 
 kjt_matrix kjt_gradient_sums(const kjt_gradient *gradient, int64_t table)
 {
-    const kjti_table_gradient *part = table_at(gradient, table);
-    if (!part)
+    if (table < 0 || table >= gradient->desc.num_tables)
         return (kjt_matrix){0};
-    return kjt_matrix_f32((float *)part->kept.values.data, part->kept.count, part->table->rows.dim);
+    const kjti_row_sums sums = kjti_ordered_sums(gradient, table);
+    return kjt_matrix_f32(sums.values, sums.count, gradient->tables[table].kept.dim);
 }
 
 kjt_array kjt_gradient_position_weights(const kjt_gradient *gradient, int64_t feature)

@@ -3,40 +3,51 @@
 #define KJTI_GRADIENT_H
 
 #include <math.h>
+#include <pthread.h>
 
 #include <kjt/gradient.h>
 
 #include "core/names.h"
 #include "embedding/lookup.h"
+#include "train/kept.h"
 #include "train/row_pass.h"
 
-/* Distinct rows in rising order, and a sum for each. */
-typedef struct kjti_row_sums {
-    int64_t count;
-    kjti_buffer rows;
-    kjti_buffer values;
-} kjti_row_sums;
+/* A table's scratch for a backward call. */
+typedef enum kjti_call_buffer {
+    KJTI_CALL_STAGED,      /* gradient rows */
+    KJTI_CALL_USES,        /* for each staged row, how many samples it stands for */
+    KJTI_CALL_OCCURRENCES, /* twice num_occurrences, for sorting */
+    KJTI_CALL_OFFSETS,
+    /* A first call needs none of these: it sums straight into the buffers of what is kept. */
+    KJTI_CALL_ROWS,
+    KJTI_CALL_VALUES,
+    KJTI_CALL_ADDITIONS,
+    KJTI_NUM_CALL_BUFFERS,
+} kjti_call_buffer;
 
 typedef struct kjti_table_gradient {
     const kjt_table *table;
-    kjti_row_sums kept;
+    kjti_kept kept;
 
-    /* Scratch for a backward call. */
-    kjti_row_sums summed; /* what was kept, and the call's gradient */
+    /* For a backward call. */
+    bool reached;
     int64_t num_staged;
     int64_t num_occurrences;
-    kjti_buffer staged;      /* gradient rows */
-    kjti_buffer uses;        /* for each staged row, how many samples it stands for */
-    kjti_buffer occurrences; /* twice num_occurrences, for sorting */
-    kjti_buffer offsets;
+    float *staged;
+    int64_t *uses;
     kjti_rows staged_rows;
-    kjti_lookup *sum; /* NULL if the call does not reach this table */
+    kjt_jagged bags;          /* of staged rows: one for each summed row */
+    kjti_row_sums summed;     /* in rising order */
+    kjti_addition *additions; /* for each of those; NULL if nothing was kept */
+    kjti_buffer scratch[KJTI_NUM_CALL_BUFFERS];
 } kjti_table_gradient;
 
 /* That of one feature's position weights. */
 typedef struct kjti_position_gradient {
-    int64_t count;    /* 0 until a call has reached them */
-    kjti_buffer kept; /* floats */
+    int64_t count;      /* 0 until a call has reached them */
+    kjti_buffer kept;   /* floats */
+    kjti_buffer totals; /* the same as doubles, which take over after a block of calls */
+    int64_t num_calls;
 
     /* Scratch for a backward call. */
     const kjt_jagged *bags; /* NULL if the call does not reach this feature */
@@ -57,9 +68,18 @@ struct kjt_gradient {
     kjti_row_run *runs;   /* for each table */
     kjti_buffer stagings; /* for each lookup, like the next */
     kjti_buffer shares;
-    kjti_buffer sums; /* a lookup for each table that the call reaches */
     kjti_buffer dots; /* a float for each id of one lookup */
+
+    kjti_trimmer call_trimmer;
+    kjti_trimmer kept_trimmer;
+    pthread_mutex_t ordering; /* readers may be many, and the first puts the sums in order */
 };
+
+/* What is kept for the table at this index, in rising order. */
+kjti_row_sums kjti_ordered_sums(const kjt_gradient *gradient, int64_t table);
+
+/* Counts a backward call, before it stages anything. */
+void kjti_trim_call_scratch(kjt_gradient *gradient);
 
 /* The table's index, or -1 if the gradient is not for it. */
 static inline int64_t kjti_gradient_index(const kjt_gradient *gradient, const kjt_table *table)

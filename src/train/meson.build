@@ -2,6 +2,8 @@ libkjt_sources += files(
   'accumulate.c',
   'backward.c',
   'gradient.c',
+  'kept.c',
+  'long_sums.c',
   'optimizer.c',
   'position_gradient.c',
   'row_pass.c',

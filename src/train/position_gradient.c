@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "embedding/collection.h"
+#include "train/long_sums.h"
 #include "train/weights_gradient.h"
 
 static void *reuse_zeroed(kjti_buffer *buffer, int64_t count, size_t element_size, kjt_error *err)
@@ -22,6 +23,7 @@ static kjt_status begin_feature(kjti_position_gradient *part, const kjti_route *
                          "feature '%s' has %" PRId64 " position weights, but the gradient holds %" PRId64,
                          route->output.feature, count, part->count);
     if ((part->count == 0 && !reuse_zeroed(&part->kept, count, sizeof(float), err)) ||
+        (part->count == 0 && !reuse_zeroed(&part->totals, count, sizeof(double), err)) ||
         !reuse_zeroed(&part->by_id, bags->values.count, sizeof(double), err) ||
         !reuse_zeroed(&part->by_position, count, sizeof(double), err))
         return KJT_ERR_NO_MEMORY;
@@ -83,8 +85,12 @@ void kjti_keep_positions(kjt_gradient *gradient)
         if (!part->bags)
             continue;
         float *kept = (float *)part->kept.data;
+        double *totals = (double *)part->totals.data;
+        const bool is_long = ++part->num_calls > KJTI_SUM_BLOCK;
         part->count = part->num_weights;
-        for (int64_t i = 0; i < part->count; i++)
-            kept[i] = (float)(kept[i] + ((const double *)part->by_position.data)[i]);
+        for (int64_t i = 0; i < part->count; i++) {
+            totals[i] = (is_long ? totals[i] : kept[i]) + ((const double *)part->by_position.data)[i];
+            kept[i] = (float)totals[i];
+        }
     }
 }

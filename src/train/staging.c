@@ -5,10 +5,37 @@
 #include "core/error.h"
 #include "core/parallel.h"
 #include "kernels/train.h"
+#include "train/long_sums.h"
 
-static void add_row(kjti_staging *staging, int64_t sample, int64_t gradient_row, int64_t staged_row,
-                    bool first)
+static void carry_block(kjti_staging *staging, int64_t staged_row, bool first)
 {
+    const int64_t dim = staging->lookup->rows->dim;
+    if (first) {
+        staging->carry_places[staged_row] = staging->carries_used;
+        staging->carries_used += dim;
+    }
+    double *carry = staging->carries + staging->carry_places[staged_row];
+    for (int64_t column = 0; column < dim; column++)
+        carry[column] = (first ? 0 : carry[column]) + staging->staged[staged_row * dim + column];
+}
+
+static void add_carries(kjti_staging *staging, int64_t num_staged)
+{
+    const int64_t dim = staging->lookup->rows->dim;
+    for (int64_t row = 0; staging->carries_used > 0 && row < num_staged; row++) {
+        float *sum = staging->staged + row * dim;
+        for (int64_t column = 0; staging->uses[row] > KJTI_SUM_BLOCK && column < dim; column++)
+            sum[column] = (float)(staging->carries[staging->carry_places[row] + column] + sum[column]);
+    }
+}
+
+/* earlier is the number of terms that the staged row has had. */
+KJTI_ALWAYS_INLINE void add_row(kjti_staging *staging, int64_t sample, int64_t gradient_row,
+                                int64_t staged_row, int64_t earlier)
+{
+    const bool first = earlier % KJTI_SUM_BLOCK == 0;
+    if (earlier >= KJTI_SUM_BLOCK && first)
+        carry_block(staging, staged_row, earlier == KJTI_SUM_BLOCK);
     const int64_t dim = staging->lookup->rows->dim;
     const float *gradient = kjti_out_rows_from(staging->lookup->out, gradient_row).data;
     const float largest =
@@ -25,13 +52,14 @@ static void stage_sequences(kjti_staging *staging)
     for (int64_t sample = 0, expanded_row = 0; sample < input->num_samples; sample++) {
         const int64_t bag = kjt_jagged_bag(input, sample);
         for (int64_t i = input->offsets[bag]; i < input->offsets[bag + 1]; i++) {
-            const bool first = staging->uses[i]++ == 0;
+            const int64_t earlier = staging->uses[i]++;
             if (staging->kind == KJTI_EXPANDED_SEQUENCE)
-                add_row(staging, sample, expanded_row++, i, first);
-            else if (first)
-                add_row(staging, sample, i, i, first);
+                add_row(staging, sample, expanded_row++, i, earlier);
+            else if (earlier == 0)
+                add_row(staging, sample, i, i, earlier);
         }
     }
+    add_carries(staging, input->values.count);
 }
 
 static void divide_by_count(const kjti_staging *staging, int64_t bag)
@@ -87,8 +115,9 @@ static void stage_bags(kjti_staging *staging, float *scratch)
     for (int64_t sample = 0; sample < lookup->input.num_samples; sample++) {
         kjti_prefetch_row(&gradients, sample + SAMPLES_AHEAD, 0, lookup->rows->dim * (int64_t)sizeof(float));
         const int64_t bag = kjt_jagged_bag(&lookup->input, sample);
-        add_row(staging, sample, sample, bag, staging->uses[bag]++ == 0);
+        add_row(staging, sample, sample, bag, staging->uses[bag]++);
     }
+    add_carries(staging, lookup->input.num_bags);
     for (int64_t bag = 0; bag < lookup->input.num_bags; bag++) {
         if (staging->stands_for)
             staging->uses[bag] = staging->stands_for[bag];
@@ -116,6 +145,7 @@ static void stage_one(void *context, int64_t index, int64_t worker)
     memset(staging->uses, 0, (size_t)kjti_count_staged(staging) * sizeof *staging->uses);
     staging->faulty_sample = -1;
     staging->largest = 0;
+    staging->carries_used = 0;
     if (staging->kind == KJTI_POOLED)
         stage_bags(staging, job->scratch + worker * job->scratch_stride);
     else
@@ -134,9 +164,50 @@ static kjt_status check_finite(const kjti_staging *staging, kjt_error *err)
     return KJT_ERR_INVALID;
 }
 
+/* The doubles that a staging may have to carry. */
+static int64_t count_carries(const kjti_staging *staging)
+{
+    const kjt_jagged *input = &staging->lookup->input;
+    if (!input->inverse || input->num_samples <= KJTI_SUM_BLOCK || staging->kind == KJTI_COMPACT_SEQUENCE)
+        return 0;
+    int64_t terms = staging->kind == KJTI_POOLED ? input->num_samples : 0;
+    for (int64_t sample = 0; staging->kind != KJTI_POOLED && sample < input->num_samples; sample++)
+        terms += kjt_jagged_length(input, sample);
+    return terms / KJTI_SUM_BLOCK * staging->lookup->rows->dim;
+}
+
+static kjt_status reserve_carries(kjti_staging *stagings, int64_t count, kjt_workspace *workspace,
+                                  kjt_error *err)
+{
+    int64_t num_carries = 0;
+    int64_t num_places = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t own = count_carries(&stagings[i]);
+        num_carries += own;
+        num_places += own > 0 ? kjti_count_staged(&stagings[i]) : 0;
+    }
+    if (num_carries == 0)
+        return KJT_OK;
+    double *carries = kjti_scratch(workspace, KJTI_SCRATCH_CARRIES, num_carries, sizeof *carries, err);
+    int64_t *places = kjti_scratch(workspace, KJTI_SCRATCH_CARRY_PLACES, num_places, sizeof *places, err);
+    if (!carries || !places)
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t own = count_carries(&stagings[i]);
+        if (own == 0)
+            continue;
+        stagings[i].carries = carries;
+        stagings[i].carry_places = places;
+        carries += own;
+        places += kjti_count_staged(&stagings[i]);
+    }
+    return KJT_OK;
+}
+
 kjt_status kjti_stage(kjti_staging *stagings, int64_t count, int64_t work, kjt_workspace *workspace,
                       kjti_staged_fn *then, void *context, kjt_error *err)
 {
+    KJTI_TRY(reserve_carries(stagings, count, workspace, err));
     int64_t floats = 0;
     for (int64_t i = 0; i < count; i++)
         floats = kjti_max(floats, 3 * stagings[i].lookup->rows->dim);

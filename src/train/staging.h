@@ -29,6 +29,10 @@ typedef struct kjti_staging {
     kjti_isa isa;
     int64_t faulty_sample; /* the first whose gradient is not finite, or -1 */
     float largest;         /* of the gradient's elements, in size */
+    /* NULL unless a staged row can get more than a block of terms. Its full blocks are then carried here. */
+    double *carries;
+    int64_t *carry_places; /* for each such staged row, where its carry starts */
+    int64_t carries_used;
 } kjti_staging;
 
 static inline bool kjti_stages_maxima(const kjti_staging *staging)

@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "embedding/writer.h"
+#include "train/long_sums.h"
 
 enum {
     ROWS_AT_ONCE = 32
@@ -50,20 +51,11 @@ static float *sums_of(const step_job *job, const kjti_table_gradient *part, int6
 {
     const int64_t dim = part->table->rows.dim;
     if (job->sums != PENDING_BAGS) {
-        float *kept = (float *)part->kept.values.data + first * dim;
+        float *kept = part->kept.sums.values + first * dim;
         const bool must_copy = job->sums == GIVEN_SUMS && job->rule.l2 != 0;
         return must_copy ? memcpy(scratch, kept, (size_t)(count * dim) * sizeof *kept) : kept;
     }
-    const kjt_jagged *bags = &part->sum->input;
-    (void)kjti_kernels_for(job->isa, dim)
-        ->pool[KJT_ROW_FP32](&(const kjti_pool_job){
-            .rows = &part->staged_rows,
-            .ids = bags->values,
-            .weights = bags->weights,
-            .offsets = bags->offsets + first,
-            .num_bags = count,
-            .out = {.data = scratch, .stride = dim},
-        });
+    kjti_sum_in_blocks(job->isa, &part->staged_rows, &part->bags, first, count, scratch);
     return scratch;
 }
 
@@ -72,7 +64,7 @@ static void update_rows(void *context, int64_t table, int64_t first, int64_t end
     const step_job *job = context;
     const kjti_trainee *trainee = &job->trainees[table];
     const kjti_table_gradient *part = trainee->applied;
-    const int64_t *rows = (const int64_t *)(job->sums == PENDING_BAGS ? part->summed : part->kept).rows.data;
+    const int64_t *rows = job->sums == PENDING_BAGS ? part->summed.rows : part->kept.sums.rows;
     kjti_row_steps steps = {
         .isa = job->isa,
         .rule = &job->rule,
@@ -96,13 +88,13 @@ static void square_rows(void *context, int64_t index, int64_t first, int64_t end
 {
     const step_job *job = context;
     const kjti_trainee *trainee = &job->trainees[index];
-    const kjti_row_sums *sums = &trainee->applied->kept;
+    const kjti_row_sums *sums = &trainee->applied->kept.sums;
     const kjti_rows *table = &trainee->table->rows;
     float *decayed = job->scratch + worker * job->scratch_stride;
     for (int64_t i = first; i < end && trainee->squares; i++) {
-        const float *gradient = (const float *)sums->values.data + i * table->dim;
+        const float *gradient = sums->values + i * table->dim;
         if (job->rule.l2 != 0) {
-            kjti_decode_row(job->isa, table, ((const int64_t *)sums->rows.data)[i], decayed);
+            kjti_decode_row(job->isa, table, sums->rows[i], decayed);
             for (int64_t column = 0; column < table->dim; column++)
                 decayed[column] = gradient[column] + job->rule.l2 * decayed[column];
             gradient = decayed;
@@ -128,7 +120,7 @@ static kjti_row_run run_of(const kjti_trainee *trainee, sums_kind sums)
     if (!part)
         return kjti_row_run_of(0, dim, 0);
     return sums == PENDING_BAGS ? kjti_row_run_of(part->summed.count, dim, part->num_occurrences)
-                                : kjti_row_run_of(part->kept.count, dim, part->kept.count);
+                                : kjti_row_run_of(part->kept.sums.count, dim, part->kept.sums.count);
 }
 
 /* Visits the rows that each trainee is about to apply, with the next step's numbers. */
@@ -221,6 +213,8 @@ static kjt_status step_given(kjt_optimizer *optimizer, const kjt_gradient *gradi
         const int64_t index = kjti_gradient_index(gradient, optimizer->trainees[t].table);
         optimizer->trainees[t].applied = index >= 0 ? &gradient->tables[index] : NULL;
         any |= index >= 0;
+        if (index >= 0) /* or another reader might move the sums meanwhile */
+            (void)kjti_ordered_sums(gradient, index);
     }
     if (!any)
         return kjti_fail(err, KJT_ERR_NOT_FOUND, "the gradient is for none of the optimizer's tables");

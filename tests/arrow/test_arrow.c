@@ -45,6 +45,30 @@ static arrow *exported(const kjt_tensor *tensor)
 
 /* ---- Import ---- */
 
+TEST(any_byte_of_bool8_but_zero_is_one)
+{
+    arrow *flags = NUMBERS("c", int8_t, 0, 1, 2, -1);
+    flags->schema.metadata = "\2\0\0\0\1\0\0\0k\0\0\0\0"
+                             "\24\0\0\0ARROW:extension:name\13\0\0\0arrow.bool8";
+    SAME(kjt_tensor_values(imported(flags)), I32(0, 1, 1, 1));
+}
+
+TEST(a_schema_without_rows_is_checked_as_with_them)
+{
+    arrow *batch =
+        RECORD(named("a", FLOATS(1)), named("d", dictionary(INT64S(0), lists(I32(0, 1), FLOATS(1)))));
+    kjt_arrow_desc desc = {sizeof desc, &batch->schema, .flags = KJT_ARROW_NO_ROWS};
+    kjt_tensor *tensor = NULL;
+    OK(kjt_tensor_from_arrow(&desc, &tensor, &err));
+    ck_assert_int_eq(kjt_tensor_num_keys(keep(tensor)), 2);
+    ck_assert_int_eq(kjt_tensor_batch_size(tensor), 0);
+    ck_assert_int_eq(kjt_tensor_values(tensor).type, KJT_F32);
+    desc.keys = (const char *[]){"b"};
+    desc.num_keys = 1;
+    REFUSED(&desc, KJT_ERR_NOT_FOUND, "'b'");
+    REFUSED(DESC(batch, .flags = KJT_ARROW_NO_ROWS), KJT_ERR_INVALID, "an array is given");
+}
+
 TEST(each_column_of_a_record_batch_is_a_key)
 {
     const kjt_tensor *tensor =

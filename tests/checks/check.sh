@@ -3,7 +3,7 @@
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
-all_steps=(format scripts gcc rooms abi sanitizers threads neon tidy package)
+all_steps=(format scripts gcc rooms abi core_only sanitizers threads neon tidy package)
 out=$PWD/build-checks
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kjt
 
@@ -57,6 +57,13 @@ step_abi() {
     step_gcc
     tests/abi/compare.sh "$out/gcc"
     tests/checks/run_tests.py "$out/gcc" program-0.1
+}
+
+# libkjt alone, as a program that embeds it builds it. Unoptimised, since only what is left out matters.
+step_core_only() {
+    CC=gcc configure core_only -Dio=disabled -Doptimization=0 -Ddefault_library=shared
+    ninja -C "$out/core_only"
+    tests/checks/run_tests.py "$out/core_only"
 }
 
 # Also the check for clang's warnings.

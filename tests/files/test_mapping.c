@@ -10,7 +10,7 @@ static kjti_mapping *mapping_of(const char *text, bool prefault)
     const int64_t size = (int64_t)strlen(text);
     const int file = open(write_bytes("file", text, size), O_RDONLY);
     kjti_mapping *mapping = NULL;
-    OK(kjti_mapping_create(file, size, prefault, &mapping, &err));
+    OK(kjti_mapping_create(&(kjti_file_part){file, 0, size}, 1, prefault, &mapping, &err));
     ck_assert(close(file) == 0 && unlink("file") == 0);
     at_end_of_test(kjti_mapping_release, mapping);
     return mapping;
@@ -46,7 +46,8 @@ TEST(what_cannot_be_mapped_is_an_error)
 {
     const int file = open(write_bytes("file", "rows", 4), O_WRONLY);
     kjti_mapping *mapping = NULL;
-    FAILS(kjti_mapping_create(file, 4, false, &mapping, &err), KJT_ERR_IO, "cannot map the file");
+    FAILS(kjti_mapping_create(&(kjti_file_part){file, 0, 4}, 1, false, &mapping, &err), KJT_ERR_IO,
+          "cannot map the file");
     ck_assert_ptr_null(mapping);
     close(file);
 }

@@ -94,7 +94,8 @@ def test_links_and_names_exist(page):
         "KJT_ISA",
         "KJT_TEST_DATA",
         "KJT_BUILD_DIR",
-    }  # TorchRec's, and the environment's
+        "kjt_unicode_version",
+    }  # TorchRec's, the environment's, and a key of metadata
     assert [
         name
         for name in re.findall(r"`((?:kjt|KJT)_\w+)", text)

@@ -72,6 +72,23 @@ TEST(cross_stores_each_distinct_pair_once)
     SAME(kjt_i64(cross.offsets, cross.num_bags + 1), I64(0, 2, 6, 8, 8));
 }
 
+TEST(cross_refuses_too_many_pairs_in_a_batch_before_allocating_them)
+{
+    enum {
+        BAGS = 2 * 257,
+        LENGTH = 1024
+    };
+    int32_t lengths[BAGS];
+    for (int bag = 0; bag < BAGS; bag++)
+        lengths[bag] = LENGTH;
+    const kjt_array ids = kjt_i32(test_alloc(BAGS, LENGTH * sizeof(int32_t)), (int64_t)BAGS * LENGTH);
+    const kjt_tensor *tensor =
+        TENSOR(.keys = NAMES("a", "b"), .values = ids, .lengths = kjt_i32(lengths, BAGS));
+    refuse_allocations(0, INT32_MAX);
+    FAILS(kjt_tensor_cross(tensor, "a", "b", "ab", 100, 0, &(kjt_tensor *){0}, &err), KJT_ERR_LIMIT,
+          "269484032 pairs, and the limit for a batch is 268435456");
+}
+
 TEST(bucketize_counts_boundaries_at_or_below)
 {
     const double boundaries[] = {0.7, 3, 10};

@@ -289,3 +289,24 @@ TEST(what_cannot_be_written_must_equal_the_files)
     expect_same_rows(restore(with_fixed_parts(1)).model, model);
     FAILS(try_restore(with_fixed_parts(2)), KJT_ERR_INVALID, "the position weights of 't' differ");
 }
+
+TEST(a_checkpoint_restores_into_a_model_with_another_policy)
+{
+    kjt_model *strict =
+        init_model(SPEC({"tables" : [ {"name" : "t", "num_embeddings" : 3, "embedding_dim" : 2} ]}), 1);
+    kjt_model *lenient = init_model(SPEC({"tables" : [ {"name" : "t", "num_embeddings" : 3, "embedding_dim" : 2, "bad_ids" : "skip"} ]}), 2);
+    save((trainer){strict, OPTIMIZER(TABLES(kjt_model_table(strict, 0)))});
+    restore(lenient);
+    SAME(table_rows(kjt_model_table(lenient, 0)), table_rows(kjt_model_table(strict, 0)));
+    ck_assert_int_eq(kjt_table_describe(kjt_model_table(lenient, 0))->bad_ids, KJT_BAD_ID_SKIP);
+}
+
+TEST(a_checkpoint_with_more_steps_than_can_load_is_refused)
+{
+    const kjt_model *model =
+        init_model(SPEC({"tables" : [ {"name" : "t", "num_embeddings" : 3, "embedding_dim" : 2} ]}), 1);
+    kjt_optimizer *optimizer = OPTIMIZER(TABLES(kjt_model_table(model, 0)), .steps = KJT_MAX_COUNT);
+    OK(kjt_optimizer_step(optimizer, NULL, &err));
+    enter_test_folder();
+    FAILS(kjt_checkpoint_save(model, optimizer, PATH, NULL, &err), KJT_ERR_LIMIT, "steps is");
+}

@@ -166,3 +166,24 @@ TEST(saving_survives_running_out_of_memory)
     enter_test_folder();
     ck_assert_int_gt(refuse_each_allocation(save_to_m, full_model()), 0);
 }
+
+TEST(a_header_with_more_values_than_can_load_is_refused)
+{
+    enum {
+        NUM_EXTRAS = 111000,
+        NAME_SIZE = 8
+    };
+    static const int64_t empty_shape[KJT_MAX_EXTRA_RANK];
+    kjt_extra *extras = test_alloc(NUM_EXTRAS, sizeof *extras);
+    const kjt_extra **list = test_alloc(NUM_EXTRAS, sizeof(kjt_extra *));
+    char *name = test_alloc(NUM_EXTRAS, NAME_SIZE);
+    for (int i = 0; i < NUM_EXTRAS; i++, name += NAME_SIZE) {
+        (void)snprintf(name, NAME_SIZE, "%d", i);
+        extras[i] = (kjt_extra){sizeof *extras, name, "U8", empty_shape, KJT_MAX_EXTRA_RANK};
+        list[i] = &extras[i];
+    }
+    const kjt_model *model =
+        create_model(MODEL_DESC(.ebc = ebc_of_w(), .extras = list, .num_extras = NUM_EXTRAS));
+    enter_test_folder();
+    FAILS(kjt_model_save(model, "model.safetensors", NULL, &err), KJT_ERR_LIMIT, "too large to load");
+}

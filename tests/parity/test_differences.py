@@ -43,6 +43,12 @@ def ebc(library, feature="u", weighted=False, **fields):
 # ---- Tensors ----
 
 
+def test_a_cache_that_contradicts_the_lengths():
+    assert make(torchrec, "ab", [5, 6, 7], [1, 2], length_per_key=[2, 1]).length_per_key() == [2, 1]
+    with pytest.raises(ValueError, match="length_per_key"):
+        make(kjt, "ab", [5, 6, 7], [1, 2], length_per_key=[2, 1])
+
+
 @pytest.mark.parametrize(
     "operation",
     [

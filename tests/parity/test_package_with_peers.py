@@ -241,3 +241,35 @@ def test_a_stream_from_python_is_read_and_its_failure_reported():
     assert next(reader).features.values().tolist() == [1, 2]
     with pytest.raises(OSError, match="the disk is gone"):
         list(reader)
+
+
+def test_an_empty_stream_is_checked_and_typed_as_one_with_rows():
+    empty = pa.schema({"a": pa.list_(pa.float32()), "text": pa.string()}).empty_table()
+
+    def stream():
+        return pa.RecordBatchReader.from_batches(empty.schema, [])
+
+    assert kjt.KeyedJaggedTensor.from_arrow(stream(), ["a"]).values().dtype == "float32"
+    with pytest.raises(KeyError, match="'b'"):
+        kjt.KeyedJaggedTensor.from_arrow(stream(), ["b"])
+    with pytest.raises(KeyError, match="'w'"):
+        kjt.KeyedJaggedTensor.from_arrow(stream(), ["a"], {"a": "w"})
+    with pytest.raises(ValueError, match="strings"):
+        kjt.KeyedJaggedTensor.from_arrow(stream())
+
+
+def test_bool8_is_zero_or_one():
+    table = pa.table({"a": pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 2, -1], pa.int8()))})
+    assert kjt.KeyedJaggedTensor.from_arrow(table).values().tolist() == [0, 1, 1]
+    assert next(kjt.Reader({"features": [{"name": "a"}]}, table)).features.values().tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64"])
+def test_extras_keep_torchs_types(tmp_path, dtype):
+    path = tmp_path / "model.safetensors"
+    extra = torch.arange(6.0).reshape(2, 3).T.to(getattr(torch, dtype))
+    kjt.save(kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(2, 2, "t")]), path, extra={"x": extra})
+    kjt.save(kjt.load(path), path)
+    loaded = kjt.torch.load(path).extra["x"]
+    assert loaded.dtype == extra.dtype
+    assert loaded.tolist() == extra.tolist()

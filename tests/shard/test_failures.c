@@ -184,6 +184,24 @@ TEST(ranks_must_make_the_same_call)
 
 /* ---- Running out of memory ---- */
 
+TEST(the_others_hear_of_a_rank_that_frees_early)
+{
+    kjt_sharded *sharded = NULL;
+    OK(kjt_sharded_create(MPI_COMM_WORLD,
+                          SHARDED_DESC(.spec = spec_of(PLAIN), .options = OPTIONS(.optimizer = &sgd)),
+                          &sharded, &err));
+    if (is_last_rank()) {
+        kjt_sharded_free(sharded);
+        sharded = NULL;
+    } else {
+        FAILS(kjt_sharded_ebc_forward(sharded, two_samples(1), NULL, filled(sharded, 0), &err),
+              KJT_ERR_INVALID, "called kjt_sharded_free");
+        FAILS(kjt_sharded_step(sharded, NULL, &err), KJT_ERR_INVALID, "called kjt_sharded_free");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    kjt_sharded_free(sharded);
+}
+
 typedef struct life {
     const kjt_sharded_desc *desc;
     const kjt_tensor *batch;

@@ -197,3 +197,35 @@ TEST(dense_layers_and_metadata_are_saved_from_rank_0_and_can_be_kept_on_resuming
     SAME(kjt_f32(saved->extras[0]->data, 2), F32(1, 2));
     ck_assert_str_eq(saved->metadata_values[0], "3");
 }
+
+TEST_EACH(a_huge_batch_sums_without_drift_and_its_scratch_is_given_back, 2)
+{
+    enum {
+        SAMPLES = 200000,
+        DIM = 8
+    };
+    const kjt_spec *spec = parse_spec("{'tables': [{'name': 'k', 'num_embeddings': 9, 'embedding_dim': 8}]}");
+    const kjt_placement placement = _i ? KJT_PLACE_REPLICATED : KJT_PLACE_ROWS;
+    kjt_sharded *sharded = SHARDED(.spec = spec, .options = OPTIONS(.optimizer = OPTIMIZER_DESC(.lr = 1),
+                                                                    .placement = placement));
+    int32_t *ones = test_alloc(SAMPLES, sizeof *ones);
+    const kjt_matrix slopes = blank_matrix(SAMPLES, DIM);
+    for (int64_t i = 0; i < (int64_t)SAMPLES * DIM; i++) {
+        ones[i / DIM] = 1;
+        ((float *)slopes.data)[i] = -0.1F;
+    }
+    const kjt_tensor *huge =
+        TENSOR(.keys = NAMES("k"), .values = kjt_i32(ones, SAMPLES), .lengths = kjt_i32(ones, SAMPLES));
+    const kjt_tensor *small =
+        TENSOR(.keys = NAMES("k"), .values = kjt_i32(ones, 1), .lengths = kjt_i32(ones, 1));
+    const int64_t before = bytes_live();
+    OK(kjt_sharded_ebc_backward(sharded, huge, NULL, slopes, &err));
+    OK(kjt_sharded_step(sharded, NULL, &err));
+    const float sum = *(const float *)sharded_pooled(sharded, small, NULL).data;
+    ck_assert_float_eq_tol(sum / (float)num_ranks(), 20000, 1);
+    for (int step = 0; step < 20; step++) {
+        OK(kjt_sharded_ebc_backward(sharded, small, NULL, kjt_matrix_f32(slopes.data, 1, DIM), &err));
+        OK(kjt_sharded_step(sharded, NULL, &err));
+    }
+    ck_assert_int_lt(bytes_live() - before, 4 << 20);
+}

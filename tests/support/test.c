@@ -2,6 +2,7 @@
 #include "support/test.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -43,6 +44,7 @@ void expect_array(kjt_array got, kjt_array wanted, const char *file, int line)
 
 static atomic_int_fast64_t allocations;
 static atomic_int_fast64_t live_blocks;
+static atomic_int_fast64_t live_bytes;
 static atomic_int_fast64_t allocated_bytes;
 static atomic_int_fast64_t refusals;
 static int64_t first_refused;
@@ -60,6 +62,7 @@ static void *counted_allocate(void *context, size_t size, size_t alignment)
     if (posix_memalign(&memory, alignment, size) != 0)
         return NULL;
     live_blocks++;
+    live_bytes += (int64_t)malloc_usable_size(memory);
     allocated_bytes += (int64_t)size;
     return memory;
 }
@@ -68,6 +71,7 @@ static void counted_deallocate(void *context, void *memory)
 {
     (void)context;
     live_blocks--;
+    live_bytes -= (int64_t)malloc_usable_size(memory);
     free(memory);
 }
 
@@ -79,6 +83,11 @@ int64_t allocations_so_far(void)
 int64_t bytes_allocated_so_far(void)
 {
     return allocated_bytes;
+}
+
+int64_t bytes_live(void)
+{
+    return live_bytes;
 }
 
 int64_t refusals_so_far(void)

@@ -51,6 +51,7 @@ void expect_array(kjt_array got, kjt_array wanted, const char *file, int line);
 
 int64_t allocations_so_far(void);
 int64_t bytes_allocated_so_far(void); /* freed or not */
+int64_t bytes_live(void);
 int64_t refusals_so_far(void);
 
 /* Grants so many more allocations, and then refuses count of them. */

@@ -15,6 +15,16 @@ ArrowData: TypeAlias = Any
 _TYPES: dict[np.dtype[Any], int] = {INT32: 1, INT64: 2, FLOAT32: 3}  # kjt_type
 
 
+def is_arrow(data: object) -> bool:
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+
+
+def to_stream(data: ArrowData) -> object:
+    if hasattr(data, "__arrow_c_stream__"):
+        return data.__arrow_c_stream__()
+    return _native.stream_of(*data.__arrow_c_array__())
+
+
 def read(
     data: ArrowData, keys: Iterable[str] | None, weight_columns: Mapping[str, str] | None, dtype: DType
 ) -> _native.Tensor:
@@ -34,15 +44,11 @@ def read(
     if not hasattr(data, "__arrow_c_stream__"):
         raise WrongType(f"expected an Arrow table, record batch, array or stream, not {type(data).__name__}")
     stream = data.__arrow_c_stream__()
-    schema, columns = _native.stream_schema(stream)
+    schema = _native.stream_schema(stream)
     chunks = [
         _native.from_arrow(schema, array, *options)
         for array in iter(lambda: _native.stream_next(stream), None)
     ]
     if chunks:
         return chunks[0] if len(chunks) == 1 else _native.concat_samples(chunks)
-    values = np.empty(0, INT64 if dtype is None else to_dtype(dtype))
-    no_weights = None if weights is None else np.empty(0, FLOAT32)
-    return _native.tensor_create(
-        names or columns, values, no_weights, np.empty(0, INT64), None, 1, 0, None, 1, None, None
-    )
+    return _native.from_arrow(schema, None, *options)

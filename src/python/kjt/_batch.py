@@ -23,6 +23,7 @@ from ._arrays import (
     lent_tensor,
     placement,
     require_type,
+    same_entries,
     to_dtype,
     to_floats,
     to_ids,
@@ -40,6 +41,7 @@ from ._jagged import (
     OFFSETS,
     STRIDE_PER_KEY,
     JaggedTensor,
+    check_redundant,
     empty_arrays,
     narrow,
     read_bags,
@@ -47,6 +49,7 @@ from ._jagged import (
 from ._native import WrongType
 
 Inverse: TypeAlias = tuple[Iterable[str], ArrayLike]
+_CACHES = ("stride_per_key", "length_per_key", "lengths_offset_per_key", "offset_per_key", "index_per_key")
 
 
 def _read_strides(per_rank: ArrayLike, per_key: ArrayLike, num_keys: int) -> tuple[Array | None, int]:
@@ -139,6 +142,23 @@ class KeyedJaggedTensor(Container[A]):
         self._lent_at: list[object] | None = None
         if entries is not values or floats is not weights:
             self._keep(lent_tensor(values, entries), lent_tensor(weights, floats))
+
+        caches = stride_per_key, length_per_key, lengths_offset_per_key, offset_per_key, index_per_key
+        for name, given in zip(_CACHES, caches, strict=True):
+            if given is not None:
+                check_redundant(name, given, getattr(self, name)(), "the keys and lengths")
+        if stride == 0:  # which the library takes for none
+            check_redundant("stride", stride, self.stride(), "the lengths")
+        if jt_dict is not None:
+            self._check_jt_dict(jt_dict)
+
+    def _check_jt_dict(self, given: Any) -> None:
+        if not isinstance(given, Mapping) or set(given) != set(self.keys()):
+            raise ValueError("jt_dict must be a dict with the same keys")
+        for key, index in self.index_per_key().items():
+            parts = ((each.values(), each.weights_or_none(), each.lengths()) for each in (given[key], self._key(index)))
+            if not all(map(same_entries, *parts)):
+                raise ValueError(f"jt_dict has other bags for key '{key}' than the values and lengths give")
 
     def _keep(self, values: Held, weights: Held | None) -> None:
         self._values, self._weights = values, weights
@@ -468,7 +488,10 @@ class KeyedJaggedTensor(Container[A]):
 
     def permute(self, indices: ArrayLike, indices_tensor: object = None) -> Self:
         """Key i of the result is key indices[i]. Keys may repeat or be left out."""
-        return self._derive(_native.permute(self._handle, to_indices(indices, "indices")))
+        order = to_indices(indices, "indices")
+        if indices_tensor is not None:
+            check_redundant("indices_tensor", indices_tensor, order.tolist(), "the indices")
+        return self._derive(_native.permute(self._handle, order))
 
     def select_keys(self, keys: Iterable[str]) -> Self:
         """The same as `permute`, by name."""

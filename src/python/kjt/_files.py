@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _native, _tables
-from ._arrays import Array, ArrayLike, Front, Held, is_bfloat16, to_floats, to_numpy
+from . import _extras, _native, _tables
+from ._arrays import Array, ArrayLike, Front, to_floats, to_numpy
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
 from ._configs import EmbeddingBagConfig, EmbeddingConfig
@@ -19,21 +19,7 @@ from ._reading import Path, Spec, existing, parse_spec, to_path
 Loaded: TypeAlias = Any  # a collection, or a pair of them: pooled, then sequence
 Output: TypeAlias = Any  # what a collection of kjt or TorchRec returns, or a pooled matrix
 
-_DTYPES = {
-    "BOOL": np.dtype(np.bool_),
-    **{f"{kind}{bits}": np.dtype(f"{kind.lower()}{bits // 8}") for kind in "IU" for bits in (8, 16, 32, 64)},
-    **{f"F{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
-}
-_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _MODEL_FIELDS = ("tables", "weighted", "position_weights")
-
-
-def _extra(name: str, given: ArrayLike) -> tuple[str, str, Array]:
-    array = _tables.stored_bits(given, f"extra tensor '{name}'")
-    dtype = array.dtype.newbyteorder("=")
-    if dtype not in _DTYPE_NAMES:
-        raise ValueError(f"extra tensor '{name}' has dtype {dtype}, which safetensors lacks")
-    return name, "BF16" if is_bfloat16(given) else _DTYPE_NAMES[dtype], np.require(array, dtype, ("C", "A"))
 
 
 def _compact(collection: Collection) -> _native.Collection:
@@ -70,12 +56,12 @@ def other_parts(
     spec: Spec | None,
     extra: Mapping[str, ArrayLike] | None,
     metadata: Mapping[str, str] | None,
-) -> tuple[_native.Spec | None, list[tuple[str, str, Array]], list[str], list[str]]:
+) -> tuple[_native.Spec | None, list[_extras.Extra], list[str], list[str]]:
     """What a file holds beside its tables. Each part defaults to what the collection was loaded with."""
     if spec is None and first.spec and any(first.spec.get(part) for part in ("features", "dense", "labels")):
         spec = {field: value for field, value in first.spec.items() if field not in _MODEL_FIELDS}
     metadata = dict(first.metadata if metadata is None else metadata)
-    extras = [_extra(*each) for each in dict(first.extra if extra is None else extra).items()]
+    extras = [_extras.write(*each) for each in dict(first.extra if extra is None else extra).items()]
     return None if spec is None else parse_spec(spec), extras, list(metadata), list(metadata.values())
 
 
@@ -128,12 +114,6 @@ def _config(table: dict[str, Any]) -> EmbeddingBagConfig | EmbeddingConfig:
     )
 
 
-def _read_extra(front: Front, dtype: str, shape: Array, data: Array) -> Held:
-    if dtype == "BF16":
-        return front.bfloat16(data.view(np.uint16).reshape(shape))
-    return front.array((data.view(_DTYPES[dtype]).reshape(shape) if dtype in _DTYPES else data).copy())
-
-
 def load_as(
     pooled_type: type[Pooled[Any]],
     sequences_type: type[Sequences[Any]],
@@ -168,7 +148,7 @@ def load_as(
     if sequences:
         collections.append(sequences_type(sequences, weights=weights[EmbeddingConfig]))
     front = front or pooled_type._front
-    extra = {name: _read_extra(front, dtype, shape, data) for name, dtype, shape, data in extras}
+    extra = {name: _extras.read(front, dtype, shape, data) for name, dtype, shape, data in extras}
     metadata = dict(zip(metadata_keys, metadata_values, strict=True))
     for each in collections:
         each.spec, each.extra, each.metadata = saved, extra, metadata
@@ -179,7 +159,8 @@ def load(path: Path, *, spec: Spec | None = None, prefix: str | None = None, mma
     """The file's collection, with `spec`, `extra` and `metadata` set. If it has both kinds, the pair.
 
     A plain dump of a TorchRec state_dict needs a `spec`, and a `prefix` if several modules have a table
-    of the same name. With `mmap`, rows are read only when a lookup needs them, and cannot be changed.
+    of the same name. For one in shards, give its index or their folder. With `mmap`, rows are read only when
+    a lookup needs them, and cannot be changed.
     """
     return load_as(EmbeddingBagCollection, EmbeddingCollection, path, spec, prefix, mmap)
 

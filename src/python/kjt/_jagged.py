@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Self
 
@@ -47,6 +48,15 @@ def read_bags(lengths: ArrayLike, offsets: ArrayLike) -> tuple[Array | None, Arr
         raise ValueError("give lengths or offsets")
     offsets = to_ids(offsets, "offsets")
     return None, offsets, offsets.dtype
+
+
+def check_redundant(name: str, given: object, actual: object, source: str) -> None:
+    """For TorchRec's arguments that only cache what the others imply."""
+    if given is None:
+        return
+    stated = dict(given) if isinstance(given, Mapping) else to_ids(given, name).tolist()
+    if stated != actual:
+        raise ValueError(f"{name} is {reprlib.repr(stated)}, but {source} give {reprlib.repr(actual)}")
 
 
 def narrow(counts: Array, dtype: np.dtype[Any]) -> Array:

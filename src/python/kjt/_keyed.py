@@ -25,6 +25,7 @@ from ._arrays import (
     to_indices,
     to_names,
 )
+from ._jagged import check_redundant
 
 
 class Blocks:
@@ -72,6 +73,8 @@ class KeyedTensor(Container[A]):
         shape, total = tuple(self._values.shape), self._blocks.offsets[-1]
         if not -len(shape) <= key_dim < len(shape) or shape[key_dim] != total:
             raise ValueError(f"values has shape {shape}, but the keys need {total} along dimension {key_dim}")
+        check_redundant("offset_per_key", offset_per_key, self.offset_per_key(), "the lengths")
+        check_redundant("index_per_key", index_per_key, self._blocks.indices, "the keys")
 
     @classmethod
     def _of(cls, blocks: Blocks, values: Held) -> Self:

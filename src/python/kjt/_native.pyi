@@ -168,9 +168,8 @@ def block_bucketize(
 def to_bytes(tensor: Tensor, /) -> bytes: ...
 def from_bytes(data: bytes, /) -> Tensor: ...
 def to_arrow(tensor: Tensor, /) -> tuple[object, object]: ...
-def stream_schema(stream: object, /) -> tuple[object, list[str]]:
-    """The schema, and the names of its columns."""
-
+def stream_schema(stream: object, /) -> object: ...
+def stream_of(schema: object, array: object, /) -> object: ...
 def stream_next(stream: object, /) -> object | None: ...
 def from_arrow(
     schema: object, array: object, keys: _Keys, weight_columns: Sequence[str | None] | None, type: int, /
@@ -214,7 +213,7 @@ def model_save(
     ebc: Collection | None,
     ec: Collection | None,
     spec: Spec | None,
-    extras: Sequence[tuple[str, str, _Array]],
+    extras: Sequence[tuple[str, str, _Array, _Array]],
     metadata_keys: Sequence[str],
     metadata_values: Sequence[str],
     recorded_batch: Tensor | None,

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeAlias
 
 import numpy as np
 
-from . import _native
+from . import _arrow, _native
 from ._arrays import A, Array, to_ids, to_numpy
 from ._batch import KeyedJaggedTensor
 from ._locks import Locked
@@ -18,7 +18,7 @@ from ._native import WrongType
 
 Path: TypeAlias = str | os.PathLike[str]
 Spec: TypeAlias = Mapping[str, Any] | Path  # a dict, JSON text or a path
-Source: TypeAlias = Any  # a path, bytes, or an object with __arrow_c_stream__
+Source: TypeAlias = Any  # a path, bytes, or Arrow data
 
 
 def to_path(path: Path) -> str:
@@ -120,10 +120,10 @@ class Reader(Locked, Generic[A]):
         self._is_reading = False
         self._samples_given = 0
         self._reader: _native.Reader | None
-        if hasattr(source, "__arrow_c_stream__"):
+        if _arrow.is_arrow(source):
             if any(option is not None for option in dialect):
                 raise ValueError("an Arrow stream has no separator, quote, escape, encoding or decimal")
-            self._reader = _native.reader_open_arrow(parse_spec(spec), flags, source.__arrow_c_stream__())
+            self._reader = _native.reader_open_arrow(parse_spec(spec), flags, _arrow.to_stream(source))
         else:
             self._file = _file(source)  # the reader borrows bytes
             self._reader = _native.reader_open(parse_spec(spec), flags, self._file, *dialect)
@@ -220,15 +220,29 @@ class Encoder(Locked, Generic[A]):
     _keeps_state = False
 
     def __init__(self, spec: Spec) -> None:
-        self._request = _native.request_create(parse_spec(spec))
+        self._spec = parse_spec(spec)
+        self._request = _native.request_create(self._spec)
         self._create_lock()
 
     def __call__(
         self, samples: Iterable[Mapping[str, object]], shared: Mapping[str, object] | None = None
     ) -> tuple[KeyedJaggedTensor[A], A]:
         """Fields go by the names of columns or of features. Shared ones are stored and looked up once."""
+        if _arrow.is_arrow(samples):
+            if shared:
+                raise ValueError("Arrow samples take no shared fields; give each as a column")
+            return self._read_arrow(samples)
         fields = _fields(shared or {}), [_fields(sample) for sample in samples]
         with self._lock:
             tensor, dense = _native.request_encode(self._request, *fields)
         features = self._batch_type._of(tensor)
         return features, features._array(dense)
+
+    def _read_arrow(self, samples: _arrow.ArrowData) -> tuple[KeyedJaggedTensor[A], A]:
+        read_dense = 1  # KJT_READ_DENSE
+        reader = _native.reader_open_arrow(self._spec, read_dense, _arrow.to_stream(samples))
+        batches = list(iter(lambda: _native.reader_next(reader, 1 << 16), None))
+        if not batches:
+            return self([])
+        features = self._batch_type._of(_native.concat_samples([batch[0] for batch in batches]))
+        return features, features._array(np.concatenate([batch[1] for batch in batches]))

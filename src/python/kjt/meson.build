@@ -6,6 +6,7 @@ python_sources = [
   '_batch.py',
   '_collections.py',
   '_configs.py',
+  '_extras.py',
   '_files.py',
   '_functional.py',
   '_gradients.py',

@@ -3,6 +3,7 @@
 
 static const char SCHEMA[] = "arrow_schema";
 static const char ARRAY[] = "arrow_array";
+static const char STREAM[] = "arrow_array_stream";
 
 static PyObject *to_bytes(kjtpy_call *call, PyObject *const *args)
 {
@@ -72,8 +73,7 @@ static PyObject *to_arrow(kjtpy_call *call, PyObject *const *args)
 
 struct ArrowArrayStream *kjtpy_stream(PyObject *capsule)
 {
-    struct ArrowArrayStream *stream =
-        PyErr_Occurred() ? NULL : PyCapsule_GetPointer(capsule, "arrow_array_stream");
+    struct ArrowArrayStream *stream = PyErr_Occurred() ? NULL : PyCapsule_GetPointer(capsule, STREAM);
     if (!stream || stream->release)
         return stream;
     PyErr_SetString(PyExc_ValueError, "the Arrow stream has been read already");
@@ -100,12 +100,7 @@ static PyObject *stream_schema(kjtpy_call *call, PyObject *const *args)
     call->unlocked = PyEval_SaveThread();
     if (!check_stream(call, stream, stream->get_schema(stream, schema)))
         return NULL;
-    PyObject *columns = PyList_New(0);
-    for (int64_t i = 0; columns && i < schema->n_children; i++) {
-        const char *name = schema->children[i]->name;
-        columns = kjtpy_append(columns, PyUnicode_FromString(name ? name : ""));
-    }
-    return Py_BuildValue("ON", capsule, columns);
+    return Py_NewRef(capsule);
 }
 
 static PyObject *stream_next(kjtpy_call *call, PyObject *const *args)
@@ -132,23 +127,89 @@ static PyObject *from_arrow(kjtpy_call *call, PyObject *const *args)
     const kjt_arrow_desc desc = {
         .struct_size = sizeof desc,
         .schema = PyErr_Occurred() ? NULL : PyCapsule_GetPointer(args[0], SCHEMA),
-        .array = PyErr_Occurred() ? NULL : PyCapsule_GetPointer(args[1], ARRAY),
+        .array = PyErr_Occurred() || args[1] == Py_None ? NULL : PyCapsule_GetPointer(args[1], ARRAY),
         .keys = keys.names,
         .num_keys = keys.count,
         .weight_columns = weight_columns,
         .type = (kjt_type)kjtpy_int(args[4], "dtype"),
+        .flags = args[1] == Py_None ? KJT_ARROW_NO_ROWS : 0,
     };
     kjt_tensor *tensor = NULL;
     (void)KJTPY_OK_UNLOCKED(call, kjt_tensor_from_arrow(&desc, &tensor, &call->err));
     return kjtpy_wrap(KJTPY_TENSOR, tensor);
 }
 
+/* ---- One array as a stream, for a reader. Its schema can be taken once. ---- */
+
+typedef struct lone_array {
+    struct ArrowSchema schema;
+    struct ArrowArray array;
+} lone_array;
+
+static int take_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
+{
+    lone_array *lone = stream->private_data;
+    *out = lone->schema;
+    lone->schema.release = NULL;
+    return 0;
+}
+
+static int take_array(struct ArrowArrayStream *stream, struct ArrowArray *out)
+{
+    lone_array *lone = stream->private_data;
+    *out = lone->array;
+    lone->array.release = NULL;
+    return 0;
+}
+
+static const char *no_error(struct ArrowArrayStream *stream)
+{
+    (void)stream;
+    return NULL;
+}
+
+static void release_lone_array(struct ArrowArrayStream *stream)
+{
+    lone_array *lone = stream->private_data;
+    if (lone->schema.release)
+        lone->schema.release(&lone->schema);
+    if (lone->array.release)
+        lone->array.release(&lone->array);
+    PyMem_RawFree(lone);
+    stream->release = NULL;
+}
+
+static void free_stream(PyObject *capsule)
+{
+    struct ArrowArrayStream *stream = PyCapsule_GetPointer(capsule, STREAM);
+    if (stream->release)
+        stream->release(stream);
+    PyMem_Free(stream);
+}
+
+static PyObject *stream_of(kjtpy_call *call, PyObject *const *args)
+{
+    struct ArrowSchema *schema = PyCapsule_GetPointer(args[0], SCHEMA);
+    struct ArrowArray *array = schema ? PyCapsule_GetPointer(args[1], ARRAY) : NULL;
+    if (!array)
+        return NULL;
+    if (!schema->release || !array->release)
+        return PyErr_Format(PyExc_ValueError, "the Arrow array has been read already");
+    PyObject *capsule = NULL;
+    struct ArrowArrayStream *stream = new_struct(call, sizeof *stream, STREAM, free_stream, &capsule);
+    lone_array *lone = stream ? PyMem_RawMalloc(sizeof *lone) : NULL;
+    if (!lone)
+        return stream ? PyErr_NoMemory() : NULL;
+    *lone = (lone_array){*schema, *array};
+    schema->release = NULL;
+    array->release = NULL;
+    *stream = (struct ArrowArrayStream){take_schema, take_array, no_error, release_lone_array, lone};
+    return Py_NewRef(capsule);
+}
+
 const kjtpy_function kjtpy_exchange_functions[] = {
-    {"to_bytes", to_bytes, 1},
-    {"from_bytes", from_bytes, 1},
-    {"to_arrow", to_arrow, 1},
-    {"stream_schema", stream_schema, 1},
-    {"stream_next", stream_next, 1},
-    {"from_arrow", from_arrow, 5},
-    {NULL, NULL, 0},
+    {"to_bytes", to_bytes, 1},       {"from_bytes", from_bytes, 1},
+    {"to_arrow", to_arrow, 1},       {"stream_schema", stream_schema, 1},
+    {"stream_next", stream_next, 1}, {"stream_of", stream_of, 2},
+    {"from_arrow", from_arrow, 5},   {NULL, NULL, 0},
 };

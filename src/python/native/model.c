@@ -2,21 +2,25 @@
 #include "python/native/binding.h"
 
 #include "embedding/table.h"
+#include "spec/spec.h"
 
-/* From a name, a safetensors dtype and a contiguous array. */
-static void describe_extra(kjtpy_call *call, PyObject *triple, kjt_extra *extra)
+/* From a name, a safetensors dtype, a contiguous array and a shape of int64. */
+static void describe_extra(kjtpy_call *call, PyObject *given, kjt_extra *extra)
 {
     int64_t count = 0;
-    PyObject *parts = kjtpy_items(call, triple, "extra", &count);
-    const Py_buffer *array = count == 3 ? kjtpy_buffer(call, PyTuple_GET_ITEM(parts, 2), "extra") : NULL;
+    PyObject *parts = kjtpy_items(call, given, "extra", &count);
+    const Py_buffer *array = count == 4 ? kjtpy_buffer(call, PyTuple_GET_ITEM(parts, 2), "extra") : NULL;
     if (!array || !PyBuffer_IsContiguous(array, 'C'))
         return; /* the library refuses the zeroed struct */
+    const kjt_array shape = kjtpy_array(call, PyTuple_GET_ITEM(parts, 3), "shape");
+    if (shape.type != KJT_I64)
+        return;
     *extra = (kjt_extra){
         .struct_size = sizeof *extra,
         .name = kjtpy_text(PyTuple_GET_ITEM(parts, 0), "the name of an extra tensor"),
         .dtype = kjtpy_text(PyTuple_GET_ITEM(parts, 1), "dtype"),
-        .shape = (const int64_t *)array->shape,
-        .rank = array->ndim,
+        .shape = shape.data,
+        .rank = shape.count,
         .data = array->buf,
         .size = array->len,
     };
@@ -140,7 +144,7 @@ static PyObject *model_parts(kjtpy_call *call, PyObject *const *args)
 {
     const kjt_model *model = kjtpy_unwrap(KJTPY_MODEL, args[0]);
     char *json = NULL;
-    if (!model || !KJTPY_OK(call, kjt_spec_to_json(kjt_model_spec(model), &json, &call->err)))
+    if (!model || !KJTPY_OK(call, kjti_spec_text(kjt_model_spec(model), &json, &call->err)))
         return NULL;
     const kjt_model_desc *desc = kjt_model_describe(model);
     return Py_BuildValue("NNNNNN", kjtpy_take_text(json), list_tables(args[0], model),
