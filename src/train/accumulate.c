@@ -14,9 +14,6 @@
 #include "train/long_sums.h"
 #include "train/sort.h"
 
-/* Optimizers square a gradient and add up a row's squares, which stays finite below this. */
-static const float LARGEST_GRADIENT = 0x1p48F;
-
 /* Where a lookup's rows and ids lie among all that its table gets in this call. */
 typedef struct share {
     kjti_table_gradient *part;
@@ -212,7 +209,7 @@ static bool is_bounded(const kjt_gradient *gradient, const stage_plan *plan)
     double bound = 0;
     for (int64_t i = 0; i < plan->count; i++)
         bound += plan->stagings[i].largest * (1 + plan->shares[i].total_factor);
-    return margin * bound <= LARGEST_GRADIENT;
+    return margin * bound <= KJTI_LARGEST_GRADIENT;
 }
 
 kjt_status kjti_sort_into_bags(kjt_gradient *gradient, kjti_backward call, kjt_workspace *workspace,
@@ -258,7 +255,7 @@ static bool fits_with_kept(const kjti_table_gradient *part, int64_t first, int64
     for (int64_t i = first; part->additions && i < end; i++)
         for (int64_t column = 0; part->additions[i].tally < 0 && column < dim; column++)
             fits &= fabsf(part->kept.sums.values[part->additions[i].slot * dim + column] +
-                          part->summed.values[i * dim + column]) <= LARGEST_GRADIENT;
+                          part->summed.values[i * dim + column]) <= KJTI_LARGEST_GRADIENT;
     return fits;
 }
 
@@ -276,7 +273,7 @@ static void sum_rows(void *context, int64_t table, int64_t first, int64_t end, i
         const int64_t count = kjti_min(ROWS_AT_ONCE, end - i);
         float *sums = part->summed.values + i * dim;
         kjti_sum_in_blocks(job->isa, &part->staged_rows, &part->bags, i, count, sums);
-        fits &= kjti_train_kernels_for(job->isa)->largest(sums, count * dim) <= LARGEST_GRADIENT;
+        fits &= kjti_train_kernels_for(job->isa)->largest(sums, count * dim) <= KJTI_LARGEST_GRADIENT;
     }
     if (fits && fits_with_kept(part, first, end))
         return;
@@ -310,7 +307,7 @@ kjt_status kjti_sum_bags(kjt_gradient *gradient, kjt_workspace *workspace, kjt_e
     if (job.first_overflow != INT64_MAX)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "table '%s': a row's summed gradient is not finite, or is above %g",
-                         gradient->names[job.first_overflow], LARGEST_GRADIENT);
+                         gradient->names[job.first_overflow], KJTI_LARGEST_GRADIENT);
     return KJT_OK;
 }
 

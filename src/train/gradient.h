@@ -12,6 +12,9 @@
 #include "train/kept.h"
 #include "train/row_pass.h"
 
+/* Optimizers square a gradient and add up a row's squares, which stays finite below this. */
+#define KJTI_LARGEST_GRADIENT 0x1p48F
+
 /* A table's scratch for a backward call. */
 typedef enum kjti_call_buffer {
     KJTI_CALL_STAGED,      /* gradient rows */

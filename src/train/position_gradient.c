@@ -55,6 +55,19 @@ static void sum_by_position(const kjti_position_gradient *part)
             ((double *)part->by_position.data)[i] += by_id[offsets[bag] + i];
 }
 
+static kjt_status check_fits(const kjti_position_gradient *part, const char *feature, kjt_error *err)
+{
+    const float *kept = (const float *)part->kept.data;
+    const double *added = (const double *)part->by_position.data;
+    for (int64_t i = 0; i < part->num_weights; i++)
+        if (!(fabs(kept[i] + added[i]) <= KJTI_LARGEST_GRADIENT))
+            return kjti_fail(err, KJT_ERR_INVALID,
+                             "feature '%s': the summed gradient of position %" PRId64
+                             " is not finite, or is above %g",
+                             feature, i, KJTI_LARGEST_GRADIENT);
+    return KJT_OK;
+}
+
 kjt_status kjti_sum_positions(kjt_gradient *gradient, const kjt_ebc *ebc, kjti_lookup *lookups,
                               kjt_workspace *workspace, bool *reached, kjt_error *err)
 {
@@ -72,9 +85,12 @@ kjt_status kjti_sum_positions(kjt_gradient *gradient, const kjt_ebc *ebc, kjti_l
         KJTI_TRY(add_output(gradient, part, &lookups[i], workspace, err));
         *reached = true;
     }
-    for (int64_t f = 0; f < num_features; f++)
-        if (gradient->positions[f].bags)
-            sum_by_position(&gradient->positions[f]);
+    for (int64_t f = 0; f < num_features; f++) {
+        if (!gradient->positions[f].bags)
+            continue;
+        sum_by_position(&gradient->positions[f]);
+        KJTI_TRY(check_fits(&gradient->positions[f], gradient->desc.position_features[f], err));
+    }
     return KJT_OK;
 }
 

@@ -117,6 +117,9 @@ TEST(a_call_that_fails_leaves_the_gradient_as_it_was)
     FAILS(kjt_gradient_add_ebc(gradient, ebc, histories(), NULL, matrix(3, F32(1, 1, 1, NAN, 1, 1)), &err),
           KJT_ERR_INVALID, "sample 1: the gradient for table 't' has a NaN");
     FAILS(kjt_gradient_add_ebc(gradient, ebc, histories(), NULL, matrix(3, F32(1e30F, 1, 1, 1, 1, 1)), &err),
+          KJT_ERR_INVALID, "feature 'h': the summed gradient of position 0 is not finite, or is above");
+    FAILS(kjt_gradient_add_ebc(gradient, EBC(TABLES(table)), histories(), NULL,
+                               matrix(3, F32(1e30F, 1, 1, 1, 1, 1)), &err),
           KJT_ERR_INVALID, "a row's summed gradient");
     FAILS(kjt_gradient_add_ebc(gradient, ebc,
                                TENSOR(.keys = NAMES("h"), .values = I32(0, 3), .lengths = I32(2)), NULL,
