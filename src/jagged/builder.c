@@ -133,8 +133,9 @@ kjt_status kjti_builder_append(kjt_builder *builder, const kjt_builder *other, k
 static void truncate_column(const kjt_builder *builder, kjti_key_column *column, int64_t num_entries)
 {
     column->num_entries = column->num_ended = num_entries;
-    column->values.size = num_entries * kjti_type_size(builder->type);
-    column->weights.size = builder->weighted ? num_entries * (int64_t)sizeof(float) : 0;
+    const int64_t stored = column->only_counted ? 0 : num_entries;
+    column->values.size = stored * kjti_type_size(builder->type);
+    column->weights.size = builder->weighted ? stored * (int64_t)sizeof(float) : 0;
 }
 
 kjt_status kjti_builder_unshare(kjt_builder *builder, int64_t key, kjti_buffer *ids, kjti_buffer *weights,

@@ -15,6 +15,7 @@ typedef struct kjti_key_column {
     int64_t num_entries;
     int64_t num_ended; /* entries of the samples that have ended */
     bool shared;
+    bool only_counted; /* it stores no entries. Whoever sets this writes them into the finished tensor */
 } kjti_key_column;
 
 struct kjt_builder {

@@ -3,6 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "rows/crosses.h"
+
 static const kjti_number_spec *number_spec(const kjti_encoder *encoder, int64_t number)
 {
     return number < encoder->num_dense ? &encoder->spec->dense[number]
@@ -30,7 +32,9 @@ kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64
         .num_keys = spec->num_features,
         .flags = spec->has_weights ? KJT_BUILDER_WEIGHTED : 0,
     };
-    return kjt_builder_create(&desc, &encoder->builder, err);
+    KJTI_TRY(kjt_builder_create(&desc, &encoder->builder, err));
+    kjti_defer_crosses(spec, encoder->builder);
+    return KJT_OK;
 }
 
 void kjti_encoder_free(kjti_encoder *encoder)
@@ -256,8 +260,12 @@ static kjt_status cross(kjt_builder *builder, int64_t key, const kjti_feature_sp
     const kjti_bag b = open_bag(&builder->columns[feature->crossed[1]]);
     int64_t size = 0;
     KJTI_TRY(kjti_cross_size(a.ids.count, b.ids.count, &size, err));
+    kjti_key_column *column = &builder->columns[key];
+    if (column->only_counted) {
+        column->num_entries += kjti_max(size, feature->has_default);
+        return KJT_OK;
+    }
     KJTI_TRY(kjti_open_resize(builder, key, size, err));
-    const kjti_key_column *column = &builder->columns[key];
     kjti_cross_bags(a, b, feature->ids.buckets, feature->ids.seed, kjti_open_ids(column),
                     kjti_open_weights(column));
     return KJT_OK;
@@ -431,12 +439,20 @@ static kjt_status reserve_row(kjti_buffer *rows, int64_t num_samples, int64_t co
     return kjti_buffer_reserve(rows, cols * (int64_t)sizeof(float), err);
 }
 
+static kjti_buffer *numbers_at(void *owner, int64_t index)
+{
+    kjti_encoder *encoder = owner;
+    return index ? &encoder->labels : &encoder->dense;
+}
+
 kjt_status kjti_encoder_begin_sample(kjti_encoder *encoder, kjt_error *err)
 {
     encoder->num_finished = encoder->open_pairs = 0;
     encoder->batch_is_full = false;
-    if (encoder->builder->num_samples == 0)
+    if (encoder->builder->num_samples == 0) {
         encoder->ended_pairs = 0;
+        kjti_trim_scratch(&encoder->trimmer, encoder, 2, numbers_at);
+    }
     KJTI_TRY(reserve_row(&encoder->dense, encoder->builder->num_samples, encoder->num_dense, err));
     return reserve_row(&encoder->labels, encoder->builder->num_samples, encoder->num_labels, err);
 }
@@ -452,10 +468,12 @@ kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other,
     return kjti_builder_append(encoder->builder, other->builder, err);
 }
 
-kjt_status kjti_encoder_finish(kjti_encoder *encoder, kjt_tensor **tensor, kjt_error *err)
+kjt_status kjti_encoder_finish(kjti_encoder *encoder, int64_t num_threads, kjt_tensor **tensor,
+                               kjt_error *err)
 {
     const int64_t num_samples = encoder->builder->num_samples;
     KJTI_TRY(kjt_builder_finish(encoder->builder, tensor, err));
+    kjti_fill_crosses(encoder->spec, encoder->builder, num_threads, *tensor);
     encoder->num_finished = num_samples;
     return KJT_OK;
 }

@@ -29,6 +29,7 @@ typedef struct kjti_encoder {
     int64_t num_labels;
     kjti_buffer dense;
     kjti_buffer labels;
+    kjti_trimmer trimmer;
     int64_t num_finished;        /* samples in the latest finished batch */
     float logs[KJTI_KNOWN_LOGS]; /* of max(index, 1), if a number needs them: most counts are small */
 } kjti_encoder;
@@ -88,7 +89,8 @@ static inline int64_t kjti_room_for_pairs(const kjti_encoder *encoder)
 kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other, kjt_error *err);
 
 /* Ends the batch. Its numbers stay readable until the next sample begins. */
-kjt_status kjti_encoder_finish(kjti_encoder *encoder, kjt_tensor **tensor, kjt_error *err);
+kjt_status kjti_encoder_finish(kjti_encoder *encoder, int64_t num_threads, kjt_tensor **tensor,
+                               kjt_error *err);
 kjt_matrix kjti_encoder_dense(const kjti_encoder *encoder);
 kjt_matrix kjti_encoder_labels(const kjti_encoder *encoder);
 

@@ -11,6 +11,7 @@ endforeach
 
 libkjt_io_sources += files(
   'arrow.c',
+  'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
   'delimited/preview.c',

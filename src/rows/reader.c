@@ -152,7 +152,7 @@ static kjt_status read_batch(kjt_reader *reader, int64_t batch_size, kjt_tensor 
     }
     *tensor = NULL;
     if (kjti_num_samples(samples) > 0)
-        KJTI_TRY(kjti_encoder_finish(&samples->encoder, tensor, err));
+        KJTI_TRY(kjti_encoder_finish(&samples->encoder, reader->pieces.num_threads, tensor, err));
     reader->num_samples += samples->encoder.num_finished;
     return KJT_OK;
 }

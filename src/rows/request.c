@@ -403,7 +403,7 @@ kjt_status kjt_request_add(kjt_request *request, const kjt_field *fields, int64_
 kjt_status kjt_request_finish(kjt_request *request, kjt_tensor **tensor, kjt_error *err)
 {
     KJTI_REQUIRE(request, err);
-    KJTI_TRY(kjti_encoder_finish(&request->encoder, tensor, err));
+    KJTI_TRY(kjti_encoder_finish(&request->encoder, 1, tensor, err));
     kjt_request_reset(request);
     return KJT_OK;
 }

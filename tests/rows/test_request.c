@@ -211,3 +211,37 @@ TEST(requests_survive_refused_allocations)
 {
     ck_assert_int_gt(refuse_each_allocation(create_and_rank, (void *)ranking()), 10);
 }
+
+TEST(a_batch_with_too_many_pairs_is_refused_before_they_are_made)
+{
+    enum {
+        LENGTH = 1000
+    };
+    kjt_request *request = NULL;
+    OK(kjt_request_create(SPEC({"features": [{"name": "a"}, {"name": "x", "cross": ["a", "a"], "buckets": 9}]}), &request, &err));
+    const kjt_field field = {"a", .values = kjt_i64(test_alloc(LENGTH, sizeof(int64_t)), LENGTH)};
+    const int64_t before = bytes_allocated_so_far();
+    for (int sample = 0; sample < KJT_MAX_CROSS_IDS / (LENGTH * LENGTH); sample++)
+        OK(kjt_request_add(request, &field, 1, &err));
+    FAILS(kjt_request_add(request, &field, 1, &err), KJT_ERR_LIMIT, "which 269 samples reach");
+    ck_assert_int_lt(bytes_allocated_so_far() - before, 16 << 20);
+    kjt_request_free(request);
+}
+
+TEST(the_dense_values_of_one_huge_batch_are_given_back)
+{
+    kjt_request *request = NULL;
+    OK(kjt_request_create(SPEC({"dense": [{"name": "a"}, {"name": "b"}, {"name": "c"}]}), &request, &err));
+    const int64_t before = bytes_live();
+    for (int batch = 0; batch < 20; batch++) {
+        kjt_status status = KJT_OK;
+        for (int sample = 0; sample < (batch == 0 ? 1000000 : 1) && status == KJT_OK; sample++)
+            status = kjt_request_add(request, NULL, 0, &err);
+        OK(status);
+        kjt_tensor *tensor = NULL;
+        OK(kjt_request_finish(request, &tensor, &err));
+        kjt_tensor_free(tensor);
+    }
+    ck_assert_int_lt(bytes_live() - before, 1 << 20);
+    kjt_request_free(request);
+}
