@@ -49,7 +49,8 @@ static kjt_status open_key(const kjt_arrow_desc *desc, const kjti_name_index *co
     return KJT_OK;
 }
 
-static kjt_status choose_type(const key_plan *plans, int64_t count, kjt_type *type, kjt_error *err)
+static kjt_status choose_type(const key_plan *plans, int64_t count, bool has_rows, kjt_type *type,
+                              kjt_error *err)
 {
     const char *floats = NULL;
     const char *integers = NULL;
@@ -63,12 +64,12 @@ static kjt_status choose_type(const key_plan *plans, int64_t count, kjt_type *ty
             integers = column->name;
         wide |= data->size >= (data->kind == KJTI_ARROW_UNSIGNED ? 4 : 8);
     }
-    if (floats && integers)
+    if (floats && integers && has_rows)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "column '%s' holds integers and column '%s' floats; choose columns of one kind, or "
                          "give the type to convert to",
                          integers, floats);
-    *type = floats ? KJT_F32 : integers && !wide ? KJT_I32 : KJT_I64;
+    *type = floats && !integers ? KJT_F32 : integers && !floats && !wide ? KJT_I32 : KJT_I64;
     return KJT_OK;
 }
 
@@ -380,7 +381,7 @@ static kjt_status build(const kjt_arrow_desc *desc, const kjti_name_index *colum
     draft->batch_size = desc->array ? desc->array->length : 0;
     draft->type = desc->type;
     if (draft->type == KJT_NONE)
-        KJTI_TRY(choose_type(plans, draft->num_keys, &draft->type, err));
+        KJTI_TRY(choose_type(plans, draft->num_keys, desc->array != NULL, &draft->type, err));
 
     kjt_error failure;
     const kjt_status status = read_keys(desc, plans, draft, &failure);

@@ -13,7 +13,8 @@ static bool same_features(const kjt_table_desc *a, const kjt_table_desc *b)
 }
 
 /* The first field that would change a lookup's meaning, or NULL. How rows are stored is not among them. */
-static const char *differing_field(const kjt_table_desc *a, const kjt_table_desc *b, kjt_table_kind kind)
+static const char *differing_field(const kjt_table_desc *a, const kjt_table_desc *b, kjt_table_kind kind,
+                                   bool states_policy)
 {
     if (a->num_embeddings != b->num_embeddings)
         return "num_embeddings";
@@ -25,7 +26,7 @@ static const char *differing_field(const kjt_table_desc *a, const kjt_table_desc
         return "pooling";
     if (a->padding_idx != b->padding_idx)
         return "padding_idx";
-    return a->bad_ids != b->bad_ids ? "bad_ids" : NULL;
+    return states_policy && a->bad_ids != b->bad_ids ? "bad_ids" : NULL;
 }
 
 /* The first table of this kind at or after *position, which moves past it; or NULL. */
@@ -35,6 +36,11 @@ static const kjt_table_desc *next_table(const kjti_model_spec *spec, kjt_table_k
         if (spec->kinds[(*position)++] == kind)
             return &spec->tables[*position - 1];
     return NULL;
+}
+
+static bool states_policy(const kjti_model_spec *spec, const kjt_table_desc *table)
+{
+    return spec->stated[table - spec->tables] & KJTI_STATES_BAD_IDS;
 }
 
 /* Order counts within a kind, since it decides the order of outputs. */
@@ -54,7 +60,7 @@ static kjt_status check_tables(const kjti_model_spec *given, const kjti_model_sp
         if (strcmp(listed->name, table->name) != 0)
             return kjti_fail(err, KJT_ERR_INVALID, "the spec lists %s table '%s' where the model has '%s'",
                              noun, listed->name, table->name);
-        const char *field = differing_field(listed, table, kind);
+        const char *field = differing_field(listed, table, kind, states_policy(given, listed));
         if (field)
             return kjti_fail(err, KJT_ERR_INVALID, "the spec and the model differ in the %s of table '%s'",
                              field, table->name);
@@ -111,7 +117,7 @@ kjt_status kjti_take_policies(const kjti_model_spec *from, kjti_model_spec *mode
     int64_t positions[KJT_KIND_SEQUENCE + 1] = {0};
     for (int64_t t = 0; t < model->num_tables; t++) {
         const kjt_table_desc *listed = next_table(from, model->kinds[t], &positions[model->kinds[t]]);
-        if (listed && strcmp(listed->name, tables[t].name) == 0)
+        if (listed && strcmp(listed->name, tables[t].name) == 0 && states_policy(from, listed))
             tables[t].bad_ids = listed->bad_ids;
     }
     model->tables = tables;

@@ -88,9 +88,21 @@ static bool ends_as_index(const char *name)
            strcmp(name + size - strlen(KJTI_INDEX_SUFFIX), KJTI_INDEX_SUFFIX) == 0;
 }
 
+/* A model may be saved under an index's name. It begins with a size, whose top byte JSON cannot have. */
+static bool holds_a_model(const char *path)
+{
+    int file = -1;
+    char top_byte = 1;
+    if (kjti_model_open(path, &file, NULL) != KJT_OK)
+        return false;
+    (void)!pread(file, &top_byte, 1, sizeof(uint64_t) - 1);
+    (void)close(file);
+    return top_byte == 0;
+}
+
 bool kjti_names_index(const char *path)
 {
-    return ends_as_index(path) || is_folder(path);
+    return is_folder(path) || (ends_as_index(path) && !holds_a_model(path));
 }
 
 static kjt_status find_index(const char *folder, kjti_arena *arena, const char **path, kjt_error *err)

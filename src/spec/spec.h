@@ -60,6 +60,7 @@ typedef struct kjti_position_spec {
 enum {
     KJTI_STATES_DATA_TYPE = 1,
     KJTI_STATES_ROW_LAYOUT = 2,
+    KJTI_STATES_BAD_IDS = 4,
 };
 
 /* The half of a spec that describes the model. */

@@ -106,13 +106,14 @@ static void read_table(kjti_fields *fields, int64_t index, void *element, void *
     read_feature_names(fields, table);
     model->kinds[index] = kjti_field_choice(fields, "kind", kjti_kind_names);
     table->pooling = kjti_field_choice(fields, "pooling", kjti_pooling_names);
+    model->stated[index] = kjti_field(fields, "bad_ids") ? KJTI_STATES_BAD_IDS : 0;
     table->bad_ids = kjti_field_choice(fields, "bad_ids", kjti_bad_id_names);
     if (kjti_field_integer(fields, "padding_idx", INT64_MIN, INT64_MAX, &table->padding_idx))
         table->flags |= KJT_TABLE_PADDING;
     read_bound(fields, "weight_init_min", KJT_TABLE_INIT_MIN, &table->init_min, &table->flags);
     read_bound(fields, "weight_init_max", KJT_TABLE_INIT_MAX, &table->init_max, &table->flags);
-    model->stated[index] = (kjti_field(fields, "data_type") ? KJTI_STATES_DATA_TYPE : 0) |
-                           (kjti_field(fields, "row_layout") ? KJTI_STATES_ROW_LAYOUT : 0);
+    model->stated[index] |= (kjti_field(fields, "data_type") ? KJTI_STATES_DATA_TYPE : 0) |
+                            (kjti_field(fields, "row_layout") ? KJTI_STATES_ROW_LAYOUT : 0);
     read_rows(fields, table);
     for (int64_t i = 0; i < table->num_features && fields->status == KJT_OK; i++)
         check_rows(fields, table, find_feature(fields, model, table->feature_names[i]));

@@ -124,7 +124,8 @@ static bool take_literal(kjti_list *list, int64_t type_size, kjti_span *item)
 {
     const kjti_span rest = kjti_span_from(list->rest, type_size);
     const bool quoted = rest.size > 0 && is_quote(rest.data[0]);
-    const char *close = memchr(rest.data + quoted, quoted ? rest.data[0] : ')', (size_t)(rest.size - quoted));
+    const char *close =
+        memchr(rest.data + quoted, quoted ? rest.data[0] : ')', (size_t)kjti_max(rest.size - quoted, 0));
     if (!close)
         return false;
     const kjti_span value = {rest.data + quoted, close - rest.data - quoted};

@@ -85,6 +85,21 @@ def test_a_spec_may_change_the_policy_for_bad_ids(kjt, model, spec):
     assert np.array_equal(*np.load("out.npy"))
 
 
+def test_a_spec_that_states_no_policy_keeps_the_saved_one(kjt, spec):
+    Path("rows.csv").write_text("click,user,items,price\n1,7,1,0\n1,17,1,0\n")
+    Path("silent.json").write_text(json.dumps(spec))
+    spec["tables"][0]["bad_ids"] = "modulo"
+    Path("lenient.json").write_text(json.dumps(spec))
+    kjt.succeeds("init", "lenient.json", "-o", "lenient.safetensors")
+    kjt.succeeds("embed", "lenient.safetensors", "rows.csv", "--spec", "silent.json", "-o", "out.npy")
+    assert np.array_equal(*np.load("out.npy"))
+
+
+def test_a_model_saved_under_the_name_of_an_index_loads(kjt, model):
+    kjt.succeeds("quantize", model, "--to", "fp16", "-o", "half.safetensors.index.json")
+    assert b"fp16" in kjt.succeeds("inspect", "half.safetensors.index.json").stdout
+
+
 def test_a_spec_that_would_not_load_is_not_saved(kjt):
     """Each feature grows by its defaults, and the list of missing values takes the rest of the limit."""
     features = [{"name": f"f{i}"} for i in range(1000)]

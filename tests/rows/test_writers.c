@@ -115,6 +115,8 @@ TEST(a_point_may_group_thousands_where_commas_are_decimal)
           KJT_ERR_FORMAT, "group thousands");
     FAILS(try_reading(spec, TEXT("a\tb\n1.382\t\n980\t\n4\t\n12.004\t\n25\t\n", .flags = KJT_READ_DENSE)),
           KJT_ERR_FORMAT, "group thousands");
+    FAILS(try_reading(spec, TEXT("a;b\n1.382;x\n980;y\n12.004;z\n", .flags = KJT_READ_DENSE)), KJT_ERR_FORMAT,
+          "group thousands");
     char *json = NULL;
     FAILS(kjt_spec_propose(TEXT(text), &json, &err), KJT_ERR_FORMAT, "point may group thousands");
     SAME(read_whole(spec, TEXT(text, .flags = KJT_READ_DENSE, .decimal = ".")).dense,

@@ -207,6 +207,9 @@ void register_test(const TTest *test, int repeats)
 
 int main(void)
 {
+    /* A mapped block's usable size is rounded to pages, which would make counts of bytes depend on history.
+     */
+    (void)mallopt(M_MMAP_MAX, 0);
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     const bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;

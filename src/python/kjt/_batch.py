@@ -152,11 +152,14 @@ class KeyedJaggedTensor(Container[A]):
         if jt_dict is not None:
             self._check_jt_dict(jt_dict)
 
-    def _check_jt_dict(self, given: Any) -> None:
+    def _check_jt_dict(self, given: object) -> None:
         if not isinstance(given, Mapping) or set(given) != set(self.keys()):
             raise ValueError("jt_dict must be a dict with the same keys")
         for key, index in self.index_per_key().items():
-            parts = ((each.values(), each.weights_or_none(), each.lengths()) for each in (given[key], self._key(index)))
+            parts = (
+                (each.values(), each.weights_or_none(), each.lengths())
+                for each in (given[key], self._key(index))
+            )
             if not all(map(same_entries, *parts)):
                 raise ValueError(f"jt_dict has other bags for key '{key}' than the values and lengths give")
 

@@ -6,7 +6,8 @@ Where NumPy lacks a type, the array's dtype notes in its metadata what the array
 from __future__ import annotations
 
 import sys
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -53,7 +54,8 @@ def read(front: Front, dtype: str, shape: Array, data: Array) -> Held:
 
 def _as_stored(array: Array) -> tuple[str, Array, tuple[int, ...]] | None:
     """The type, data and shape that a noted array goes back as."""
-    dtype, shape = (array.dtype.metadata or {}).get("stored_as", (None, ()))
+    notes: Mapping[str, Any] = array.dtype.metadata or {}
+    dtype, shape = notes.get("stored_as", (None, ()))
     if dtype == "BF16" and array.dtype == FLOAT32:
         bits = array.view(np.uint32)
         is_exact = not np.any(bits & 0xFFFF)  # otherwise it was changed, and rounding would lose that
@@ -67,7 +69,9 @@ def _encode(given: ArrayLike, what: str) -> tuple[str, Array, tuple[int, ...]]:
     type_name = str(getattr(given, "dtype", "")).removeprefix("torch.")
     if type_name in _FOREIGN_NAMES:
         bits = f"int{8 * given.dtype.itemsize}"
-        codes = given.detach().view(getattr(sys.modules["torch"], bits)) if is_torch(given) else given.view(bits)
+        codes = (
+            given.detach().view(getattr(sys.modules["torch"], bits)) if is_torch(given) else given.view(bits)
+        )
         return _FOREIGN_NAMES[type_name], to_numpy(codes, what), tuple(given.shape)
     if type_name == "complex64":
         array = to_numpy(given.detach().resolve_conj() if is_torch(given) else given, what)
