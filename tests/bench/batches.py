@@ -1,6 +1,7 @@
 """Seeded batches, as plain arrays from which each contender makes its own input."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import kjt
 import numpy as np
@@ -13,10 +14,13 @@ class Batch:
     lengths: np.ndarray
     strides: np.ndarray | None = None
     inverse: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
     def arguments(self, convert=lambda array: array):
         """For either KeyedJaggedTensor."""
         arguments = {"keys": self.keys, "values": convert(self.values), "lengths": convert(self.lengths)}
+        if self.weights is not None:
+            arguments["weights"] = convert(self.weights)
         if self.inverse is not None:
             arguments["stride_per_key_per_rank"] = self.strides[:, None].tolist()
             arguments["inverse_indices"] = (self.keys, convert(self.inverse))
@@ -26,19 +30,21 @@ class Batch:
         return kjt.KeyedJaggedTensor(**self.arguments())
 
     def features(self):
-        """Each key's values and lengths."""
+        """Each key's values, lengths and any weights."""
         counts = (
             [len(self.lengths) // len(self.keys)] * len(self.keys) if self.strides is None else self.strides
         )
         lengths = np.split(self.lengths, np.cumsum(counts)[:-1])
-        values = np.split(self.values, np.cumsum([each.sum() for each in lengths])[:-1])
-        return list(zip(values, lengths, strict=True))
+        ends = np.cumsum([each.sum() for each in lengths])[:-1]
+        weights = [] if self.weights is None else [np.split(self.weights, ends)]
+        return list(zip(np.split(self.values, ends), lengths, *weights, strict=True))
 
     def expanded(self):
         tensor = self.tensor().expand()
         return Batch(self.keys, tensor.values(), tensor.lengths())
 
 
+@cache
 def names(count):
     return [f"f{index}" for index in range(count)]
 

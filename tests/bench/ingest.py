@@ -121,7 +121,7 @@ def ingest(settings):
                 contender("Polars", Role.PEER, with_polars),
                 contender("pyarrow", Role.PEER, with_pyarrow),
             ]
-        result = race("ingest", contenders, settings, 1.5, 1e-7)
+        result = race("ingest", contenders, settings, 1e-7)
     result.notes += [
         f"{count / result.named('kjt').median / 1e6:.1f} million rows/s",
         f"{max(peaks) / 1024:.0f} MiB",

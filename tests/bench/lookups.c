@@ -1,7 +1,5 @@
 /* Lookups from C. Each step makes and checks its tensor. */
 #include "core/error.h"
-#include "core/parallel.h"
-#include "embedding/table.h"
 #include "native.h"
 
 kjt_status bench_pool(bench_job *job, const kjt_tensor_desc *batch)
@@ -67,43 +65,4 @@ kjt_status bench_train(bench_job *job, const kjt_tensor_desc *batch)
         status = kjt_ebc_update(ebc, tensor, job->workspace, job->gradient, job->optimizer, &job->err);
     kjt_tensor_free(tensor);
     return status;
-}
-
-/* ---- The gather probe reads a byte of each cache line that a lookup reads, and does nothing else. ---- */
-
-enum {
-    PROBE_LOOKAHEAD = 16,
-    PROBE_TASKS_A_KEY = 8,
-};
-
-typedef struct probe {
-    const kjt_ebc *ebc;
-    const kjt_tensor *tensor;
-} probe;
-
-static void probe_task(void *context, int64_t task, int64_t worker)
-{
-    (void)worker;
-    const probe *job = context;
-    const int64_t key = task / PROBE_TASKS_A_KEY;
-    const int64_t part = task % PROBE_TASKS_A_KEY;
-    const kjti_rows rows = kjt_ebc_output(job->ebc, key)->table->rows;
-    const kjt_array ids = kjt_tensor_at(job->tensor, key).values;
-    const int64_t lookahead = kjti_max(PROBE_LOOKAHEAD, rows.lookahead);
-    for (int64_t i = ids.count * part / PROBE_TASKS_A_KEY; i < ids.count * (part + 1) / PROBE_TASKS_A_KEY;
-         i++) {
-        if (i + lookahead < ids.count)
-            kjti_prefetch_row(&rows, kjt_int_at(ids, i + lookahead), 0, rows.size);
-        const volatile uint8_t *row = rows.data + kjt_int_at(ids, i) * rows.stride;
-        for (int64_t byte = 0; byte < rows.size; byte += KJTI_CACHE_LINE)
-            (void)row[byte];
-        (void)row[rows.size - 1];
-    }
-}
-
-kjt_status bench_probe(bench_job *job, const kjt_tensor_desc *batch)
-{
-    probe context = {job->collection, job->inputs[batch - job->batches]};
-    kjti_parallel_for(job->num_threads, batch->num_keys * PROBE_TASKS_A_KEY, probe_task, &context);
-    return KJT_OK;
 }

@@ -1,12 +1,17 @@
 """The workloads that look rows up. Each yields its races."""
 
+import sys
+import tempfile
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
+from itertools import product
+from pathlib import Path
 
 import kjt
 import numpy as np
 from batches import Batch, draw_batch, fixed_lengths, names
-from native import Native, aligned
+from native import BUILD, Native, aligned
 from timing import Call, Role, race
 
 # MLPerf's DLRM-DCNv2: each table's rows, and the ids in its bags.
@@ -15,51 +20,95 @@ DLRM = (
     (40000000, 7), (3067956, 3), (405282, 8), (10, 1), (2209, 6), (11938, 9), (155, 5), (4, 1), (976, 1),
     (14, 1), (40000000, 12), (40000000, 100), (40000000, 27), (590152, 10), (12973, 3), (108, 1), (36, 1),
 )  # fmt: skip
-DLRM_TARGETS = {"fp32": 1.1, "fp16": 1.3, "bf16": 1.3, "int8": 1.5, "int4": 2}
 # Peers round the sums of 16-bit rows to 16 bits, and FBGEMM's scales are fp16.
 TOLERANCES = {"fp32": 1e-5, "fp16": 2e-3, "bf16": 2e-2, "int8": 1e-2, "int4": 1e-5}
+OUTPUTS = {"fp32": np.float32, "fp16": np.float16, "bf16": np.uint16}
 
 
 def peers():
     return import_module("peers")
 
 
-def pooled_collection(rows, dim, data_type="fp32"):
-    return kjt.EmbeddingBagCollection(
+def pooled_collection(rows, dim, data_type="fp32", weighted=False):
+    configs = (
         kjt.EmbeddingBagConfig(count, dim, name, data_type=data_type, seed=1)
         for count, name in zip(rows, names(len(rows)), strict=True)
     )
+    return kjt.EmbeddingBagCollection(configs, weighted)
+
+
+def floats(array):
+    """NumPy holds bf16 as its bits."""
+    if array.dtype == np.uint16:
+        return (array.astype(np.uint32) << 16).view(np.float32)
+    return array.astype(np.float32, copy=False)
 
 
 def written(native):
-    return native.arguments["outs"]
+    return list(map(floats, native.arguments["outs"]))
 
 
-def output_for(ebc, batch):
-    return aligned((batch.tensor().stride(), sum(each.embedding_dim for each in ebc.embedding_bag_configs())))
+def output_for(ebc, batch, output="fp32"):
+    width = sum(each.embedding_dim for each in ebc.embedding_bag_configs())
+    return aligned((batch.tensor().stride(), width), OUTPUTS[output])
 
 
-def our_pooling(ebc, batches, threads, step="pool"):
-    job = {"collection": ebc, "batches": batches, "threads": threads}
-    handles = [batch.tensor()._handle for batch in batches]
-    arguments = [batch.arguments() for batch in batches]
+def our_pooling(ebc, batches, threads, step="pool", output="fp32"):
+    outs = [output_for(ebc, batches[0], output)]
+    ours = Native(step, written, outs=outs, collection=ebc, batches=batches, threads=threads)
+    out = None if output == "fp32" else output_for(ebc, batches[0], output)
+    if output == "bf16":  # which only torch has
+        if "peers" not in sys.modules:
+            return [ours]
+        out = peers().bfloat16(out)
     return [
-        Native(step, written, outs=[output_for(ebc, batches[0])], **job),
+        ours,
         Call(
-            "kjt, Python", Role.PYTHON, lambda given: ebc(kjt.KeyedJaggedTensor(**given)).values(), arguments
+            "kjt, Python",
+            Role.PYTHON,
+            lambda given: ebc(kjt.KeyedJaggedTensor(**given), out=out),
+            [batch.arguments() for batch in batches],
+            lambda pooled: [floats(pooled.values())],
         ),
-        Native("probe", None, name="gather probe", role=Role.YARDSTICK, inputs=handles, **job),
     ]
 
 
-def pooling_race(name, ebc, batches, settings, target=None, tolerance=1e-5):
-    contenders = our_pooling(ebc, batches, settings.threads)
-    contenders += peers().pooled(ebc, batches, settings.threads) if settings.peers else []
-    result = race(name, contenders, settings, target, tolerance)
-    result.notes.append(
-        f"{result.named('gather probe').median / result.named('kjt').median:.0%} of the probe"
-    )
+def floor(ebc, batches, settings, output):
+    job = {"collection": ebc, "batches": batches, "outs": [output_for(ebc, batches[0], output)]}
+    job["inputs"] = [batch.tensor()._handle for batch in batches]
+    ways = [
+        Native(
+            "floor", None, name="floor", role=Role.YARDSTICK, threads=threads, indices=np.array(way), **job
+        )
+        for threads, *way in product({1, settings.threads}, (0, 32, 1024), (1024, 4096), (0, 1))
+    ]
+    count = int(np.clip(settings.turn / 15 / ways[-1].time(0, 1)[0], 2, 100))
+    times = [np.median(way.time(index * count, count)) for index, way in enumerate(ways)]
+    fastest = ways.pop(np.argmin(times))
+    for way in ways:
+        way.close()
+    return fastest
+
+
+def pooling_race(name, ebc, batches, settings, output="fp32", modules=None):
+    contenders = [
+        *our_pooling(ebc, batches, settings.threads, output=output),
+        floor(ebc, batches, settings, output),
+    ]
+    if settings.peers:
+        contenders += peers().pooled(ebc, batches, settings.threads, modules, output=output.upper())
+    data_type = kjt.DataType(ebc.embedding_bag_configs()[0].data_type).name.lower()
+    result = race(name, contenders, settings, max(TOLERANCES[data_type], TOLERANCES[output]))
+    result.notes.append(f"{result.named('floor').median / result.named('kjt').median:.0%} of the floor")
     return result
+
+
+def pooling_races(make_collection, batches_by_name, settings, output="fp32"):
+    """Races on one collection. Each of the batches comes as a function, and is drawn only if it is wanted."""
+    wanted = list(filter(settings.wants, batches_by_name))
+    ebc, modules = make_collection() if wanted else None, {}
+    for name in wanted[-1:] if settings.quick else wanted:
+        yield pooling_race(name, ebc, batches_by_name[name](), settings, output, modules)
 
 
 def single(settings):
@@ -72,7 +121,7 @@ def single(settings):
         Call("kjt, Python", Role.PYTHON, lambda _: kjt.embedding_bag(ids, weight, offsets, mode="sum")),
     ]
     contenders += [peers().embedding_bag(ebc, ids, offsets)] if settings.peers else []
-    result = race("single", contenders, settings, 3)
+    result = race("single", contenders, settings)
     result.notes.append(f"{(1500 + 64) * 256 / result.named('kjt').median / 1e9:.0f} GB/s")
     yield result
 
@@ -86,24 +135,95 @@ def dlrm_batches(rows, zipf, batch_size=2048, count=8):
     return [draw_batch(rng, rows, lengths, zipf=zipf) for _ in range(count)]
 
 
+def small_dlrm_rows():
+    return [min(rows, 250_000) for rows, _ in DLRM]
+
+
 def dlrm(settings):
     rows = dlrm_rows(settings)
-    for data_type, target in DLRM_TARGETS.items():
-        ebc = pooled_collection(rows, 128, data_type)
-        for ids in ("uniform",) if settings.quick else ("uniform", "zipf"):
-            batches = dlrm_batches(rows, ids == "zipf")
-            yield pooling_race(
-                f"dlrm {data_type} {ids}", ebc, batches, settings, target, TOLERANCES[data_type]
-            )
+    for data_type in TOLERANCES:
+        batches = {
+            f"dlrm {data_type} {ids}": partial(dlrm_batches, rows, ids == "zipf")
+            for ids in ("uniform", "zipf")
+        }
+        yield from pooling_races(partial(pooled_collection, rows, 128, data_type), batches, settings)
 
 
 def dims(settings):
     """Shapes near dlrm's, which show that no kernel is tuned to it."""
-    rows = [min(count, 250_000) for count in dlrm_rows(settings)]
-    for dim in (24,) if settings.quick else (24, 100, 256):
-        for data_type in ("fp32", "int8"):
-            ebc, batches = pooled_collection(rows, dim, data_type), dlrm_batches(rows, False)
-            yield pooling_race(f"dims {dim} {data_type}", ebc, batches, settings, 1, TOLERANCES[data_type])
+    rows = dlrm_rows(settings) if settings.quick else small_dlrm_rows()
+    for dim, data_type in product((24,) if settings.quick else (24, 100, 256), ("fp32", "int8")):
+        batches = {f"dims {dim} {data_type}": partial(dlrm_batches, rows, False)}
+        yield from pooling_races(partial(pooled_collection, rows, dim, data_type), batches, settings)
+
+
+def onehot_batches(rows, batch_size):
+    rng, lengths = np.random.default_rng(7), fixed_lengths([1] * len(rows), batch_size)
+    return [draw_batch(rng, rows, lengths, zipf=True) for _ in range(131072 // batch_size)]
+
+
+def onehot(settings):
+    rows = dlrm_rows(settings)
+    for dim, data_type in product((8,) if settings.quick else (1, 8, 16, 32, 64), ("fp32", "int8")):
+        batches = {
+            f"onehot {dim} {data_type}, batch {n}": partial(onehot_batches, rows, n) for n in (256, 4096)
+        }
+        yield from pooling_races(partial(pooled_collection, rows, dim, data_type), batches, settings)
+
+
+def uneven_batches(rows, longest, batch_size, count, weighted=False):
+    rng = np.random.default_rng(8)
+    batches = [
+        draw_batch(rng, rows, list(rng.integers(longest + 1, size=(len(rows), batch_size))))
+        for _ in range(count)
+    ]
+    for batch in batches if weighted else ():
+        batch.weights = rng.random(len(batch.values), np.float32)
+    return batches
+
+
+def short(settings):
+    rows = [5000] * 100
+    for dim in (8,) if settings.quick else (8, 32):
+        batches = {
+            f"short {dim}, batch {n}": partial(uneven_batches, rows, 4, n, count)
+            for n, count in ((4, 500), (512, 16))
+        }
+        yield from pooling_races(partial(pooled_collection, rows, dim), batches, settings)
+
+
+def weighted(settings):
+    rows = [20_000 if settings.quick else 200_000] * 16
+    for data_type in ("fp32",) if settings.quick else ("fp32", "fp16", "int8"):
+        batches = {f"weighted {data_type}": partial(uneven_batches, rows, 20, 2048, 8, weighted=True)}
+        yield from pooling_races(
+            partial(pooled_collection, rows, 64, data_type, weighted=True), batches, settings
+        )
+
+
+def half(settings):
+    """Quantised tables, whose output is most of their traffic."""
+    rows = dlrm_rows(settings)
+    shapes = {
+        "dlrm": (128, partial(dlrm_batches, rows, True)),
+        "onehot": (32, partial(onehot_batches, rows, 4096)),
+    }
+    for (shape, (dim, draw)), output in product(shapes.items(), ("fp16", "bf16")):
+        make = partial(pooled_collection, rows, dim, "int8")
+        yield from pooling_races(make, {f"half: {shape} int8 to {output}": draw}, settings, output)
+
+
+def mapped(settings):
+    rows = dlrm_rows(settings)
+
+    def load(folder, data_type):
+        kjt.save(pooled_collection(rows, 128, data_type), Path(folder, "model"))
+        return kjt.load(Path(folder, "model"), mmap=True)
+
+    for data_type in ("int8",) if settings.quick else ("fp32", "int8"):
+        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+            batches = {f"mapped {data_type}": partial(dlrm_batches, rows, False)}
+            yield from pooling_races(partial(load, folder, data_type), batches, settings)
 
 
 def request(settings):
@@ -112,10 +232,8 @@ def request(settings):
     batches = [
         draw_batch(rng, rows, fixed_lengths([5] * 100, 1)) for _ in range(100 if settings.quick else 2000)
     ]
-    ours = our_pooling(ebc, batches, 1, "request")[:2]
-    result = race(
-        "request", [*ours, *(peers().pooled(ebc, batches, 1) if settings.peers else [])], settings, 2
-    )
+    ours = our_pooling(ebc, batches, 1, "request")
+    result = race("request", [*ours, *(peers().pooled(ebc, batches, 1) if settings.peers else [])], settings)
     timing = result.named("kjt")
     result.notes += [
         f"p50 {timing.p50 * 1e6:.0f} us, p99 {timing.p99 * 1e6:.0f} us",
@@ -131,7 +249,7 @@ def rank(settings):
     lengths = fixed_lengths([100] * 20, 1) + fixed_lengths([3] * 20, 512)
     inverse = np.array([np.zeros(512, np.int64)] * 20 + [np.arange(512)] * 20)
     batches = [draw_batch(rng, rows, lengths, inverse) for _ in range(64)]
-    yield pooling_race("rank", pooled_collection(rows, 64), batches, settings, 3)
+    yield pooling_race("rank", pooled_collection(rows, 64), batches, settings)
 
 
 def sequence(settings):
@@ -156,14 +274,21 @@ def sequence(settings):
                 lambda out: [each.values() for each in out.values()],
             ),
         ]
-        yield race(
-            name, [*contenders, *(peers().sequences(ec, batches) if settings.peers else [])], settings, 1.5
-        )
+        yield race(name, [*contenders, *(peers().sequences(ec, batches) if settings.peers else [])], settings)
 
 
 def train(settings):
     rows = dlrm_rows(settings)
-    ebc, batches = pooled_collection(rows, 128), dlrm_batches(rows, True)
+    shapes = {
+        "train": (128, partial(dlrm_batches, rows, True)),
+        "train onehot": (16, partial(onehot_batches, rows, 4096)),
+    }
+    for name, (dim, draw) in shapes.items():
+        if settings.wants(name):
+            yield training_race(name, pooled_collection(rows, dim), draw(), settings)
+
+
+def training_race(name, ebc, batches, settings):
     out = output_for(ebc, batches[0])
     gradient = np.random.default_rng(6).standard_normal(out.shape, np.float32)
 
@@ -182,7 +307,7 @@ def train(settings):
     }
     ours = Native("train", lambda _: read_rows(table.weight for table in ebc.embedding_bags.values()), **job)
     theirs = [peers().train(ebc, batches, gradient, read_rows)] if settings.peers else []
-    yield race("train", [ours, *theirs], settings, 2, 1e-4)
+    return race(name, [ours, *theirs], settings, 1e-4)
 
 
 def threads(settings):

@@ -5,7 +5,7 @@ endif
 
 bench_parts = [
   python_package,
-  shared_module('bench', 'lookups.c', 'native.c', 'reshape.c',
+  shared_module('bench', 'floor.c', 'lookups.c', 'native.c', 'reshape.c',
     objects: libkjt.extract_all_objects(recursive: true),
     include_directories: private_includes,
     dependencies: libkjt_dependencies,

@@ -37,7 +37,10 @@ void bench_close(bench_job *job);
 size_t bench_job_size(void);
 
 /* lookups.c */
-bench_step bench_pool, bench_request, bench_embedding_bag, bench_sequence, bench_train, bench_probe;
+bench_step bench_pool, bench_request, bench_embedding_bag, bench_sequence, bench_train;
+
+/* floor.c. Its indices choose a way: bags in a feature's turn, bytes to prefetch, and whether to stream. */
+bench_step bench_floor;
 
 /* reshape.c */
 bench_step bench_create, bench_permute, bench_split, bench_concat, bench_select, bench_pad, bench_regroup,

@@ -11,7 +11,7 @@ from timing import Contender, Role
 
 BUILD = Path(os.environ["KJT_BUILD_DIR"], "tests", "bench")
 LIBRARY = ctypes.CDLL(str(BUILD / "libbench.so"))
-TYPES = {np.dtype(np.int32): 1, np.dtype(np.int64): 2, np.dtype(np.float32): 3}
+TYPES = {np.dtype(name): code for name, code in {"i4": 1, "i8": 2, "f4": 3, "f2": 5, "u2": 6}.items()}
 
 
 class Array(Structure):
@@ -131,6 +131,7 @@ class Native(Contender):
             keys,
             len(keys),
             values=array(batch.values),
+            weights=array(batch.weights),
             lengths=array(batch.lengths),
             stride_per_key=array(batch.strides),
             inverse_indices=array(batch.inverse),

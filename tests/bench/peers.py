@@ -6,6 +6,7 @@ Those that can use kjt's rows in place do, and all have huge pages.
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby
 
 import kjt
@@ -36,6 +37,10 @@ def data_type(configs):
     return kjt.DataType(configs[0].data_type).name
 
 
+def bfloat16(bits):
+    return torch.from_numpy(bits).view(torch.bfloat16)
+
+
 def rows_of(collection):
     tables = getattr(collection, "embedding_bags", None) or collection.embeddings
     weights = [torch.from_numpy(table.weight) for table in tables.values()]
@@ -43,9 +48,10 @@ def rows_of(collection):
 
 
 def flat(features):
-    """Ids and offsets, with the last offset, of several keys."""
-    values, lengths = (np.concatenate(part) for part in zip(*features, strict=True))
-    return torch.from_numpy(values), torch.from_numpy(np.append(0, lengths.cumsum()).astype(values.dtype))
+    """Ids, offsets with the last offset, and any weights, of several keys."""
+    values, lengths, *weights = (np.concatenate(part) for part in zip(*features, strict=True))
+    offsets = np.append(0, lengths.cumsum()).astype(values.dtype)
+    return tuple(map(torch.from_numpy, (values, offsets, *weights)))
 
 
 def keyed_jagged(batch):
@@ -63,7 +69,8 @@ def torchrec_module(collection, configs):
         for each in configs
     ]
     kind = torchrec.EmbeddingBagCollection if pooled else torchrec.EmbeddingCollection
-    module = kind(tables, device=torch.device("meta"))
+    options = {"is_weighted": collection.is_weighted()} if pooled else {}
+    module = kind(tables, device=torch.device("meta"), **options)
     for table, rows in zip(
         (module.embedding_bags if pooled else module.embeddings).values(), rows_of(collection), strict=True
     ):
@@ -71,7 +78,7 @@ def torchrec_module(collection, configs):
     return module
 
 
-def inference_tables(configs, rows, pooling=PoolingMode.SUM):
+def inference_tables(configs, rows, pooling=PoolingMode.SUM, output="FP32"):
     kind = SparseType[data_type(configs)]
     module = IntNBitTableBatchedEmbeddingBagsCodegen(
         [
@@ -81,25 +88,26 @@ def inference_tables(configs, rows, pooling=PoolingMode.SUM):
         device="cpu",
         pooling_mode=pooling,
         bounds_check_mode=BoundsCheckMode.NONE,
-        output_dtype=SparseType.FP32,
+        output_dtype=SparseType[output],
     )
     module.initialize_weights()
     stored = module.split_embedding_weights(split_scale_shifts=False)
     for config, given, (target, _) in zip(configs, rows, stored, strict=True):
         if given.dtype == torch.uint8:  # the same seeded rows, in FBGEMM's layout
-            target.copy_(*rows_of(kjt.EmbeddingBagCollection([replace(config, layout="tbe")])))
+            target.copy_(*rows_of(kjt.EmbeddingBagCollection([replace(config, layout="tbe", seed=1)])))
         else:
             target.copy_(given.view(torch.uint8))
     return module
 
 
-def training_tables(configs, rows):
+def training_tables(configs, rows, output="FP32"):
     module = SplitTableBatchedEmbeddingBagsCodegen(
         [
             (each.num_embeddings, each.embedding_dim, EmbeddingLocation.HOST, ComputeDevice.CPU)
             for each in configs
         ],
         weights_precision=SparseType[data_type(configs)],
+        output_dtype=SparseType[output],
         optimizer=EmbOptimType.EXACT_ROWWISE_ADAGRAD,
         bounds_check_mode=BoundsCheckMode.NONE,
         device="cpu",
@@ -112,10 +120,15 @@ def training_tables(configs, rows):
 def one_table(configs, rows):
     (weight,) = rows
     if weight.dtype != torch.uint8:
-        return torch.nn.EmbeddingBag.from_pretrained(weight, mode="sum", include_last_offset=True)
+        module = torch.nn.EmbeddingBag.from_pretrained(weight, mode="sum", include_last_offset=True)
+        return lambda ids, offsets, *weights: module(
+            ids, offsets, *(each.to(weight.dtype) for each in weights)
+        )
     operator = {"INT8": "embedding_bag_byte_rowwise_offsets", "INT4": "embedding_bag_4bit_rowwise_offsets"}
     lookup = getattr(torch.ops.quantized, operator[data_type(configs)])
-    return lambda ids, offsets: lookup(weight, ids, offsets, include_last_offset=True)
+    return lambda ids, offsets, weights=None: lookup(
+        weight, ids, offsets, per_sample_weights=weights, include_last_offset=True
+    )
 
 
 # ---- Pooled lookups ----
@@ -129,21 +142,21 @@ def inverse_rows(batch):
 
 
 def inputs_of(batch, groups):
-    """Each group's ids, offsets and inverse indices."""
+    """Each group's arguments and inverse indices."""
     features, inverses = batch.features(), inverse_rows(batch)
     return [
-        (*flat([features[k] for k in group]), inverses[group[0]] and torch.tensor(inverses[group[0]]))
+        (flat([features[k] for k in group]), inverses[group[0]] and torch.tensor(inverses[group[0]]))
         for group in groups
     ]
 
 
-def in_groups(make, groups, ebc, batches):
+def in_groups(make, groups, ebc):
     """A module for each group of keys that share their inverse indices. Outputs are expanded and joined."""
     configs, rows = ebc.embedding_bag_configs(), rows_of(ebc)
     modules = [make([configs[k] for k in group], [rows[k] for k in group]) for group in groups]
 
-    def pool(module, ids, offsets, inverse):
-        pooled = module(ids, offsets)
+    def pool(module, arguments, inverse):
+        pooled = module(*arguments)
         if inverse is None:
             return pooled
         return pooled.expand(len(inverse), -1) if len(pooled) == 1 else pooled.index_select(0, inverse)
@@ -152,18 +165,23 @@ def in_groups(make, groups, ebc, batches):
         outputs = [pool(module, *each) for module, each in zip(modules, inputs, strict=True)]
         return torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]
 
-    return lookup, [inputs_of(batch, groups) for batch in batches]
+    return lookup
+
+
+thread_pool = cache(ThreadPoolExecutor)
 
 
 def on_threads(lookup, groups, batches, threads):
     """FBGEMM's inference operator uses one thread, so each thread gets a ready share of the samples."""
-    pool = ThreadPoolExecutor(threads - 1)
+    pool = thread_pool(threads - 1)
 
     def shares(batch):
         tensor = batch.tensor()
         for samples in np.array_split(np.arange(tensor.stride()), threads):
             share = tensor.select(samples)
-            own = replace(batch, values=share.values(), lengths=share.lengths())
+            own = replace(
+                batch, values=share.values(), lengths=share.lengths(), weights=share.weights_or_none()
+            )
             if batch.inverse is not None:
                 own.strides, own.inverse = np.array(share.stride_per_key()), share.inverse_indices()[1]
             yield inputs_of(own, groups)
@@ -176,23 +194,45 @@ def on_threads(lookup, groups, batches, threads):
         "FBGEMM inference, threads",
         run,
         [list(shares(each)) for each in batches],
-        lambda out: [torch.cat(out)],
+        lambda out: [torch.cat(out).float()],
     )
 
 
-def pooled(ebc, batches, threads):
-    configs = ebc.embedding_bag_configs()
-    kind, inverses = data_type(configs), inverse_rows(batches[0])
+def stacked(ebc, batches):
+    """With one id a bag, all tables can be one, whose ids are ready in the order of the output."""
+    rows = rows_of(ebc)
+    module = torch.nn.Embedding.from_pretrained(torch.cat(rows))
+    starts = np.cumsum([0, *map(len, rows[:-1])], dtype=np.int32)
+    ids = [
+        torch.from_numpy(np.ascontiguousarray(each.values.reshape(len(rows), -1).T + starts))
+        for each in batches
+    ]
+    return peer("stacked nn.Embedding", lambda given: module(given).flatten(1), ids)
+
+
+def pooled(ebc, batches, threads, modules=None, *, output="FP32", slow_ones=True):
+    """Every peer that takes these tables and gives this output. modules keeps them for other batches."""
+    configs, modules = ebc.embedding_bag_configs(), {} if modules is None else modules
+    kind, dim, inverses = data_type(configs), configs[0].embedding_dim, inverse_rows(batches[0])
     groups = [list(group) for _, group in groupby(range(len(configs)), inverses.__getitem__)]
-    yield peer("nn.EmbeddingBag", *in_groups(one_table, [[k] for k in range(len(configs))], ebc, batches))
-    if kind != "BF16":
-        lookup, inputs = in_groups(inference_tables, groups, ebc, batches)
-        yield peer("FBGEMM inference", lookup, inputs)
-        if threads > 1:
-            yield on_threads(lookup, groups, batches, threads)
-    if kind in ("FP32", "FP16"):
-        yield peer("FBGEMM training", *in_groups(training_tables, groups, ebc, batches))
-    if kind == "FP32":
+
+    def grouped(name, make, groups):
+        if (name, output) not in modules:
+            modules[name, output] = in_groups(make, groups, ebc)
+        return peer(name, modules[name, output], [inputs_of(batch, groups) for batch in batches])
+
+    if output in ("FP32", kind):
+        yield grouped("nn.EmbeddingBag", one_table, [[k] for k in range(len(configs))])
+    if kind != "BF16" and dim % SparseType[kind].align_size() == 0:
+        inference = grouped("FBGEMM inference", partial(inference_tables, output=output), groups)
+        yield inference
+        if threads > 1 and batches[0].tensor().stride() >= 16 * threads:
+            yield on_threads(inference.function, groups, batches, threads)
+    if kind in ("FP32", "FP16") and dim % 4 == 0:
+        yield grouped("FBGEMM training", partial(training_tables, output=output), groups)
+    if kind == output and all((each.lengths == 1).all() and each.weights is None for each in batches):
+        yield stacked(ebc, batches)
+    if kind == output == "FP32" and slow_ones:
         module = torchrec_module(ebc, configs)
         arguments = [batch.arguments(torch.from_numpy) for batch in batches]
         yield peer("TorchRec", lambda given: module(torchrec.KeyedJaggedTensor(**given)).values(), arguments)

@@ -30,12 +30,9 @@ def table(races):
     def ratio(value):
         return f"{value:.2f}" if value else ""
 
-    lines = ["| Workload | kjt | Fastest peer | Ratio | Target | From Python | Also |", "|---" * 7 + "|"]
+    lines = ["| Workload | kjt | Fastest peer | Ratio | From Python | Also |", "|---" * 6 + "|"]
     for race in races:
         peer, ahead = race.best(Role.PEER), race.ratio(Role.C)
-        target = (
-            f"{race.target:g}{'' if ahead >= race.target else ', missed'}" if ahead and race.target else ""
-        )
         cells = [
             race.name,
             timed(race.best(Role.C)),
@@ -43,15 +40,26 @@ def table(races):
             ratio(ahead),
         ]
         lines.append(
-            "| " + " | ".join([*cells, target, ratio(race.ratio(Role.PYTHON)), "; ".join(race.notes)]) + " |"
+            "| " + " | ".join([*cells, ratio(race.ratio(Role.PYTHON)), "; ".join(race.notes)]) + " |"
         )
+    return "\n".join(lines)
+
+
+def means(races):
+    lines = []
+    for role, name in ((Role.C, "C"), (Role.PYTHON, "Python")):
+        if ratios := [ratio for race in races if race.is_lookup and (ratio := race.ratio(role))]:
+            mean = math.exp(sum(map(math.log, ratios)) / len(ratios))
+            lines.append(
+                f"{len(ratios)} lookups from {name}: geometric mean {mean:.2f}, lowest {min(ratios):.2f}"
+            )
     return "\n".join(lines)
 
 
 def chart(races, caption):
     """A bar for each race with a peer, from 1 x on a logarithmic axis."""
     ratios = {race.name: ratio for race in races if (ratio := race.ratio(Role.C))}
-    top, step, origin, doubling, most = 50, 20, 270, 100, 16
+    top, step, origin, doubling, most = 50, 20, 300, 100, 16
     bottom = top + step * len(ratios)
 
     def place(ratio):
@@ -75,7 +83,7 @@ def chart(races, caption):
     for index, (name, ratio) in enumerate(ratios.items()):
         y, (left, right) = top + step * index, sorted((origin, place(ratio)))
         parts += [
-            text(160, y + 14, name, "end"),
+            text(190, y + 14, name, "end"),
             f'<rect x="{left:.0f}" y="{y + 3}" width="{right - left:.0f}" height="14" fill="#2b6cb0"/>',
             text(right + 5, y + 14, f"{ratio:.1f}"),
         ]

@@ -181,7 +181,7 @@ def regroup(settings, rng, num_keys, batch_size):
         kind = peers.torchrec.KeyedTensor
         theirs = [kind(each, widths, peers.torch.from_numpy(values)) for each, widths, values in parts]
         contenders.append(peers.peer("TorchRec", lambda _: kind.regroup(theirs, groups), read=list))
-    return race("regroup", contenders, settings, 2)
+    return race("regroup", contenders, settings)
 
 
 def reshape(settings):
@@ -190,7 +190,7 @@ def reshape(settings):
     ours = Operations(batch, rng)
     theirs = torchrec_side(ours) if settings.peers else {}
     for name in ("create", "permute", "split", "concat", "select", "pad"):
-        yield race(name, getattr(ours, name)() + theirs.get(name, []), settings, 2)
+        yield race(name, getattr(ours, name)() + theirs.get(name, []), settings)
     yield regroup(settings, rng, 200, batch_size)
 
     outs = [np.zeros((1, each.size), each.dtype) for each in (batch.values, batch.lengths)]

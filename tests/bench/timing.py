@@ -1,6 +1,7 @@
 """Contenders take turns, after their outputs have been compared."""
 
 import gc
+import re
 import time
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -22,6 +23,11 @@ class Settings:
     turn: float  # seconds for each contender in a round
     quick: bool
     peers: bool
+    only: str = ""  # a pattern for the names of the races to run
+    pause: float = 0.01  # seconds for the last turn's threads to stop spinning
+
+    def wants(self, name):
+        return re.search(self.only, name) is not None
 
 
 class Contender:
@@ -73,8 +79,9 @@ class Timing:
 class Race:
     name: str
     timings: list[Timing]
-    target: float | None = None
     notes: list[str] = field(default_factory=list)
+    is_lookup: bool = False
+    shape: tuple | None = None  # of a point in the sweep
 
     def best(self, role):
         return min((each for each in self.timings if each.role == role), key=lambda t: t.median, default=None)
@@ -97,12 +104,12 @@ def compare(name, contenders, tolerance):
         arrays = [np.array(each) for each in output]
         expected = expected or arrays
         for ours, theirs in zip(expected, arrays, strict=True):
-            allowed = tolerance * np.abs(ours).max() if ours.dtype.kind == "f" else 0
+            allowed = tolerance * np.abs(ours).max(initial=0) if ours.dtype.kind == "f" else 0
             if ours.shape != theirs.shape or not np.abs(ours - theirs).max() <= allowed:
                 raise SystemExit(f"{name}: {contender.name} gives another result than {contenders[0].name}")
 
 
-def race(name, contenders, settings, target=None, tolerance=1e-5):
+def race(name, contenders, settings, tolerance=1e-5):
     compare(name, contenders, tolerance)
     counts = [max(1, int(settings.turn / each.time(1, 2).min())) for each in contenders]
     turns = [[] for _ in contenders]
@@ -111,7 +118,7 @@ def race(name, contenders, settings, target=None, tolerance=1e-5):
     gc.disable()
     for _ in range(settings.rounds):
         for contender, count, times in zip(contenders, counts, turns, strict=True):
-            time.sleep(0.01)  # for the last turn's threads to stop spinning
+            time.sleep(settings.pause)
             warm_up = int(count > 1)
             times.append(contender.time(batch, count + warm_up)[warm_up:])
             batch += count + warm_up
@@ -123,4 +130,4 @@ def race(name, contenders, settings, target=None, tolerance=1e-5):
         low, median, high = np.percentile([each.mean() for each in times], [25, 50, 75])
         steps = np.percentile(np.concatenate(times), [50, 99])
         timings.append(Timing(contender.name, contender.role, median, (high - low) / median, *steps))
-    return Race(name, timings, target)
+    return Race(name, timings)
