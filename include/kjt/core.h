@@ -54,6 +54,9 @@ typedef enum kjt_type {
     KJT_I64 = 2,
     KJT_F32 = 3,
     KJT_U64 = 4, /* only for the fields of a request */
+    /* Only for the output of a lookup. */
+    KJT_F16 = 5,
+    KJT_BF16 = 6,
 } kjt_type;
 
 /* A view of count elements. data may be NULL when count is 0. */

@@ -11,17 +11,20 @@ const char *kjti_type_name(kjt_type type)
     case KJT_I64: return "int64";
     case KJT_F32: return "float32";
     case KJT_U64: return "uint64";
+    case KJT_F16: return "float16";
+    case KJT_BF16: return "bfloat16";
     }
     return "of an unknown type";
 }
 
 kjt_status kjti_check_type(kjt_type type, unsigned allowed, const char *what, kjt_error *err)
 {
-    if ((unsigned)type <= KJT_U64 && (allowed & 1U << type))
+    if ((unsigned)type <= KJT_BF16 && (allowed & 1U << type))
         return KJT_OK;
-    const char *wanted = !(allowed & KJTI_INTEGERS) ? "float32"
-                         : allowed & KJTI_FLOATS    ? "int32, int64 or float32"
-                                                    : "int32 or int64";
+    const char *wanted = allowed & KJTI_HALVES        ? "float32, float16 or bfloat16"
+                         : !(allowed & KJTI_INTEGERS) ? "float32"
+                         : allowed & KJTI_FLOATS      ? "int32, int64 or float32"
+                                                      : "int32 or int64";
     return kjti_fail(err, KJT_ERR_INVALID, "%s must be %s, not %s", what, wanted, kjti_type_name(type));
 }
 
@@ -62,7 +65,13 @@ kjt_status kjti_check_matrix(kjt_matrix matrix, unsigned allowed, const char *wh
 
 kjt_status kjti_check_shape(kjt_matrix matrix, int64_t rows, int64_t cols, const char *what, kjt_error *err)
 {
-    KJTI_TRY(kjti_check_matrix(matrix, KJTI_FLOATS, what, err));
+    return kjti_check_typed_shape(matrix, KJTI_FLOATS, rows, cols, what, err);
+}
+
+kjt_status kjti_check_typed_shape(kjt_matrix matrix, unsigned allowed, int64_t rows, int64_t cols,
+                                  const char *what, kjt_error *err)
+{
+    KJTI_TRY(kjti_check_matrix(matrix, allowed, what, err));
     if (matrix.rows != rows || matrix.cols != cols)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "%s is %" PRId64 " x %" PRId64 ", but must be %" PRId64 " x %" PRId64, what,

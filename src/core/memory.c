@@ -67,6 +67,14 @@ kjt_status kjt_set_allocator(const kjt_allocator *allocator, kjt_error *err)
     return KJT_OK;
 }
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the name is AddressSanitizer's */
+extern void __asan_init(void) __attribute__((weak));
+
+bool kjti_uses_plain_malloc(void)
+{
+    return current == &system_allocator && !__asan_init;
+}
+
 void *kjti_alloc(int64_t count, size_t element_size, kjt_error *err)
 {
     const int64_t size = kjti_max(kjti_mul(count, (int64_t)element_size), 1);

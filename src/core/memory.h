@@ -59,6 +59,9 @@ static inline bool kjti_same_bytes(const void *a, const void *b, int64_t bytes)
 void *kjti_alloc(int64_t count, size_t element_size, kjt_error *err);
 void *kjti_alloc_zeroed(int64_t count, size_t element_size, kjt_error *err);
 
+/* False under a caller's allocator or a sanitizer, which must see each block by itself. */
+bool kjti_uses_plain_malloc(void);
+
 /* Fails if blocks of that many bytes in all could not fit in the machine or container. Ask before filling the
  * first. */
 kjt_status kjti_check_memory(int64_t bytes, const char *what, kjt_error *err);

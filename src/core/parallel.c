@@ -19,34 +19,73 @@ kjt_status kjt_set_default_threads(int64_t num_threads, kjt_error *err)
 
 #include <fenv.h>
 #include <omp.h>
+#include <stdalign.h>
 #include <stdlib.h>
 
 #include "core/container.h"
+#include "core/crowding.h"
 #include "core/team.h"
+
+typedef struct team_run {
+    int64_t num_tasks;
+    kjti_task_fn *run;
+    void *context;
+    fenv_t callers_mode;
+    int64_t called_at;
+    atomic_int_fast64_t first_done; /* 0 until a thread has run out of tasks */
+    atomic_int_fast64_t last_done;
+    atomic_bool was_held_up;
+    alignas(KJTI_CACHE_LINE) atomic_int_fast64_t next;
+} team_run;
+
+static void take_part(team_run *job, int worker)
+{
+    const kjti_shift shift = kjti_shift_begin(job->called_at);
+    fenv_t own_mode;
+    if (worker != 0) {
+        (void)fegetenv(&own_mode);
+        (void)fesetenv(&job->callers_mode);
+    }
+    for (int64_t task;
+         (task = atomic_fetch_add_explicit(&job->next, 1, memory_order_relaxed)) < job->num_tasks;)
+        job->run(job->context, task, worker);
+    const int64_t now = kjti_now();
+    if (kjti_shift_was_held_up(shift, now))
+        job->was_held_up = true;
+    (void)atomic_compare_exchange_strong(&job->first_done, &(int_fast64_t){0}, now);
+    job->last_done = now;
+    if (worker != 0)
+        (void)fesetenv(&own_mode);
+}
+
+static _Thread_local kjti_crowding crowding;
+
+bool kjti_works_alone(int64_t num_threads)
+{
+    /* Whoever asks for more than the default threads means to share cores. */
+    return kjti_is_crowded(&crowding, kjti_now()) && num_threads <= kjti_default_threads();
+}
 
 static bool run_on_team(int num_threads, int64_t num_tasks, kjti_task_fn *run, void *context)
 {
+    if (kjti_works_alone(num_threads))
+        return false;
     const kjti_team team = kjti_team_plan(num_threads);
     if (team.size == 1)
         return false;
-    fenv_t callers_mode;
-    (void)fegetenv(&callers_mode);
-    atomic_int_fast64_t next = 0;
+    team_run job = {num_tasks, run, context, .called_at = kjti_now()};
+    (void)fegetenv(&job.callers_mode);
 #pragma omp parallel num_threads(team.size)
     {
         const int worker = omp_get_thread_num();
-        fenv_t own_mode;
-        if (worker == 0) {
+        if (worker == 0)
             kjti_team_started(team);
-        } else {
-            (void)fegetenv(&own_mode);
-            (void)fesetenv(&callers_mode);
-        }
-        for (int64_t task; (task = atomic_fetch_add_explicit(&next, 1, memory_order_relaxed)) < num_tasks;)
-            run(context, task, worker);
-        if (worker != 0)
-            (void)fesetenv(&own_mode);
+        take_part(&job, worker);
     }
+    const int64_t now = kjti_now();
+    const bool was_held_up = (job.was_held_up || now - job.last_done > KJTI_STALL) && !team.grows;
+    kjti_crowding_note(&crowding, job.first_done - job.called_at, was_held_up ? now - job.first_done : 0,
+                       now);
     return true;
 }
 
@@ -71,6 +110,12 @@ int64_t kjti_default_threads(void)
 }
 
 #else
+
+bool kjti_works_alone(int64_t num_threads)
+{
+    (void)num_threads;
+    return false;
+}
 
 int64_t kjti_default_threads(void)
 {

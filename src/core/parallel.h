@@ -9,7 +9,7 @@ typedef void kjti_task_fn(void *context, int64_t task, int64_t worker);
 
 /* Runs tasks [0, num_tasks), handing them out in order, in the caller's floating-point mode. With one thread
  * or one task, or in a forked child, it runs them on the calling thread and never enters OpenMP. It
- * uses fewer threads if no more can be started. */
+ * uses fewer threads if no more can be started, and one while other work crowds the cores. */
 void kjti_parallel_for(int64_t num_threads, int64_t num_tasks, kjti_task_fn *run, void *context);
 
 /* The same for many tasks that write next to each other. Each thread takes long runs of them, and so has
@@ -19,6 +19,9 @@ void kjti_parallel_runs(int64_t num_threads, int64_t num_tasks, kjti_task_fn *ru
 /* What kjt_set_default_threads set, or else OpenMP's default for this thread, within a container's CPU quota;
  * 1 in a build without OpenMP. */
 int64_t kjti_default_threads(void);
+
+/* True while other processes keep the cores busy, so that tasks would all run on the caller. */
+bool kjti_works_alone(int64_t num_threads);
 
 /* The threads for a call that has no workspace, and moves this many bytes in this many tasks. */
 static inline int64_t kjti_threads_to_move(int64_t bytes, int64_t num_tasks)

@@ -50,11 +50,11 @@ static inline const kjt_output *kjti_collection_output(const kjti_collection *co
 kjt_status kjti_bind(const kjti_collection *collection, const kjt_tensor *batch, kjt_workspace *workspace,
                      kjti_lookup **lookups, kjt_error *err);
 
-/* Whole lookups for each kind of collection, on outputs or on their gradients, as what says in messages. */
+/* Whole lookups for each kind of collection, on outputs or on their gradients. */
 kjt_status kjti_ebc_bind(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_workspace *workspace,
-                         kjt_matrix out, const char *what, kjti_lookup **lookups, kjt_error *err);
+                         kjt_matrix out, kjti_role role, kjti_lookup **lookups, kjt_error *err);
 kjt_status kjti_ec_bind(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequence_form form,
-                        kjt_workspace *workspace, const kjt_matrix *outs, const char *what,
+                        kjt_workspace *workspace, const kjt_matrix *outs, kjti_role role,
                         kjti_lookup **lookups, kjt_error *err);
 
 #endif

@@ -124,18 +124,17 @@ static kjt_status choose_weights(const kjti_collection *collection, kjti_lookup 
 }
 
 kjt_status kjti_ebc_bind(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_workspace *workspace,
-                         kjt_matrix out, const char *what, kjti_lookup **lookups, kjt_error *err)
+                         kjt_matrix out, kjti_role role, kjti_lookup **lookups, kjt_error *err)
 {
     KJTI_REQUIRE(ebc, err);
     const kjti_collection *collection = &ebc->collection;
     KJTI_TRY(kjti_bind(collection, batch, workspace, lookups, err));
     KJTI_TRY(kjti_require_samples(batch, err));
     KJTI_TRY(choose_weights(collection, *lookups, workspace, err));
-    KJTI_TRY(kjti_check_shape(out, batch->batch_size, collection->dim, what, err));
+    KJTI_TRY(kjti_check_typed_shape(out, role.types, batch->batch_size, collection->dim, role.name, err));
     for (int64_t i = 0; i < collection->num_outputs; i++) {
         const kjt_output *output = &collection->routes[i].output;
-        (*lookups)[i].out = (kjti_out_rows){.data = kjti_columns(out, output->column, output->dim).data,
-                                            .stride = out.stride};
+        (*lookups)[i].out = kjti_rows_of(kjti_columns(out, output->column, output->dim));
     }
     return KJT_OK;
 }
@@ -146,7 +145,8 @@ kjt_status kjt_ebc_forward(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_work
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_lookup *lookups = NULL;
-    kjt_status status = kjti_ebc_bind(ebc, batch, workspace, out, "the output", &lookups, err);
+    kjt_status status =
+        kjti_ebc_bind(ebc, batch, workspace, out, kjti_output_role("the output"), &lookups, err);
     if (status == KJT_OK)
         status = kjti_check_apart(&out, 1, lookups, ebc->collection.num_outputs, workspace, err);
     if (status == KJT_OK)

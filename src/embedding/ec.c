@@ -87,20 +87,20 @@ kjt_status kjt_ec_count_rows(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequ
 }
 
 kjt_status kjti_ec_bind(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequence_form form,
-                        kjt_workspace *workspace, const kjt_matrix *outs, const char *what,
+                        kjt_workspace *workspace, const kjt_matrix *outs, kjti_role role,
                         kjti_lookup **lookups, kjt_error *err)
 {
     KJTI_TRY(bind_inputs(ec, batch, form, workspace, lookups, err));
     for (int64_t i = 0; i < ec->collection.num_outputs; i++) {
         KJTI_REQUIRE(outs, err);
         kjti_lookup *lookup = &(*lookups)[i];
-        const kjt_status status =
-            kjti_check_shape(outs[i], lookup->num_out_rows, lookup->rows->dim, what, err);
+        const kjt_status status = kjti_check_typed_shape(outs[i], role.types, lookup->num_out_rows,
+                                                         lookup->rows->dim, role.name, err);
         if (status != KJT_OK) {
             kjti_prefix_error(err, "output '%s'", ec->collection.output_names[i]);
             return status;
         }
-        lookup->out = (kjti_out_rows){.data = outs[i].data, .stride = outs[i].stride};
+        lookup->out = kjti_rows_of(outs[i]);
     }
     return KJT_OK;
 }
@@ -111,7 +111,8 @@ kjt_status kjt_ec_forward(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequenc
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_lookup *lookups = NULL;
-    kjt_status status = kjti_ec_bind(ec, batch, form, workspace, outs, "its matrix", &lookups, err);
+    kjt_status status =
+        kjti_ec_bind(ec, batch, form, workspace, outs, kjti_output_role("its matrix"), &lookups, err);
     if (status == KJT_OK)
         status = kjti_check_apart(outs, ec->collection.num_outputs, lookups, ec->collection.num_outputs,
                                   workspace, err);

@@ -5,19 +5,19 @@
 #include "embedding/table.h"
 #include "jagged/offsets.h"
 
-kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_matrix out, const char *what,
+kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_matrix out, kjti_role role,
                          kjti_single_lookup *single, kjt_error *err)
 {
     KJTI_REQUIRE(table, err);
     KJTI_TRY(kjti_check_array(ids, KJTI_INTEGERS, "ids", err));
-    KJTI_TRY(kjti_check_shape(out, ids.count, table->rows.dim, what, err));
+    KJTI_TRY(kjti_check_typed_shape(out, role.types, ids.count, table->rows.dim, role.name, err));
     single->one_bag[0] = 0;
     single->one_bag[1] = ids.count;
     single->lookup = (kjti_lookup){
         .table = table,
         .rows = &table->rows,
         .input = {.values = ids, .offsets = single->one_bag, .num_bags = 1, .num_samples = 1, .width = 1},
-        .out = {.data = out.data, .stride = out.stride},
+        .out = kjti_rows_of(out),
         .num_out_rows = ids.count,
     };
     return KJT_OK;
@@ -29,7 +29,7 @@ kjt_status kjt_embedding(const kjt_table *table, kjt_array ids, kjt_workspace *w
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_single_lookup single;
-    kjt_status status = kjti_bind_ids(table, ids, out, "the output", &single, err);
+    kjt_status status = kjti_bind_ids(table, ids, out, kjti_output_role("the output"), &single, err);
     if (status == KJT_OK)
         status = kjti_check_apart(&out, 1, &single.lookup, 1, workspace, err);
     if (status == KJT_OK)
@@ -129,7 +129,7 @@ static kjt_status read_bags(const kjt_bags_desc *bags, kjt_workspace *workspace,
 }
 
 kjt_status kjti_bind_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt_workspace *workspace,
-                          kjt_matrix out, const char *what, kjti_single_lookup *single, kjt_error *err)
+                          kjt_matrix out, kjti_role role, kjti_single_lookup *single, kjt_error *err)
 {
     KJTI_REQUIRE(table, err);
     kjt_bags_desc given;
@@ -142,10 +142,11 @@ kjt_status kjti_bind_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt
         .table = table,
         .rows = &single->rows,
         .pooling = given.mode,
-        .out = {.data = out.data, .stride = out.stride},
+        .out = kjti_rows_of(out),
     };
     KJTI_TRY(read_bags(&given, workspace, &single->lookup.input, err));
-    return kjti_check_shape(out, single->lookup.input.num_bags, table->rows.dim, what, err);
+    return kjti_check_typed_shape(out, role.types, single->lookup.input.num_bags, table->rows.dim, role.name,
+                                  err);
 }
 
 kjt_status kjt_embedding_bag(const kjt_table *table, const kjt_bags_desc *bags, kjt_workspace *workspace,
@@ -154,7 +155,8 @@ kjt_status kjt_embedding_bag(const kjt_table *table, const kjt_bags_desc *bags, 
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_single_lookup single;
-    kjt_status status = kjti_bind_bags(table, bags, workspace, out, "the output", &single, err);
+    kjt_status status =
+        kjti_bind_bags(table, bags, workspace, out, kjti_output_role("the output"), &single, err);
     if (status == KJT_OK)
         status = kjti_check_apart(&out, 1, &single.lookup, 1, workspace, err);
     if (status == KJT_OK)

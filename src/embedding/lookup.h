@@ -4,9 +4,30 @@
 
 #include <kjt/collection.h>
 
+#include "core/array.h"
+#include "embedding/strips.h"
 #include "embedding/table.h"
-#include "embedding/workspace.h"
-#include "kernels/kernels.h"
+
+/* What a matrix with a lookup's shape is for: its name in messages, and the types that it may have. */
+typedef struct kjti_role {
+    const char *name;
+    unsigned types;
+} kjti_role;
+
+static inline kjti_role kjti_output_role(const char *name)
+{
+    return (kjti_role){name, KJTI_FLOATS | KJTI_HALVES};
+}
+
+static inline kjti_role kjti_fp32_role(const char *name)
+{
+    return (kjti_role){name, KJTI_FLOATS};
+}
+
+static inline kjti_out_rows kjti_rows_of(kjt_matrix matrix)
+{
+    return (kjti_out_rows){matrix.data, matrix.stride, matrix.type};
+}
 
 /* One feature through one table. */
 typedef struct kjti_lookup {
@@ -16,10 +37,7 @@ typedef struct kjti_lookup {
     kjt_pooling pooling;
     kjti_out_rows out;
     int64_t num_out_rows;
-
-    /* Set while running. */
-    kjti_out_rows stored_out; /* for pooled stored bags: out, or scratch if there are inverse indices */
-    atomic_bool saw_bad_id;
+    atomic_bool saw_bad_id; /* set while running */
 } kjti_lookup;
 
 /* Refuses outputs that share a byte with the rows, ids or weights that these lookups read. */
@@ -44,56 +62,5 @@ kjt_status kjti_settle_bad_ids(const kjti_lookup *lookups, int64_t count, kjt_wo
 
 /* Puts the key and sample, as far as the input has them, before the message. */
 void kjti_locate_error(const kjt_jagged *input, int64_t sample, kjt_error *err);
-
-/* ---- Dividing work among threads. Its unit is a byte moved. ---- */
-
-/* Part of a lookup: bags, samples or ids [first, end), which write from row out_row on. */
-typedef struct kjti_task {
-    kjti_lookup *lookup;
-    int64_t first;
-    int64_t end;
-    int64_t out_row;
-} kjti_task;
-
-/* The work that a task should have; more than total if the call should stay on one thread. */
-static inline int64_t kjti_work_per_task(const kjt_workspace *workspace, int64_t total)
-{
-    /* Fewer tasks than this are over before a sleeping thread has woken. */
-    const int64_t least_shared = 8;
-    const int64_t tasks_per_thread = 16;
-    if (workspace->num_threads == 1 || total < least_shared * workspace->least_task)
-        return INT64_MAX;
-    return kjti_max(kjti_max(total / (workspace->num_threads * tasks_per_thread), workspace->least_task), 1);
-}
-
-static inline int64_t kjti_threads_for(const kjt_workspace *workspace, int64_t total)
-{
-    return kjti_work_per_task(workspace, total) < total ? workspace->num_threads : 1;
-}
-
-/* An output too large to stay in cache is better written past it, which needs whole cache lines. */
-static inline void kjti_choose_streaming(const kjt_workspace *workspace, int64_t output_size,
-                                         kjti_lookup *lookup)
-{
-    const uintptr_t sizes = (uintptr_t)(lookup->out.stride | lookup->rows->dim) * sizeof(float);
-    lookup->out.stream = output_size >= workspace->least_streamed &&
-                         ((uintptr_t)lookup->out.data | sizes) % KJTI_CACHE_LINE == 0;
-}
-
-static inline kjti_out_rows kjti_out_rows_from(kjti_out_rows out, int64_t row)
-{
-    out.data += row * out.stride;
-    return out;
-}
-
-/* Prefetches the rows that a kernel starting at id first is too late for. Returns how many. */
-static inline int64_t kjti_warm_up(const kjti_lookup *lookup, int64_t first)
-{
-    const kjti_rows *rows = lookup->rows;
-    const int64_t count = kjti_min(rows->lookahead, lookup->input.values.count - first);
-    for (int64_t i = first; i < first + count; i++)
-        kjti_prefetch_row(rows, kjt_int_at(lookup->input.values, i), 0, rows->size);
-    return count;
-}
 
 #endif

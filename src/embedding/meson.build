@@ -10,9 +10,11 @@ libkjt_sources += files(
   'row_format.c',
   'seed.c',
   'sequence.c',
+  'strips.c',
   'table.c',
   'table_create.c',
   'table_rows.c',
+  'tiles.c',
   'workspace.c',
   'writer.c',
 )

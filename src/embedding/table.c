@@ -10,17 +10,7 @@ enum {
     KNOWN_FLAGS =
         KJT_TABLE_PADDING | KJT_TABLE_INIT_MIN | KJT_TABLE_INIT_MAX | KJT_TABLE_COPY | KJT_TABLE_WRITABLE,
     MAX_ROW_STRIDE = 8 * KJT_MAX_DIM,
-    /* A table this small stays in cache, where prefetch only costs time. */
-    CACHED_TABLE_SIZE = 256 << 10,
 };
-
-/* Short rows take less time each, so it takes more of them to cover the wait for memory. */
-static int64_t choose_lookahead(const kjti_rows *rows)
-{
-    if (kjti_mul(rows->num_rows, rows->stride) <= CACHED_TABLE_SIZE)
-        return 0;
-    return kjti_min(kjti_max(4096 / rows->size, 4), 48);
-}
 
 kjti_rows kjti_table_rows(const kjt_table_desc *desc)
 {
@@ -41,7 +31,6 @@ kjti_rows kjti_table_rows(const kjt_table_desc *desc)
         rows.size += params_size;
     }
     rows.stride = desc->row_stride ? desc->row_stride : rows.size;
-    rows.lookahead = choose_lookahead(&rows);
     return rows;
 }
 
@@ -160,10 +149,10 @@ kjt_status kjti_table_create_shape(const kjt_table_desc *desc, kjt_table **table
 
 kjt_status kjti_table_allocate_rows(kjt_table *table, kjt_error *err)
 {
-    table->owned_rows = kjti_alloc(table->rows.num_rows, (size_t)table->rows.stride, err);
-    if (!table->owned_rows)
+    table->owned_rows = kjti_alloc_lasting(table->rows.num_rows, (size_t)table->rows.stride, err);
+    if (!table->owned_rows.data)
         return KJT_ERR_NO_MEMORY;
-    table->desc.data = table->rows.data = table->writable_rows = table->owned_rows;
+    table->desc.data = table->rows.data = table->writable_rows = table->owned_rows.data;
     table->desc.flags |= KJT_TABLE_WRITABLE;
     return KJT_OK;
 }
@@ -174,7 +163,7 @@ void kjt_table_free(kjt_table *table)
         return;
     if (table->release)
         table->release(table->release_context);
-    kjt_free(table->owned_rows);
+    kjti_free_lasting(table->owned_rows);
     kjt_free(table->features);
     kjt_free(table->name);
     kjt_free(table);

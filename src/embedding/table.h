@@ -5,6 +5,7 @@
 #include <kjt/table.h>
 
 #include "core/memory.h"
+#include "core/slabs.h"
 #include "kernels/rows.h"
 
 struct kjt_table {
@@ -14,7 +15,7 @@ struct kjt_table {
     const char **name;      /* owns desc.name */
     const char **features;  /* owns desc.feature_names */
     uint8_t *writable_rows; /* rows.data, or NULL if that is read-only. For writer.c alone */
-    void *owned_rows;
+    kjti_lasting owned_rows;
     kjt_release_fn *release;
     void *release_context;
 };

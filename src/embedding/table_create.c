@@ -21,11 +21,11 @@ static kjt_status own_rows(kjt_table *table, const void *given, kjt_error *err)
     const int64_t padding = rows->stride - rows->size;
     /* The caller's last row may lack its padding. */
     if (given)
-        kjti_copy(table->owned_rows, given, rows->num_rows * rows->stride - padding);
+        kjti_copy(table->owned_rows.data, given, rows->num_rows * rows->stride - padding);
     else
         KJTI_TRY(kjti_seed_rows(table, &table->desc, 0, 0, err));
     for (int64_t row = given ? rows->num_rows - 1 : 0; row < rows->num_rows && padding > 0; row++)
-        memset((char *)table->owned_rows + row * rows->stride + rows->size, 0, (size_t)padding);
+        memset((char *)table->owned_rows.data + row * rows->stride + rows->size, 0, (size_t)padding);
     return KJT_OK;
 }
 

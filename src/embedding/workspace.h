@@ -10,15 +10,18 @@
 /* Each use has a buffer of its own, so that growing one moves no other. */
 typedef enum kjti_scratch_use {
     KJTI_SCRATCH_TASKS,
+    KJTI_SCRATCH_TILERS,
     KJTI_SCRATCH_OFFSETS,
     KJTI_SCRATCH_WEIGHTS,
     KJTI_SCRATCH_POOLED,
+    KJTI_SCRATCH_POOLED_TABLES,
     KJTI_SCRATCH_BAD_IDS,
     KJTI_SCRATCH_CARRIES,
     KJTI_SCRATCH_CARRY_PLACES,
     KJTI_NUM_BATCH_USES, /* those above grow with the batch, and the rest with the collection */
     KJTI_SCRATCH_BINDING = KJTI_NUM_BATCH_USES,
     KJTI_SCRATCH_LOOKUPS,
+    KJTI_SCRATCH_STRIPS,
     KJTI_SCRATCH_WORKER_ROWS,
     KJTI_NUM_SCRATCH_USES,
 } kjti_scratch_use;

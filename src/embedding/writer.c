@@ -34,7 +34,7 @@ static float *state_of(const kjt_matrix *state, int64_t row)
 
 static void prefetch(const kjti_rows *rows, const kjt_matrix *state, int64_t row)
 {
-    kjti_prefetch_row(rows, row, 0, rows->size);
+    kjti_prefetch_row(rows, row);
     for (int slot = 0; slot < 2; slot++)
         for (int64_t i = 0; i < state[slot].cols; i += KJTI_CACHE_LINE / sizeof(float))
             __builtin_prefetch(state_of(&state[slot], row) + i);

@@ -6,10 +6,24 @@
 
 #include "core/error.h"
 
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+
+/* Pages that are read in whole may as well be huge. Where they are read on demand, that would read 2 MB for
+ * each row. Linux before 5.14 lacks the advice to populate, and gets small pages. */
 static void *map_part(char *address, kjti_file_part part, bool prefault)
 {
-    const int flags = MAP_PRIVATE | (prefault ? MAP_POPULATE : 0) | (address ? MAP_FIXED : 0);
-    return mmap(address, (size_t)part.size, PROT_READ, flags, part.file, 0);
+    const size_t size = (size_t)part.size;
+    void *data = mmap(address, size, PROT_READ, MAP_PRIVATE | (address ? MAP_FIXED : 0), part.file, 0);
+    if (data == MAP_FAILED || !prefault)
+        return data;
+    (void)madvise(data, size, MADV_HUGEPAGE);
+    if (madvise(data, size, MADV_POPULATE_READ) == 0 ||
+        mmap(data, size, PROT_READ, MAP_PRIVATE | MAP_FIXED | MAP_POPULATE, part.file, 0) == data)
+        return data;
+    (void)munmap(data, size);
+    return MAP_FAILED;
 }
 
 /* Several files go over a range that is reserved first. */

@@ -130,12 +130,7 @@ static kjt_array inverse_row(const kjt_tensor_desc *desc, int64_t row, int64_t b
 
 static bool is_identity(kjt_array row, int64_t num_bags)
 {
-    if (row.count != num_bags)
-        return false;
-    for (int64_t sample = 0; sample < row.count; sample++)
-        if (kjt_int_at(row, sample) != sample)
-            return false;
-    return true;
+    return row.count == num_bags && kjti_counts_up(row);
 }
 
 static kjt_status draft_inverse(const kjt_tensor_desc *desc, const int64_t *rows, kjt_tensor *draft,
@@ -229,8 +224,22 @@ static bool read_bags_on_threads(const kjt_tensor_desc *desc, kjt_tensor *draft)
     return total == count_entries(desc);
 }
 
+/* Most click logs have one id in every bag. Seeing that is much faster than adding up lengths. */
+static bool has_single_entries(const kjt_tensor_desc *desc, const kjt_tensor *draft)
+{
+    return desc->num_keys > 0 && !draft->variable_stride && !draft->has_inverse &&
+           count_bags(desc) == count_entries(desc) && kjti_are_ones(desc->lengths) &&
+           kjti_counts_up(desc->offsets);
+}
+
 static kjt_status read_bags(const kjt_tensor_desc *desc, kjt_tensor *draft, kjt_error *err)
 {
+    if (draft->shares_offsets) {
+        for (int64_t k = 0; k < draft->num_keys; k++)
+            draft->features[k].num_entries = draft->features[k].num_bags;
+        kjti_count_up(draft->features->offsets, draft->features->num_bags + 1);
+        return KJT_OK;
+    }
     if (read_bags_on_threads(desc, draft))
         return KJT_OK;
     const bool by_lengths = desc->lengths.type != KJT_NONE;
@@ -291,6 +300,7 @@ static kjt_status fill(const kjt_tensor_desc *desc, const int64_t *inverse_rows,
     if (draft->has_inverse)
         KJTI_TRY(draft_inverse(desc, inverse_rows, draft, err));
 
+    draft->shares_offsets = has_single_entries(desc, draft);
     KJTI_TRY(allocate(desc, draft, err));
     KJTI_TRY(read_bags(desc, draft, err));
     for (int64_t k = 0; k < desc->num_keys; k++)

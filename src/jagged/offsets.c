@@ -1,5 +1,6 @@
 #include "jagged/offsets.h"
 
+#include "core/array.h"
 #include "core/error.h"
 #include "core/memory.h"
 
@@ -68,4 +69,39 @@ kjt_status kjti_read_offsets(kjt_array offsets, kjti_bag_cursor *cursor, int64_t
     cursor->bag += num_bags;
     cursor->value = previous;
     return KJT_OK;
+}
+
+bool kjti_are_ones(kjt_array integers)
+{
+    const int64_t size = kjti_type_size(integers.type);
+    return integers.count == 0 ||
+           (kjt_int_at(integers, 0) == 1 &&
+            kjti_same_bytes(integers.data, kjti_advance(integers.data, size), (integers.count - 1) * size));
+}
+
+bool kjti_counts_up(kjt_array integers)
+{
+    enum {
+        AT_ONCE = 256 /* with no branch, so that the loop is vectorised */
+    };
+    uint64_t differences = 0;
+    for (int64_t first = 0; first < integers.count && differences == 0; first += AT_ONCE) {
+        const int64_t end = kjti_min(first + AT_ONCE, integers.count);
+        if (integers.type == KJT_I32 && end <= INT32_MAX) {
+            uint32_t narrow = 0;
+            for (int32_t i = (int32_t)first; i < (int32_t)end; i++)
+                narrow |= (uint32_t)(((const int32_t *)integers.data)[i] ^ i);
+            differences = narrow;
+        } else {
+            for (int64_t i = first; i < end; i++)
+                differences |= (uint64_t)(kjt_int_at(integers, i) ^ i);
+        }
+    }
+    return differences == 0;
+}
+
+void kjti_count_up(int64_t *out, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        out[i] = i;
 }

@@ -22,4 +22,11 @@ kjt_status kjti_read_offsets(kjt_array offsets, kjti_bag_cursor *cursor, int64_t
  * length. */
 bool kjti_add_up_lengths(kjt_array lengths, int64_t first, int64_t num_bags, int64_t *out);
 
+/* Whether the integers are 1, 1, 1 or 0, 1, 2 and so on. An absent array is both. */
+bool kjti_are_ones(kjt_array integers);
+bool kjti_counts_up(kjt_array integers);
+
+/* Writes 0, 1, 2 and so on. */
+void kjti_count_up(int64_t *out, int64_t count);
+
 #endif

@@ -2,6 +2,7 @@
 #include "jagged/tensor.h"
 
 #include "core/names.h"
+#include "core/spares.h"
 
 kjt_status kjti_tensor_draft(const kjt_tensor *like, int64_t num_keys, kjt_tensor **draft, kjt_error *err)
 {
@@ -60,7 +61,11 @@ static storage_plan plan_storage(const kjt_tensor *draft, bool with_values)
 static kjt_status allocate(kjt_tensor *draft, storage_plan plan, kjt_error *err)
 {
     const int64_t data_size = kjti_add(plan.values, plan.weights);
+    if (draft->shares_offsets)
+        plan.structure = (draft->features[0].num_bags + 1) * (int64_t)sizeof(int64_t);
     const int64_t size = kjti_add(data_size, kjti_add(plan.structure, plan.names));
+    if (!draft->storage.data)
+        draft->storage = kjti_take_spare(size);
     char *storage = kjti_buffer_reuse(&draft->storage, size, 1, err);
     if (!storage)
         return KJT_ERR_NO_MEMORY;
@@ -77,7 +82,7 @@ static kjt_status allocate(kjt_tensor *draft, storage_plan plan, kjt_error *err)
         feature->outgrows_cache = size >= 16 << 20;
         feature->offsets = positions;
         feature->offsets[0] = 0;
-        positions += feature->num_bags + 1;
+        positions += draft->shares_offsets ? 0 : feature->num_bags + 1;
         feature->inverse = feature->indirect ? positions : NULL;
         positions += feature->indirect ? draft->batch_size : 0;
     }
@@ -133,7 +138,7 @@ void kjt_tensor_free(kjt_tensor *tensor)
         kjt_tensor *parent = tensor->parent;
         if (tensor->release)
             tensor->release(tensor->release_context);
-        kjti_buffer_free(&tensor->storage);
+        kjti_give_spare(tensor->storage);
         kjt_free(tensor);
         tensor = parent;
     }

@@ -34,6 +34,7 @@ struct kjt_tensor {
     bool weighted;
     bool variable_stride;
     bool has_inverse;
+    bool shares_offsets; /* all features have the same bags, and so one array of offsets */
     /* Set by allocation. */
     bool unequal_strides; /* and no inverse indices, so that samples do not line up across keys */
     const char **keys;    /* the strings lie end to end, so one memcmp compares the whole list */

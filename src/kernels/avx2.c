@@ -4,8 +4,8 @@
 #include "core/half.h"
 
 #define KERNELS kjti_avx2_kernels
-#define NARROWER (&kjti_scalar_fma_kernels)
-#define PLAIN_VECTORS 16 /* 128 columns in one pass over a bag, as on AVX-512 */
+#define NARROWER (&kjti_sse_kernels)
+#define MOST_VECTORS 16 /* 128 columns in one pass over a bag, as on AVX-512 */
 
 typedef __m256 vec;
 enum {
@@ -35,6 +35,11 @@ static inline vec vec_fma(vec a, vec b, vec c)
 static inline vec vec_max(vec x, vec acc)
 {
     return _mm256_max_ps(x, acc);
+}
+
+static inline vec vec_keep(vec x, uint32_t mask)
+{
+    return _mm256_and_ps(x, _mm256_castsi256_ps(_mm256_set1_epi32((int)mask)));
 }
 
 static inline void vec_store(float *out, vec x)

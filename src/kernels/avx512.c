@@ -36,6 +36,11 @@ static inline vec vec_max(vec x, vec acc)
     return _mm512_max_ps(x, acc);
 }
 
+static inline vec vec_keep(vec x, uint32_t mask)
+{
+    return _mm512_maskz_mov_ps((__mmask16)mask, x);
+}
+
 static inline void vec_store(float *out, vec x)
 {
     _mm512_storeu_ps(out, x);

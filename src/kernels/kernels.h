@@ -1,7 +1,7 @@
 /* The inner loops, one set for each instruction set. Every set gives the same bits.
  *
- * A kernel checks each id as it reads it, returns whether any was outside the table, and touches nothing
- * outside its job's arrays.
+ * Ids become the addresses of rows first, which is where they are checked. The other loops see only those
+ * addresses, so one call can serve many tables, and prefetch runs on from one to the next.
  */
 #ifndef KJTI_KERNELS_H
 #define KJTI_KERNELS_H
@@ -9,42 +9,68 @@
 #include "core/cpu.h"
 #include "kernels/rows.h"
 
-typedef struct kjti_out_rows {
-    float *data;
+typedef const uint8_t *kjti_row_address;
+
+typedef enum kjti_loop {
+    /* One row for each output, listed sample by sample. */
+    KJTI_DECODE_ROWS,
+    KJTI_POOL_SINGLES, /* a sum of one row, whose bits are not quite those of the row */
+    /* Bags, listed feature by feature. */
+    KJTI_POOL_SHORT_BAGS, /* no branch depends on a bag's length */
+    KJTI_POOL_SHORT_WEIGHTED_BAGS,
+    KJTI_POOL_BAGS,
+    KJTI_POOL_WEIGHTED_BAGS,
+    KJTI_POOL_MAX_OF_BAGS,
+    KJTI_NUM_LOOPS
+} kjti_loop;
+
+enum {
+    KJTI_SHORT_VECTORS = 2 /* the widest row that the loops for short bags take */
+};
+
+static inline kjti_loop kjti_sum_loop(bool is_short, bool weighted)
+{
+    if (is_short)
+        return weighted ? KJTI_POOL_SHORT_WEIGHTED_BAGS : KJTI_POOL_SHORT_BAGS;
+    return weighted ? KJTI_POOL_WEIGHTED_BAGS : KJTI_POOL_BAGS;
+}
+
+/* Some samples of some features, whose rows are alike and whose outputs lie side by side. */
+typedef struct kjti_tile {
+    const kjti_rows *like; /* any of their tables */
+    int64_t num_samples;
+    int64_t num_features;
+
+    const kjti_row_address *rows;
+    int64_t num_rows;
+    int64_t lookahead;             /* so many addresses follow the last, to be prefetched and not read */
+    const float *weights;          /* one for each row, or NULL */
+    const int64_t *const *offsets; /* num_samples + 1 for each feature. Only their differences count */
+    bool mean;
+    float **scratch; /* num_rows + 1, for short bags */
+
+    float *out;
     int64_t stride;
-    bool stream; /* bypass the cache. Every row must then be whole cache lines */
-} kjti_out_rows;
+    bool stream; /* bypass the cache. Every output must then be whole cache lines */
+} kjti_tile;
 
-/* Pools bag i into output row i. */
-typedef struct kjti_pool_job {
-    const kjti_rows *rows;
-    kjt_array ids;        /* prefetch may look at all of them */
-    const float *weights; /* one for each id, or NULL */
-    const int64_t *offsets;
-    int64_t num_bags;
-    kjt_pooling pooling;
-    kjti_out_rows out;
-} kjti_pool_job;
-
-/* Decodes the row of ids[first + i] into output row i. */
-typedef struct kjti_gather_job {
-    const kjti_rows *rows;
-    kjt_array ids;
-    int64_t first;
-    int64_t count;
-    kjti_out_rows out;
-} kjti_gather_job;
+typedef void kjti_tile_fn(const kjti_tile *tile);
 
 typedef struct kjti_kernels {
     int64_t lanes; /* the least dim that these kernels take */
     const struct kjti_kernels *narrower;
-    bool (*pool[KJTI_NUM_FORMATS])(const kjti_pool_job *job);
-    bool (*gather[KJTI_NUM_FORMATS])(const kjti_gather_job *job);
+
+    /* Writes the address of each id's row, step apart. False if an id is outside the table. */
+    bool (*locate)(const kjti_rows *rows, kjt_array ids, kjti_row_address *addresses, int64_t step);
+    kjti_tile_fn *(*loop_for)(kjti_loop loop, const kjti_rows *rows);
+    /* Rounds floats to KJT_F16 or KJT_BF16. */
+    void (*narrow)(kjt_type type, const float *values, int64_t count, uint16_t *out);
     void (*finish_streaming)(void); /* makes this thread's streamed rows visible to others */
 } kjti_kernels;
 
 extern const kjti_kernels kjti_scalar_kernels;
 extern const kjti_kernels kjti_scalar_fma_kernels;
+extern const kjti_kernels kjti_sse_kernels;
 extern const kjti_kernels kjti_avx2_kernels;
 extern const kjti_kernels kjti_avx512_kernels;
 extern const kjti_kernels kjti_neon_kernels;
@@ -70,8 +96,10 @@ static inline const kjti_kernels *kjti_kernels_for(kjti_isa isa, int64_t dim)
 /* One row of a table, as floats. */
 static inline void kjti_decode_row(kjti_isa isa, const kjti_rows *rows, int64_t row, float *values)
 {
-    const kjti_gather_job job = {.rows = rows, .ids = kjt_i64(&row, 1), .count = 1, .out.data = values};
-    (void)kjti_kernels_for(isa, rows->dim)->gather[rows->format](&job);
+    const kjti_row_address address = rows->data + row * rows->stride;
+    kjti_tile tile = {rows, 1, 1, &address, 1};
+    tile.out = values;
+    kjti_kernels_for(isa, rows->dim)->loop_for(KJTI_DECODE_ROWS, rows)(&tile);
 }
 
 #endif

@@ -3,9 +3,10 @@ kernel_sets = {'scalar': [['scalar.c', 'train.c'], []]}
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   kernel_sets += {
-    'scalar-fma': ['scalar.c', avx2_flags + ['-DKERNELS=kjti_scalar_fma_kernels']],
+    'scalar-fma': ['scalar.c', avx2_flags + ['-DKERNELS=kjti_scalar_fma_kernels', '-DMOST_VECTORS=3']],
+    'sse': ['sse.c', avx2_flags],
     'avx2': [['avx2.c', 'train.c'], avx2_flags + ['-DTRAIN_KERNELS=kjti_avx2_train_kernels']],
-    'avx512': [['avx512.c', 'train.c'], avx2_flags + ['-mavx512f', '-DTRAIN_KERNELS=kjti_avx512_train_kernels']],
+    'avx512': [['avx512.c', 'train.c'], avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-DTRAIN_KERNELS=kjti_avx512_train_kernels']],
   }
 elif host_machine.cpu_family() == 'aarch64'
   kernel_sets += {'neon': ['neon.c', []]}

@@ -44,6 +44,11 @@ static inline vec vec_max(vec x, vec acc)
     return vbslq_f32(vcgtq_f32(x, acc), x, acc);
 }
 
+static inline vec vec_keep(vec x, uint32_t mask)
+{
+    return vreinterpretq_f32_u32(vandq_u32(vreinterpretq_u32_f32(x), vdupq_n_u32(mask)));
+}
+
 static inline void vec_store(float *out, vec x)
 {
     vst1q_f32(out, x);

@@ -18,7 +18,6 @@ typedef struct kjti_rows {
     int64_t codes_offset;  /* where a row's elements begin */
     int64_t params_offset; /* where an integer row has its scale, then its bias */
     int64_t padding;       /* the row that pooling leaves out, or -1 */
-    int64_t lookahead;     /* how many ids ahead to prefetch, or 0 */
     kjt_row_format format;
     kjt_bad_id_policy bad_ids;
     bool fp32_params;
@@ -66,20 +65,23 @@ static inline int64_t kjti_row_for_bad_id(const kjti_rows *rows, int64_t id)
     return remainder < 0 ? remainder + rows->num_rows : remainder;
 }
 
-/* Starts loading a byte of a row. Prefetches never fault, so id need not be checked. */
-static inline void kjti_prefetch_byte(const kjti_rows *rows, int64_t id, int64_t byte)
+/* Starts loading a byte. Prefetches never fault, so it need not exist. */
+static inline void kjti_prefetch(const void *base, int64_t byte)
 {
-    const uintptr_t address =
-        (uintptr_t)rows->data + (uintptr_t)id * (uintptr_t)rows->stride + (uintptr_t)byte;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic outside the table would be undefined */
-    __builtin_prefetch((const void *)address);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic outside an object would be undefined */
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)byte));
 }
 
-static inline void kjti_prefetch_row(const kjti_rows *rows, int64_t id, int64_t start, int64_t size)
+static inline void kjti_prefetch_bytes(const void *base, int64_t size)
 {
     for (int64_t byte = 0; byte < size; byte += 64)
-        kjti_prefetch_byte(rows, id, start + byte);
-    kjti_prefetch_byte(rows, id, start + size - 1);
+        kjti_prefetch(base, byte);
+    kjti_prefetch(base, size - 1);
+}
+
+static inline void kjti_prefetch_row(const kjti_rows *rows, int64_t row)
+{
+    kjti_prefetch_bytes(rows->data + row * rows->stride, rows->size);
 }
 
 #endif

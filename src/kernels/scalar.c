@@ -1,4 +1,4 @@
-/* The kernels in plain C. On x86 this file is built twice: the copy with FMA serves dims below a vector. */
+/* The kernels in plain C. On x86 this file is built twice: the copy with FMA serves dims of 1 to 3. */
 #include <math.h>
 
 #include "core/half.h"
@@ -36,6 +36,16 @@ static inline vec vec_fma(vec a, vec b, vec c)
 static inline vec vec_max(vec x, vec acc)
 {
     return x > acc ? x : acc;
+}
+
+static inline vec vec_keep(vec x, uint32_t mask)
+{
+#ifdef __F16C__
+    return _mm_cvtss_f32(_mm_and_ps(_mm_set1_ps(x), _mm_castsi128_ps(_mm_cvtsi32_si128((int)mask))));
+#else
+    mask &= kjti_load_u32(&x);
+    return kjti_load_f32(&mask);
+#endif
 }
 
 static inline void vec_store(float *out, vec x)

@@ -32,32 +32,43 @@ static float add_clipped(float *restrict sum, const float *restrict gradient, in
     return largest(gradient, count);
 }
 
+typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
+
+static inline quarter products(const float *a, const float *b)
+{
+    quarter x;
+    quarter y;
+    memcpy(&x, a, sizeof x);
+    memcpy(&y, b, sizeof y);
+    return x * y;
+}
+
+/* Zeros stand for products past the end. */
+static inline quarter last_products(const float *a, const float *b, int64_t first, int64_t count)
+{
+    if (first + 4 <= count)
+        return products(a + first, b + first);
+    return (quarter){first < count ? a[first] * b[first] : 0,
+                     first + 1 < count ? a[first + 1] * b[first + 1] : 0,
+                     first + 2 < count ? a[first + 2] * b[first + 2] : 0};
+}
+
 /* Sixteen logical lanes and one tree, whatever the width of the vectors. */
 static inline float dot(const float *a, const float *b, int64_t count)
 {
-    enum {
-        LANES = 16
-    };
-    typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
-    lanes sums = {0};
-    lanes x;
-    lanes y;
+    quarter sums[4] = {{0}};
     int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        memcpy(&x, a + i, sizeof x);
-        memcpy(&y, b + i, sizeof y);
-        sums += x * y;
+    for (; i + 16 <= count; i += 16) {
+#pragma GCC unroll 4
+        for (int64_t part = 0; part < 4; part++)
+            sums[part] += products(a + i + 4 * part, b + i + 4 * part);
     }
     if (i < count) {
-        x = y = (lanes){0};
-        memcpy(&x, a + i, (size_t)(count - i) * sizeof *a);
-        memcpy(&y, b + i, (size_t)(count - i) * sizeof *b);
-        sums += x * y;
+#pragma GCC unroll 4
+        for (int64_t part = 0; part < 4; part++)
+            sums[part] += last_products(a, b, i + 4 * part, count);
     }
-    typedef float quarter __attribute__((vector_size(sizeof(lanes) / 4)));
-    quarter parts[4];
-    memcpy(parts, &sums, sizeof parts);
-    const quarter four = (parts[0] + parts[2]) + (parts[1] + parts[3]);
+    const quarter four = (sums[0] + sums[2]) + (sums[1] + sums[3]);
     return (four[0] + four[2]) + (four[1] + four[3]);
 }
 

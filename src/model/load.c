@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "embedding/table.h"
 #include "model/file_set.h"
 #include "model/match.h"
 #include "text/tokens.h"
@@ -113,7 +114,8 @@ static kjt_status copy_table(const model_loader *loader, const kjti_table_match 
                              kjt_table **table, kjt_error *err)
 {
     const int64_t size = desc.num_embeddings * desc.row_stride;
-    char *rows = kjti_alloc(size, 1, err);
+    const kjti_lasting block = kjti_alloc_lasting(size, 1, err);
+    char *rows = block.data;
     if (!rows)
         return KJT_ERR_NO_MEMORY;
     const kjti_stored *weight = match->weight;
@@ -121,13 +123,13 @@ static kjt_status copy_table(const model_loader *loader, const kjti_table_match 
     if (status == KJT_OK && match->scale)
         status = join_split_rows(loader, match, &desc, rows, err);
     desc.data = rows;
-    desc.release = kjt_free;
-    desc.release_context = rows;
     desc.flags |= loader->mapping ? 0 : KJT_TABLE_WRITABLE;
     if (status == KJT_OK)
         status = kjt_table_create(&desc, table, err);
-    if (status != KJT_OK)
-        kjt_free(rows);
+    if (status == KJT_OK)
+        (*table)->owned_rows = block;
+    else
+        kjti_free_lasting(block);
     return status;
 }
 
@@ -152,6 +154,8 @@ static kjt_status load_collections(model_loader *loader, kjt_error *err)
     kjt_array *weights = kjti_arena_alloc(&loader->arena, spec->num_position_weights, sizeof *weights, err);
     if (!loader->tables || !weights)
         return KJT_ERR_NO_MEMORY;
+    if (!loader->mapping)
+        KJTI_TRY(kjti_check_room_for_tables(spec, err));
     for (int64_t i = 0; i < spec->num_tables; i++)
         KJTI_TRY(load_table(loader, i, err));
     for (int64_t i = 0; i < spec->num_position_weights; i++) {

@@ -158,14 +158,14 @@ const kjt_array *kjti_initial_position_weights(const kjti_model_spec *spec, kjti
     return weights;
 }
 
-static int64_t size_of_tables(const kjti_model_spec *model)
+kjt_status kjti_check_room_for_tables(const kjti_model_spec *model, kjt_error *err)
 {
     int64_t bytes = 0;
     for (int64_t i = 0; i < model->num_tables; i++)
         bytes = kjti_add(bytes, kjti_mul(model->tables[i].num_embeddings, model->tables[i].row_stride));
     for (int64_t i = 0; i < model->num_position_weights; i++)
         bytes = kjti_add(bytes, model->position_weights[i].max_length * (int64_t)sizeof(float));
-    return bytes;
+    return kjti_check_memory(bytes, "the tables", err);
 }
 
 static kjt_status init_model(const kjt_spec *spec, uint64_t seed, kjt_table **tables, kjti_arena *arena,
@@ -186,7 +186,7 @@ kjt_status kjt_model_init(const kjt_spec *spec, uint64_t seed, kjt_model **model
 {
     KJTI_REQUIRE(spec, err);
     KJTI_REQUIRE(model, err);
-    KJTI_TRY(kjti_check_memory(size_of_tables(&spec->model), "the tables", err));
+    KJTI_TRY(kjti_check_room_for_tables(&spec->model, err));
     kjti_arena arena = {0};
     kjt_table **tables = kjti_arena_zeroed(&arena, spec->model.num_tables, sizeof(kjt_table *), err);
     const kjt_status status = tables ? init_model(spec, seed, tables, &arena, model, err) : KJT_ERR_NO_MEMORY;

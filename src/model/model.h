@@ -158,4 +158,7 @@ static inline bool kjti_needs_conversion(const kjt_table_desc *from, const kjt_t
 kjt_status kjti_model_write(const kjt_model *model, const kjti_save_plan *plan, const char *path,
                             kjt_error *err);
 
+/* Refuses tables that would not fit in memory together. */
+kjt_status kjti_check_room_for_tables(const kjti_model_spec *model, kjt_error *err);
+
 #endif

@@ -141,11 +141,12 @@ static kjt_status list_tensors(model_writer *writer, kjt_error *err)
 
 /* ---- The data ---- */
 
+/* Chunks end on round places in the file, so that the page cache can hold it in huge pages. */
 static kjt_status write_bytes(model_writer *writer, const void *bytes, int64_t size, kjt_error *err)
 {
-    for (int64_t start = 0; start < size; start += CHUNK_BYTES) {
+    for (int64_t start = 0, chunk_size = 0; start < size; start += chunk_size) {
         const char *chunk = (const char *)bytes + start;
-        const int64_t chunk_size = kjti_min(size - start, CHUNK_BYTES);
+        chunk_size = kjti_min(size - start, CHUNK_BYTES - writer->done % CHUNK_BYTES);
         KJTI_TRY(kjti_sink_write(writer->sink, chunk, chunk_size, err));
         kjti_mapping_done_with(writer->model->mapping, chunk, chunk_size);
         writer->done += chunk_size;

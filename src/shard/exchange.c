@@ -20,12 +20,12 @@ static kjt_status bind_batch(kjti_exchange *exchange, const kjti_exchange_args *
     KJTI_TRY(kjti_require_kind(exchange->sharded, exchange->kind, exchange->err));
     if (exchange->kind == KJT_KIND_BAG)
         KJTI_TRY(kjti_ebc_bind(outline->ebc, call->batch, exchange->workspace, *call->matrices,
-                               exchange->backward ? "the gradient" : "the output", &exchange->lookups,
-                               exchange->err));
+                               kjti_fp32_role(exchange->backward ? "the gradient" : "the output"),
+                               &exchange->lookups, exchange->err));
     else
         KJTI_TRY(kjti_ec_bind(outline->ec, call->batch, call->form, exchange->workspace, call->matrices,
-                              exchange->backward ? "its gradient" : "its matrix", &exchange->lookups,
-                              exchange->err));
+                              kjti_fp32_role(exchange->backward ? "its gradient" : "its matrix"),
+                              &exchange->lookups, exchange->err));
     /* As in one process, the ids of a frozen table are not looked at on the way back. */
     for (int64_t i = 0; i < exchange->num_outputs; i++)
         exchange->lookups[i].saw_bad_id =

@@ -59,7 +59,8 @@ static kjt_status through_ebc(target to, const kjt_ebc *ebc, const kjt_tensor *b
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_backward call = {.count = ebc->collection.num_outputs, .kind = KJTI_POOLED};
-    kjt_status status = kjti_ebc_bind(ebc, batch, workspace, gradient, "the gradient", &call.lookups, err);
+    kjt_status status =
+        kjti_ebc_bind(ebc, batch, workspace, gradient, kjti_fp32_role("the gradient"), &call.lookups, err);
     if (status == KJT_OK)
         status = run(to, call, ebc, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);
@@ -93,8 +94,8 @@ static kjt_status through_ec(target to, const kjt_ec *ec, const kjt_tensor *batc
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_backward call = {.count = ec->collection.num_outputs,
                           .kind = form == KJT_COMPACT ? KJTI_COMPACT_SEQUENCE : KJTI_EXPANDED_SEQUENCE};
-    kjt_status status =
-        kjti_ec_bind(ec, batch, form, workspace, gradients, "its gradient", &call.lookups, err);
+    kjt_status status = kjti_ec_bind(ec, batch, form, workspace, gradients, kjti_fp32_role("its gradient"),
+                                     &call.lookups, err);
     if (status == KJT_OK)
         status = run(to, call, NULL, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);
@@ -130,7 +131,8 @@ static kjt_status through_bags(target to, const kjt_table *table, const kjt_bags
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_single_lookup single;
-    kjt_status status = kjti_bind_bags(table, bags, workspace, gradient, "the gradient", &single, err);
+    kjt_status status =
+        kjti_bind_bags(table, bags, workspace, gradient, kjti_fp32_role("the gradient"), &single, err);
     if (status == KJT_OK)
         status = run(to, (kjti_backward){&single.lookup, 1, KJTI_POOLED}, NULL, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);
@@ -156,7 +158,7 @@ static kjt_status through_ids(target to, const kjt_table *table, kjt_array ids, 
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_single_lookup single;
-    kjt_status status = kjti_bind_ids(table, ids, gradient, "the gradient", &single, err);
+    kjt_status status = kjti_bind_ids(table, ids, gradient, kjti_fp32_role("the gradient"), &single, err);
     if (status == KJT_OK)
         status = run(to, (kjti_backward){&single.lookup, 1, KJTI_EXPANDED_SEQUENCE}, NULL, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);

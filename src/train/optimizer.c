@@ -67,6 +67,20 @@ static kjt_status allocate_state(kjti_trainee *trainee, kjt_algorithm algorithm,
     return KJT_OK;
 }
 
+/* Each allocation alone may fit, and the kernel then end the process for using them all. */
+static kjt_status check_room(const kjt_optimizer_desc *desc, kjt_error *err)
+{
+    int64_t bytes = 0;
+    for (int64_t t = 0; t < desc->num_tables; t++) {
+        const kjti_rows *rows = &desc->tables[t]->rows;
+        int64_t row_size = desc->tables[t]->owned_rows.data ? rows->stride : 0;
+        for (int slot = 0; slot < KJTI_STATE_SLOTS; slot++)
+            row_size += kjti_state_dim(desc->algorithm, slot, rows->dim) * (int64_t)sizeof(float);
+        bytes = kjti_add(bytes, kjti_mul(rows->num_rows, row_size));
+    }
+    return kjti_check_memory(bytes, "the tables and their optimizer's state", err);
+}
+
 typedef struct table_start {
     uintptr_t address;
     int64_t index;
@@ -144,6 +158,7 @@ kjt_status kjt_optimizer_create(const kjt_optimizer_desc *desc, kjt_optimizer **
     KJTI_TRY(kjti_read_desc(desc, &given, sizeof given, err));
     KJTI_TRY(resolve(&given, err));
     KJTI_TRY(check_tables(&given, err));
+    KJTI_TRY(check_room(&given, err));
     kjt_optimizer *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;

@@ -37,7 +37,7 @@ KJTI_ALWAYS_INLINE void add_row(kjti_staging *staging, int64_t sample, int64_t g
     if (earlier >= KJTI_SUM_BLOCK && first)
         carry_block(staging, staged_row, earlier == KJTI_SUM_BLOCK);
     const int64_t dim = staging->lookup->rows->dim;
-    const float *gradient = kjti_out_rows_from(staging->lookup->out, gradient_row).data;
+    const float *gradient = kjti_out_row(staging->lookup->out, gradient_row);
     const float largest =
         kjti_train_kernels_for(staging->isa)
             ->add_clipped(staging->staged + staged_row * dim, gradient, dim, staging->limit, first);
@@ -113,7 +113,8 @@ static void stage_bags(kjti_staging *staging, float *scratch)
     const kjti_rows gradients = {.data = (const uint8_t *)lookup->out.data,
                                  .stride = lookup->out.stride * (int64_t)sizeof(float)};
     for (int64_t sample = 0; sample < lookup->input.num_samples; sample++) {
-        kjti_prefetch_row(&gradients, sample + SAMPLES_AHEAD, 0, lookup->rows->dim * (int64_t)sizeof(float));
+        kjti_prefetch_bytes(gradients.data + (sample + SAMPLES_AHEAD) * gradients.stride,
+                            lookup->rows->dim * (int64_t)sizeof(float));
         const int64_t bag = kjt_jagged_bag(&lookup->input, sample);
         add_row(staging, sample, sample, bag, staging->uses[bag]++);
     }

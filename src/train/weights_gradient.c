@@ -74,7 +74,7 @@ static kjt_status of_collection(const kjt_ebc *ebc, const kjt_tensor *batch, kjt
                                 kjt_matrix gradient, float *out, kjt_error *err)
 {
     kjti_lookup *lookups = NULL;
-    KJTI_TRY(kjti_ebc_bind(ebc, batch, workspace, gradient, "the gradient", &lookups, err));
+    KJTI_TRY(kjti_ebc_bind(ebc, batch, workspace, gradient, kjti_fp32_role("the gradient"), &lookups, err));
     const kjti_collection *collection = &ebc->collection;
     if (!(collection->desc.flags & KJT_COLLECTION_WEIGHTED))
         return kjti_fail(err, KJT_ERR_INVALID, "the collection is not weighted, so weights have no gradient");
@@ -101,7 +101,7 @@ static kjt_status of_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt
                           kjt_matrix gradient, float *out, kjt_error *err)
 {
     kjti_single_lookup single;
-    KJTI_TRY(kjti_bind_bags(table, bags, workspace, gradient, "the gradient", &single, err));
+    KJTI_TRY(kjti_bind_bags(table, bags, workspace, gradient, kjti_fp32_role("the gradient"), &single, err));
     if (single.lookup.pooling == KJT_POOL_MAX)
         return kjti_fail(err, KJT_ERR_INVALID, "max pooling takes no weights, so they have no gradient");
     KJTI_TRY(clear(out, bags->ids.count, err));

@@ -17,6 +17,21 @@ double reference_half(unsigned bits, int exponent_bits)
     return sign * ldexp(fraction + (1 << fraction_bits), exponent - exponent_bias - fraction_bits);
 }
 
+uint16_t reference_narrow(float value, int exponent_bits)
+{
+    const unsigned infinity = ((1U << exponent_bits) - 1) << (15 - exponent_bits);
+    const double size = fabsf(value);
+    unsigned below = 0;
+    for (unsigned bit = 0x4000; bit > 0; bit /= 2)
+        if (below + bit < infinity && reference_half(below + bit, exponent_bits) <= size)
+            below += bit;
+    const double low = reference_half(below, exponent_bits);
+    const double gap = below + 1 < infinity ? reference_half(below + 1, exponent_bits) - low
+                                            : low - reference_half(below - 1, exponent_bits);
+    const bool up = size - low > gap / 2 || (size - low == gap / 2 && below % 2);
+    return (uint16_t)((signbit(value) ? 0x8000 : 0) + below + up);
+}
+
 static float half_at(const uint8_t *bytes, int exponent_bits)
 {
     return (float)reference_half(bytes[0] + 256U * bytes[1], exponent_bits);

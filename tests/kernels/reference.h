@@ -7,6 +7,9 @@
 /* A 16-bit float with this many exponent bits. */
 double reference_half(unsigned bits, int exponent_bits);
 
+/* The bits of the nearest such float, and of the even one in a tie. */
+uint16_t reference_narrow(float value, int exponent_bits);
+
 /* One column of the row that id reads in a sequence. */
 float reference_element(const kjt_table_desc *table, int64_t id, int64_t column);
 

@@ -2,28 +2,18 @@
 #include <float.h>
 #include <math.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "embedding/table.h"
 #include "embedding/workspace.h"
+#include "guards.h"
 #include "reference.h"
 #include "support/tables.h"
 
 enum {
     NUM_ROWS = 11,
     NUM_SAMPLES = 5,
-    MAX_DIM = 300,
-    ARENA_SIZE = 1 << 17
+    MAX_DIM = 300
 };
-
-/* Memory between two guard pages. */
-static char *make_arena(void)
-{
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    char *pages = mmap(NULL, ARENA_SIZE + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ck_assert(pages != MAP_FAILED && mprotect(pages + page, ARENA_SIZE, PROT_READ | PROT_WRITE) == 0);
-    return pages + page;
-}
 
 typedef struct bench {
     char *rows;
@@ -37,10 +27,7 @@ typedef struct bench {
 
 static void *place(const bench *on, char *arena, const void *bytes, int64_t size)
 {
-    char *start = on->at_end ? arena + ARENA_SIZE - size : arena;
-    if (bytes)
-        kjti_copy(start, bytes, size);
-    return start;
+    return place_in(arena, on->at_end, bytes, size);
 }
 
 /* A plain case has no padding and no bad id, so that it stays in the loops for plain jobs. */
@@ -61,7 +48,7 @@ static kjt_table *guarded_table(const bench *on, kjt_row_format format, int64_t 
         desc.padding_idx = random_below(NUM_ROWS);
     }
     kjt_table *table = make_table(&desc);
-    table->rows.lookahead = random_below(4); /* as a large table would have */
+
     return table;
 }
 

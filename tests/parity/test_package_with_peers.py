@@ -273,3 +273,27 @@ def test_extras_keep_torchs_types(tmp_path, dtype):
     loaded = kjt.torch.load(path).extra["x"]
     assert loaded.dtype == extra.dtype
     assert loaded.tolist() == extra.tolist()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_out_rounds_as_torch_does_and_passes_gradients(dtype):
+    ebc = kjt.torch.EmbeddingBagCollection([kjt.EmbeddingBagConfig(50, 24, "a")])
+    ec = kjt.torch.EmbeddingCollection([kjt.EmbeddingConfig(50, 24, "a")])
+    batch = kjt.torch.KeyedJaggedTensor(["a"], torch.arange(30), lengths=torch.full((10,), 3))
+    for module, rows, read in (
+        (ebc, 10, lambda result: result.values()),
+        (ec, 30, lambda result: result["a"].values()),
+    ):
+        out = torch.empty(rows, 24, dtype=dtype)
+        values = read(module(batch, out=out))
+        assert values.data_ptr() == out.data_ptr()
+        assert torch.equal(out, read(module(batch)).to(dtype))
+        values.sum().backward()
+        assert next(module.parameters()).grad[:, 0].tolist() == [1] * 30 + [0] * 20
+
+        loss = read(module(batch, out=out)).square().sum()
+        module(batch, out=out)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+        with pytest.raises(ValueError, match="must not require a gradient"):
+            module(batch, out=out.requires_grad_())

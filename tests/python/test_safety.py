@@ -186,3 +186,9 @@ def test_changes_to_lent_arrays_cannot_break_a_lookup(ebc):
     owner[1] = -(2**62)
     with pytest.raises(IndexError, match="'i'"):
         ebc(batch)
+
+
+def test_tables_that_fit_only_one_by_one_are_refused_at_once():
+    configs = [kjt.EmbeddingBagConfig(2**20, 256, f"t{i}") for i in range(9999)]
+    with pytest.raises(MemoryError, match=r"the tables take \d+ bytes"):
+        kjt.EmbeddingBagCollection(configs)

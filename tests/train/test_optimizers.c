@@ -353,6 +353,17 @@ TEST(a_step_that_fails_changes_nothing)
     expect_same_model(&models[0], &models[1]);
 }
 
+TEST(state_that_cannot_fit_is_refused_at_once)
+{
+    /* Creating an optimizer reads no row. */
+    float row[2] = {0};
+    kjt_table *huge = TABLE(.name = "a", .num_embeddings = INT64_C(1) << 44, .embedding_dim = 2, .data = row,
+                            .flags = KJT_TABLE_WRITABLE);
+    FAILS(kjt_optimizer_create(OPTIMIZER_DESC(TABLES(huge), .algorithm = KJT_ADAM), &(kjt_optimizer *){NULL},
+                               &err),
+          KJT_ERR_NO_MEMORY, "their optimizer's state take");
+}
+
 TEST(a_sum_that_would_overflow_is_refused)
 {
     kjt_optimizer *optimizer = OPTIMIZER(TABLES(table_of(F32(1), KJT_ROW_FP32)));

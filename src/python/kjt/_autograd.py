@@ -27,12 +27,12 @@ Backward: TypeAlias = Callable[[list[Array | None]], Sequence[torch.Tensor | Non
 class _Lookup(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Context, outputs: list[Array], backward: Backward, reread: list[Held], *inputs: Held
+        ctx: Context, outputs: list[Held], backward: Backward, reread: list[Held], *inputs: Held
     ) -> tuple[torch.Tensor, ...]:
         ctx.run_backward = backward
         ctx.save_for_backward(*reread)
         ctx.set_materialize_grads(False)
-        return tuple(torch.from_numpy(each) for each in outputs)
+        return tuple(torch.as_tensor(each).detach() for each in outputs)
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
@@ -85,7 +85,7 @@ def record_pooled(
     tables: dict[str, torch.Tensor],
     position_weights: dict[str, torch.Tensor],
     features: KeyedJaggedTensor[Any],
-    output: Array,
+    output: Held,
     held: Callable[[], Iterable[torch.Tensor]],
 ) -> Held:
     """`held` gives the module's tensors, which torch.func.functional_call swaps back before backward runs."""
@@ -124,7 +124,7 @@ def record_sequences(
     tables: dict[str, torch.Tensor],
     features: KeyedJaggedTensor[Any],
     compact: bool,
-    outputs: list[Array],
+    outputs: list[Held],
 ) -> Sequence[Held]:
     weights = _learning(tables)
     if not weights:

@@ -144,13 +144,18 @@ class KeyedJaggedTensor(Container[A]):
             self._keep(lent_tensor(values, entries), lent_tensor(weights, floats))
 
         caches = stride_per_key, length_per_key, lengths_offset_per_key, offset_per_key, index_per_key
-        for name, given in zip(_CACHES, caches, strict=True):
+        for given in caches:
             if given is not None:
-                check_redundant(name, given, getattr(self, name)(), "the keys and lengths")
+                self._check_caches(caches)
+                break
         if stride == 0:  # which the library takes for none
             check_redundant("stride", stride, self.stride(), "the lengths")
         if jt_dict is not None:
             self._check_jt_dict(jt_dict)
+
+    def _check_caches(self, caches: tuple[object, ...]) -> None:
+        for name, given in zip(_CACHES, caches, strict=True):
+            check_redundant(name, given, getattr(self, name)(), "the keys and lengths")
 
     def _check_jt_dict(self, given: object) -> None:
         if not isinstance(given, Mapping) or set(given) != set(self.keys()):

@@ -6,6 +6,7 @@ and a torch.nn.Module in kjt.torch.
 
 from __future__ import annotations
 
+import sys
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,11 +17,25 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self
 import numpy as np
 
 from . import _native, _tables
-from ._arrays import A, Array, ArrayLike, Device, Front, Held, is_torch, require_cpu, require_type, to_floats
+from ._arrays import (
+    A,
+    Array,
+    ArrayLike,
+    Device,
+    Front,
+    Held,
+    is_bfloat16,
+    is_torch,
+    needs_grad,
+    require_cpu,
+    require_type,
+    to_floats,
+)
 from ._batch import KeyedJaggedTensor, handle_of
 from ._configs import BaseEmbeddingConfig, EmbeddingBagConfig, EmbeddingConfig
 from ._jagged import JaggedTensor
 from ._keyed import Blocks, KeyedTensor
+from ._native import WrongType
 
 if TYPE_CHECKING:
     from ._training import Optimizer
@@ -39,6 +54,20 @@ class Bound(NamedTuple):
     blocks: Blocks
     features: list[str]
     tables: dict[str, BoundTable]
+
+
+def _to_write(out: Held) -> Array:
+    """The view of a caller's output that the library takes."""
+    if is_torch(out):
+        if needs_grad(out):
+            raise ValueError("out must not require a gradient; the result's values get one")
+        sys.modules["torch"].autograd.graph.increment_version(out)
+    elif not isinstance(out, np.ndarray):
+        raise WrongType(f"out must be an array, not {type(out).__name__}")
+    bits = _tables.stored_bits(out, "out")
+    if bits.dtype.kind != "f" and not is_bfloat16(out):
+        raise WrongType(f"out must be float32 or float16, or bfloat16 in torch, not {out.dtype}")
+    return bits
 
 
 class Holder(ABC):
@@ -97,6 +126,7 @@ class Collection(Holder):
         if unknown := weights.keys() - names:
             raise KeyError(f"weights has {unknown.pop()!r}, but no table has that name")
 
+        _tables.check_room([each for each in self._configs if each.name not in weights])
         rows = [
             _tables.adopt(config, weights[config.name])
             if config.name in weights
@@ -221,12 +251,16 @@ class Pooled(Collection, Generic[A]):
         tables = [each.handle for each in self._bind().tables.values()]
         return _native.ebc_create(tables, self._is_weighted, list(own), list(own.values()))[0]
 
-    def forward(self, features: KeyedJaggedTensor[Any]) -> KeyedTensor[A]:
-        """A pooled row for each sample: the tables as configured, then each one's features."""
-        bound = self._bind()
-        return self._keyed_type._of(
-            bound.blocks, _native.ebc_forward(bound.handle, handle_of(features, "features"))
-        )
+    def forward(self, features: KeyedJaggedTensor[Any], *, out: Held | None = None) -> KeyedTensor[A]:
+        """A pooled row for each sample: the tables as configured, then each one's features.
+
+        If out is given, the rows are written there, as its float32, float16 or bfloat16.
+        """
+        bound, batch = self._bind(), handle_of(features, "features")
+        if out is None:
+            return self._keyed_type._of(bound.blocks, _native.ebc_forward(bound.handle, batch, None))
+        _native.ebc_forward(bound.handle, batch, _to_write(out))
+        return self._keyed_type._of(bound.blocks, out)
 
     def is_weighted(self) -> bool:
         return self._is_weighted
@@ -255,23 +289,30 @@ class Sequences(Collection, Generic[A]):
         return _native.ec_create(tables)
 
     def forward(
-        self, features: KeyedJaggedTensor[Any], *, compact: bool = False
+        self, features: KeyedJaggedTensor[Any], *, compact: bool = False, out: Held | None = None
     ) -> dict[str, JaggedTensor[A]]:
         """A row for each id, and a sequence for each sample.
 
-        If compact, there is a sequence for each stored bag, and the results carry the inverse indices.
+        If compact, there is a sequence for each stored bag, and the results carry the inverse indices. If out
+        is given, the results are its first rows, one feature after another.
         """
-        bound = self._bind()
-        sequences = _native.ec_lookup(bound.handle, handle_of(features, "features"), bool(compact))
-        scalars, _ = _native.tensor_contents(sequences, True)
-        results = {}
-        for index, (name, dim) in enumerate(zip(bound.blocks.keys, bound.blocks.widths, strict=True)):
-            first, end, offsets, inverse = _native.tensor_at(sequences, index)
+        bound, batch = self._bind(), handle_of(features, "features")
+        target = None if out is None else _to_write(out)
+        scalars, counts = _native.ec_forward(bound.handle, batch, bool(compact), target)
+        places = features.index_per_key()
+        results, first = {}, 0
+        for name, dim, feature, count in zip(
+            bound.blocks.keys, bound.blocks.widths, bound.features, counts.tolist(), strict=True
+        ):
+            end = first + (count * dim if out is None else count)
+            rows = scalars[first:end].reshape(-1, dim) if out is None else out[first:end]
+            first = end
+            _, _, offsets, inverse = _native.tensor_at(batch, places[feature])
+            if inverse is not None and not compact:
+                offsets, inverse = np.append(0, np.diff(offsets)[inverse].cumsum()), None
             ids = None
             if self._need_indices:
-                bags = features[bound.features[index]]
-                ids = (bags if compact else bags.expand())._values
-            rows = scalars[first:end].reshape(-1, dim)
+                ids = (features[feature] if compact else features[feature].expand())._values
             results[name] = self._jagged_type._of(rows, ids, offsets, inverse, features._count_dtype)
         return results
 

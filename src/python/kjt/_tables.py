@@ -21,6 +21,7 @@ from ._arrays import (
     is_bfloat16,
     is_torch,
     to_floats,
+    to_ids,
     to_names,
     to_numbers,
 )
@@ -112,6 +113,16 @@ def common_bytes(a: Array, b: Array) -> tuple[Array, Array]:
     """Views of two weights of one table, without any padding that only one has."""
     size = min(a.shape[1] * a.itemsize, b.shape[1] * b.itemsize)
     return a.view(BYTES)[:, :size], b.view(BYTES)[:, :size]
+
+
+def check_room(configs: list[BaseEmbeddingConfig]) -> None:
+    """Refuses tables that would not fit in memory together, before the first is filled."""
+    rows = [to_ids(each.num_embeddings, "num_embeddings").item() for each in configs]
+    one_row = (replace(each, num_embeddings=1, padding_idx=None, seed=0) for each in configs)
+    size = sum(
+        count * _native.table_bytes(create(each)).nbytes for count, each in zip(rows, one_row, strict=True)
+    )
+    _native.check_room(min(size, 2**63 - 1))
 
 
 def initial_weight(config: BaseEmbeddingConfig, front: Front) -> Array:

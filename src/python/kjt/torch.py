@@ -250,10 +250,12 @@ class _TorchHolder(_collections.Collection, torch.nn.Module):
 class EmbeddingBagCollection(_collections.Pooled[torch.Tensor], _TorchHolder):
     _keyed_type = KeyedTensor
 
-    def forward(self, features: _Batch) -> _keyed.KeyedTensor[torch.Tensor]:
+    def forward(
+        self, features: _Batch, *, out: torch.Tensor | None = None
+    ) -> _keyed.KeyedTensor[torch.Tensor]:
         _refuse_tracing()
         features = _own_batch(features)
-        pooled = super().forward(features)
+        pooled = super().forward(features, out=out)
         if torch.is_grad_enabled():
             positions = dict(self._modules.get("position_weights", {}).items())
             pooled._values = _autograd.record_pooled(
@@ -266,11 +268,11 @@ class EmbeddingCollection(_collections.Sequences[torch.Tensor], _TorchHolder):
     _jagged_type = JaggedTensor
 
     def forward(
-        self, features: _Batch, *, compact: bool = False
+        self, features: _Batch, *, compact: bool = False, out: torch.Tensor | None = None
     ) -> dict[str, _jagged.JaggedTensor[torch.Tensor]]:
         _refuse_tracing()
         features = _own_batch(features)
-        results = super().forward(features, compact=compact)
+        results = super().forward(features, compact=compact, out=out)
         if torch.is_grad_enabled():
             sequences = [results[name] for name in self._bind().blocks.keys]
             outputs = [each._values for each in sequences]

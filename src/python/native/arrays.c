@@ -79,6 +79,33 @@ kjt_matrix kjtpy_matrix(kjtpy_call *call, PyObject *array, const char *what)
     return kjt_matrix_of(type_of(buffer, what), buffer->buf, buffer->shape[0], buffer->shape[1]);
 }
 
+kjt_matrix kjtpy_out_matrix(kjtpy_call *call, PyObject *array)
+{
+    const Py_buffer *buffer = kjtpy_buffer(call, array, "out");
+    if (!buffer)
+        return (kjt_matrix){0};
+    const char format = buffer->format[0];
+    const kjt_type type = format == 'f'   ? KJT_F32
+                          : format == 'e' ? KJT_F16
+                          : format == 'H' ? KJT_BF16
+                                          : KJT_NONE;
+    if (type == KJT_NONE)
+        PyErr_SetString(kjtpy_wrong_type, "out must be aligned float32 or float16, or bfloat16 in torch");
+    else if (buffer->readonly)
+        PyErr_SetString(PyExc_ValueError, "out is read-only");
+    else if (buffer->ndim != 2)
+        PyErr_Format(PyExc_ValueError, "out must have two dimensions, not %d", buffer->ndim);
+    if (PyErr_Occurred())
+        return (kjt_matrix){0};
+    kjt_matrix out = kjt_matrix_of(type, buffer->buf, buffer->shape[0], buffer->shape[1]);
+    if (out.rows > 1 && out.cols > 0)
+        out.stride = buffer->strides[0] / buffer->itemsize;
+    if (out.stride < out.cols || (out.rows > 0 && out.cols > 1 && buffer->strides[1] != buffer->itemsize))
+        PyErr_SetString(PyExc_ValueError,
+                        "out must be row-major: a contiguous matrix, or some of its columns");
+    return out;
+}
+
 /* resize(refcheck=False) frees memory that is still in use, except under a weak reference to its owner. */
 static PyObject *forbid_resize(PyObject *array)
 {

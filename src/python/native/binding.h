@@ -121,6 +121,8 @@ kjt_array kjtpy_array(kjtpy_call *call, PyObject *array, const char *what);
 /* The first count arrays of a list. Those that it lacks are absent. */
 const kjt_array *kjtpy_arrays(kjtpy_call *call, PyObject *list, int64_t count, const char *what);
 kjt_matrix kjtpy_matrix(kjtpy_call *call, PyObject *array, const char *what);
+/* A caller's matrix for a lookup to write. uint16 stands for bfloat16. */
+kjt_matrix kjtpy_out_matrix(kjtpy_call *call, PyObject *array);
 
 /* A release context, for kjtpy_release, that keeps these arrays' memory in place. It needs a Py_INCREF once
  * the library has taken it. */

@@ -1,6 +1,7 @@
 /* Both collections, and the workspace that each Python thread has. */
 #include "python/native/binding.h"
 
+#include "core/array.h"
 #include "core/error.h"
 #include "core/parallel.h"
 
@@ -81,8 +82,9 @@ static PyObject *ebc_forward(kjtpy_call *call, PyObject *const *args)
     const kjt_tensor *batch = kjtpy_unwrap(KJTPY_TENSOR, args[1]);
     if (!batch)
         return NULL;
-    kjt_matrix out = kjt_matrix_f32(NULL, kjt_tensor_batch_size(batch), kjt_ebc_dim(ebc));
-    PyObject *array = kjtpy_new_array(call, &out);
+    kjt_matrix out = args[2] == Py_None ? kjt_matrix_f32(NULL, kjt_tensor_batch_size(batch), kjt_ebc_dim(ebc))
+                                        : kjtpy_out_matrix(call, args[2]);
+    PyObject *array = args[2] == Py_None ? kjtpy_new_array(call, &out) : Py_NewRef(args[2]);
     kjt_workspace *workspace = kjtpy_workspace(call);
     (void)KJTPY_OK_UNLOCKED(call, kjt_ebc_forward(ebc, batch, workspace, out, &call->err));
     return array;
@@ -100,15 +102,38 @@ static PyObject *ec_create(kjtpy_call *call, PyObject *const *args)
     return Py_BuildValue("NN", kjtpy_wrap(KJTPY_EC, ec), outputs);
 }
 
-static PyObject *ec_lookup(kjtpy_call *call, PyObject *const *args)
+/* The outputs lie one after another, in the caller's matrix or in a new block. Gives that, and their rows. */
+static PyObject *ec_forward(kjtpy_call *call, PyObject *const *args)
 {
     const kjt_ec *ec = kjtpy_unwrap(KJTPY_EC, args[0]);
     const kjt_tensor *batch = kjtpy_unwrap(KJTPY_TENSOR, args[1]);
     const kjt_sequence_form form = args[2] == Py_True ? KJT_COMPACT : KJT_EXPANDED;
+    const int64_t count = ec ? kjt_ec_num_outputs(ec) : 0;
+    int64_t *rows = kjtpy_scratch(call, count, sizeof *rows);
+    kjt_matrix *outs = kjtpy_scratch(call, count, sizeof *outs);
     kjt_workspace *workspace = kjtpy_workspace(call);
-    kjt_tensor *sequences = NULL;
-    (void)KJTPY_OK_UNLOCKED(call, kjt_ec_lookup(ec, batch, form, workspace, &sequences, &call->err));
-    return kjtpy_wrap(KJTPY_TENSOR, sequences);
+    if (!KJTPY_OK(call, kjt_ec_count_rows(ec, batch, form, workspace, rows, &call->err)))
+        return NULL;
+    int64_t total_rows = 0;
+    int64_t total_floats = 0;
+    for (int64_t i = 0; i < count; i++) {
+        total_rows = kjti_add(total_rows, rows[i]);
+        total_floats = kjti_add(total_floats, kjti_mul(rows[i], kjt_ec_output(ec, i)->dim));
+    }
+    const bool given = args[3] != Py_None;
+    kjt_matrix all = given ? kjtpy_out_matrix(call, args[3]) : kjt_matrix_f32(NULL, total_floats, -1);
+    if (given && !PyErr_Occurred() && all.rows < total_rows)
+        return PyErr_Format(PyExc_ValueError, "out has %lld rows, but this batch needs %lld",
+                            (long long)all.rows, (long long)total_rows);
+    PyObject *array = kjtpy_hold(call, given ? Py_NewRef(args[3]) : kjtpy_new_array(call, &all));
+    for (int64_t i = 0, first = 0; array && i < count; first += rows[i] * outs[i].stride, i++) {
+        outs[i] = given ? all : kjt_matrix_f32(NULL, 0, kjt_ec_output(ec, i)->dim);
+        outs[i].data = kjti_advance(all.data, first * kjti_type_size(all.type));
+        outs[i].rows = rows[i];
+    }
+    if (!KJTPY_OK_UNLOCKED(call, kjt_ec_forward(ec, batch, form, workspace, outs, &call->err)))
+        return NULL;
+    return Py_BuildValue("ON", array, kjtpy_copy(call, kjtpy_flat(kjt_i64(rows, count))));
 }
 
 const kjtpy_function kjtpy_lookup_functions[] = {
@@ -116,8 +141,8 @@ const kjtpy_function kjtpy_lookup_functions[] = {
     {"get_num_threads", get_num_threads, 0},
     {"bad_ids", bad_ids, 0},
     {"ebc_create", ebc_create, 4},
-    {"ebc_forward", ebc_forward, 2},
+    {"ebc_forward", ebc_forward, 3},
     {"ec_create", ec_create, 1},
-    {"ec_lookup", ec_lookup, 3},
+    {"ec_forward", ec_forward, 4},
     {NULL, NULL, 0},
 };

@@ -1,6 +1,7 @@
 /* The module, and the one entry point of all its functions. */
 #include "python/native/binding.h"
 
+#include "core/spares.h"
 #include "files/waiting.h"
 
 typedef struct entry {
@@ -88,6 +89,7 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "kjt._native", .m_size = -1};
+    kjti_use_spares();
     PyObject *module = PyModule_Create(&definition);
     if (module && fill(module) != 0)
         Py_CLEAR(module);

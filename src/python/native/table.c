@@ -168,12 +168,15 @@ static PyObject *embedding_bag(kjtpy_call *call, PyObject *const *args)
     return array;
 }
 
+static PyObject *check_room(kjtpy_call *call, PyObject *const *args)
+{
+    const int64_t bytes = kjtpy_int(args[0], "the size");
+    return KJTPY_OK(call, kjti_check_memory(bytes, "the tables", &call->err)) ? Py_NewRef(Py_None) : NULL;
+}
+
 const kjtpy_function kjtpy_table_functions[] = {
-    {"table_create", table_create, 13},
-    {"table_bytes", table_bytes, 1},
-    {"table_read", table_read, 1},
-    {"table_write", table_write, 2},
-    {"embedding", embedding, 5},
-    {"embedding_bag", embedding_bag, 11},
-    {NULL, NULL, 0},
+    {"check_room", check_room, 1},        {"table_create", table_create, 13},
+    {"table_bytes", table_bytes, 1},      {"table_read", table_read, 1},
+    {"table_write", table_write, 2},      {"embedding", embedding, 5},
+    {"embedding_bag", embedding_bag, 11}, {NULL, NULL, 0},
 };
