@@ -60,7 +60,9 @@ kjti_lasting kjti_alloc_lasting(int64_t count, size_t element_size, kjt_error *e
         const kjti_lasting block = carve(lines, NULL);
         if (block.data)
             return block;
-        kjti_slab *fresh = (bytes_asked += size) > BYTES_BEFORE_SLABS ? kjti_alloc(SLAB_SIZE, 1, NULL) : NULL;
+        kjti_slab *fresh = atomic_fetch_add(&bytes_asked, size) + size > BYTES_BEFORE_SLABS
+                               ? kjti_alloc(SLAB_SIZE, 1, NULL)
+                               : NULL;
         if (fresh) {
             *fresh = (kjti_slab){.used = KJTI_CACHE_LINE};
             return carve(lines, fresh);
