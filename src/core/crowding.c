@@ -8,7 +8,8 @@
 enum {
     MILLISECOND = 1000000,
     WORK_PER_CREDIT = 8,
-    MOST_CREDIT = 12 * MILLISECOND, /* so that a stray hiccup changes nothing */
+    MOST_CREDIT = 12 * MILLISECOND,   /* so that a stray hiccup changes nothing */
+    CREDIT_OF_CALM = 2 * MILLISECOND, /* a crowd stalls a team long before it earns this */
     SHORTEST_PAUSE = 32 * MILLISECOND,
     LONGEST_PAUSE = 2048 * MILLISECOND, /* each new try costs a few time slices */
 };
@@ -42,7 +43,7 @@ bool kjti_shift_was_held_up(kjti_shift shift, int64_t now)
 void kjti_crowding_note(kjti_crowding *crowding, int64_t worked, int64_t lost, int64_t now)
 {
     crowding->credit = kjti_min(crowding->credit + worked / WORK_PER_CREDIT, MOST_CREDIT) - lost;
-    if (crowding->credit == MOST_CREDIT)
+    if (crowding->credit >= CREDIT_OF_CALM)
         crowding->pause = 0;
     if (crowding->credit >= 0)
         return;

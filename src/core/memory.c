@@ -67,7 +67,7 @@ kjt_status kjt_set_allocator(const kjt_allocator *allocator, kjt_error *err)
     return KJT_OK;
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the name is AddressSanitizer's */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): AddressSanitizer's name */
 extern void __asan_init(void) __attribute__((weak));
 
 bool kjti_uses_plain_malloc(void)

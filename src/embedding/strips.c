@@ -9,7 +9,7 @@
 enum {
     FEW_SAMPLES = 32,
     HEAVY_SAMPLE = 1024,
-    STAGED_FLOATS = 4096,
+    STAGED_FLOATS = 32768,
     CACHED_OUTPUT = 1 << 20,
 };
 
@@ -116,12 +116,14 @@ static kjt_status run(schedule *plan, kjt_workspace *workspace, kjt_error *err)
     return KJT_OK;
 }
 
-/* An output too large to stay in cache is better written past it, which needs whole cache lines. */
-static bool should_stream(const kjt_workspace *workspace, int64_t output_size, const kjti_strip *strip)
+/* An output too large to stay in cache is better written past it. */
+static void choose_writing(kjti_strip *strip, int64_t output_size, const kjt_workspace *workspace)
 {
     const uintptr_t sizes = (uintptr_t)(strip->out.stride | strip->rows->dim) * sizeof(float);
-    return output_size >= workspace->least_streamed && !kjti_is_narrow(strip->out) &&
-           ((uintptr_t)strip->out.data | sizes) % KJTI_CACHE_LINE == 0;
+    const bool whole_lines = ((uintptr_t)strip->out.data | sizes) % KJTI_CACHE_LINE == 0;
+    strip->output_is_cached = output_size <= CACHED_OUTPUT;
+    strip->stream = output_size >= workspace->least_streamed;
+    strip->staged = kjti_is_narrow(strip->out) || (strip->stream && !whole_lines);
 }
 
 kjt_status kjti_run_strips(kjti_strip *strips, int64_t count, kjt_workspace *workspace, kjt_error *err)
@@ -133,13 +135,12 @@ kjt_status kjti_run_strips(kjti_strip *strips, int64_t count, kjt_workspace *wor
         total = kjti_add(total, work_in(strip, strip->count));
         output_size =
             kjti_add(output_size, kjti_mul(strip->count, kjti_out_bytes(strip->out, strip->rows->dim)));
-        if (kjti_is_narrow(strip->out))
-            plan.limits.staged_floats =
-                kjti_max(plan.limits.staged_floats, kjti_max(strip->rows->dim, STAGED_FLOATS));
     }
     for (kjti_strip *strip = strips; strip < strips + count; strip++) {
-        strip->output_is_cached = output_size <= CACHED_OUTPUT;
-        strip->stream = should_stream(workspace, output_size, strip);
+        choose_writing(strip, output_size, workspace);
+        if (strip->staged)
+            plan.limits.staged_floats =
+                kjti_max(plan.limits.staged_floats, kjti_max(strip->rows->dim, STAGED_FLOATS));
     }
     kjti_join_strips(strips, count);
 

@@ -8,6 +8,7 @@ enum {
     MOST_FEATURES = 256, /* in all listed tiles together */
     BYTES_AHEAD = 4096,
     MOST_AHEAD = 64,      /* rows */
+    EDGES_AHEAD = 8,      /* samples */
     SHORT_LENGTH = 4,     /* the longest mean of bags that count as short */
     SHORT_FLOATS = 16384, /* of a tile whose outputs may be written twice */
 };
@@ -16,6 +17,8 @@ typedef struct listed_tile {
     kjti_tile tile;
     kjti_tile_fn *run;
     kjti_out_rows out;
+    bool staged;
+    bool stream;
 } listed_tile;
 
 struct kjti_tiler {
@@ -49,7 +52,8 @@ static int64_t whole_lines(int64_t bytes)
 
 int64_t kjti_tiler_size(kjti_tile_limits limits)
 {
-    return whole_lines(sizeof(kjti_tiler)) + whole_lines(limits.staged_floats * (int64_t)sizeof(float)) +
+    return whole_lines(sizeof(kjti_tiler)) +
+           whole_lines(limits.staged_floats * (int64_t)(sizeof(float) + sizeof(uint16_t))) +
            whole_lines((limits.rows + MOST_AHEAD) * (int64_t)(sizeof(kjti_row_address) + sizeof(float)));
 }
 
@@ -60,7 +64,8 @@ kjti_tiler *kjti_tiler_start(void *memory, kjti_tile_limits limits, kjti_isa isa
     tiler->widest = kjti_kernels_for(isa, KJT_MAX_DIM);
     tiler->limits = limits;
     tiler->staged = kjti_advance(memory, whole_lines(sizeof *tiler));
-    tiler->rows = kjti_advance(tiler->staged, whole_lines(limits.staged_floats * (int64_t)sizeof(float)));
+    tiler->rows = kjti_advance(
+        tiler->staged, whole_lines(limits.staged_floats * (int64_t)(sizeof(float) + sizeof(uint16_t))));
     tiler->weights = (float *)(tiler->rows + limits.rows + MOST_AHEAD);
     return tiler;
 }
@@ -72,7 +77,8 @@ void kjti_join_strips(kjti_strip *strips, int64_t count)
         kjti_strip *b = &strips[i];
         b->joins_previous =
             a != b && a->count == b->count && a->pooling == b->pooling && !a->offsets == !b->offsets &&
-            !a->weights == !b->weights && a->stream == b->stream && a->out.stride == b->out.stride &&
+            !a->weights == !b->weights && a->stream == b->stream && a->staged == b->staged &&
+            a->out.stride == b->out.stride &&
             (uintptr_t)b->out.data - (uintptr_t)a->out.data ==
                 (uintptr_t)kjti_out_bytes(a->out, a->rows->dim) &&
             a->rows->dim == b->rows->dim && a->rows->format == b->rows->format &&
@@ -90,19 +96,40 @@ static void warm_up(const kjti_tile *tile, int64_t count)
         kjti_prefetch_bytes(tile->rows[i], tile->like->size);
 }
 
+static void write_staged(const kjti_tiler *tiler, const listed_tile *listed, int64_t width)
+{
+    const kjti_out_rows out = listed->out;
+    const int64_t at_once = width == out.stride ? listed->tile.num_samples : 1;
+    const int64_t size = kjti_out_bytes(out, at_once * width);
+    uint16_t *halves = (uint16_t *)(tiler->staged + tiler->limits.staged_floats);
+    for (int64_t sample = 0; sample < listed->tile.num_samples; sample += at_once) {
+        const float *floats = tiler->staged + sample * width;
+        char *row = kjti_out_row(out, sample);
+        if (kjti_is_narrow(out))
+            tiler->widest->narrow(out.type, floats, at_once * width,
+                                  listed->stream ? halves : (uint16_t *)row);
+        if (!listed->stream)
+            continue;
+        /* The lines at either end are shared with other tiles, and so must be read. */
+        const int64_t later = kjti_out_bytes(out, EDGES_AHEAD * out.stride);
+        if (((uintptr_t)row + (uintptr_t)later) % KJTI_CACHE_LINE != 0)
+            kjti_prefetch(row, later);
+        if (((uintptr_t)row + (uintptr_t)(later + size)) % KJTI_CACHE_LINE != 0)
+            kjti_prefetch(row, later + size);
+        tiler->widest->stream_bytes(kjti_is_narrow(out) ? (char *)halves : (const char *)floats, size, row);
+    }
+}
+
 static void run_tile(kjti_tiler *tiler, listed_tile *listed)
 {
     kjti_tile *tile = &listed->tile;
     const int64_t width = tile->num_features * tile->like->dim;
-    const bool narrow = kjti_is_narrow(listed->out);
-    tile->out = narrow ? tiler->staged : listed->out.data;
-    tile->stride = narrow ? width : listed->out.stride;
+    tile->out = listed->staged ? tiler->staged : listed->out.data;
+    tile->stride = listed->staged ? width : listed->out.stride;
     listed->run(tile);
-    tiler->streamed |= tile->stream;
-    const int64_t at_once = width == listed->out.stride ? tile->num_samples : 1;
-    for (int64_t sample = 0; narrow && sample < tile->num_samples; sample += at_once)
-        tiler->widest->narrow(listed->out.type, tiler->staged + sample * width, at_once * width,
-                              kjti_out_row(listed->out, sample));
+    tiler->streamed |= listed->stream;
+    if (listed->staged)
+        write_staged(tiler, listed, width);
 }
 
 static void run_listed(kjti_tiler *tiler)
@@ -174,8 +201,10 @@ static listed_tile *begin_tile(kjti_tiler *tiler, kjti_patch patch, int64_t num_
         .offsets = tiler->features + tiler->num_features,
         .mean = strip->pooling == KJT_POOL_MEAN,
         .scratch = tiler->marks,
-        .stream = strip->stream,
+        .stream = strip->stream && !strip->staged,
     };
+    listed->staged = strip->staged;
+    listed->stream = strip->stream;
     listed->out = strip->out;
     listed->out.data = kjti_out_row(strip->out, patch.first);
     return listed;
@@ -308,7 +337,7 @@ static void list(kjti_tiler *tiler, kjti_patch patch, int64_t num_rows)
 /* The most outputs in a tile. Those that are written twice must stay in cache between. */
 static int64_t most_floats(const kjti_tiler *tiler, const kjti_strip *strip)
 {
-    if (kjti_is_narrow(strip->out))
+    if (strip->staged)
         return tiler->limits.staged_floats;
     return strip->offsets && strip->offsets[strip->count] - strip->offsets[0] != strip->count
                ? kjti_max(SHORT_FLOATS, strip->rows->dim)

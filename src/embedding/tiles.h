@@ -25,6 +25,7 @@ typedef struct kjti_strip {
     kjti_out_rows out;
     bool output_is_cached;
     bool stream;
+    bool staged;         /* written to scratch first, to be narrowed, or streamed in whole cache lines */
     bool joins_previous; /* its rows are like those of the strip before it, and its outputs come next */
     atomic_bool *saw_bad_id;
 } kjti_strip;
@@ -44,7 +45,7 @@ enum {
 /* What a thread's tiles may need. */
 typedef struct kjti_tile_limits {
     int64_t rows;          /* a longer bag is left out */
-    int64_t staged_floats; /* at least the widest 16-bit output; 0 if there is none */
+    int64_t staged_floats; /* at least the widest staged output; 0 if there is none */
 } kjti_tile_limits;
 
 typedef struct kjti_tiler kjti_tiler;
@@ -82,9 +83,9 @@ static inline int64_t kjti_out_bytes(kjti_out_rows out, int64_t elements)
  * the cache and the TLB. Fewer leave room for several strips in a tile, to fill the output's cache lines. */
 static inline int64_t kjti_least_samples(const kjti_strip *strip)
 {
-    if (kjti_out_bytes(strip->out, strip->rows->dim) >= 128)
-        return 1024;
-    return kjti_is_narrow(strip->out) ? 64 : 256;
+    if (strip->staged)
+        return 128;
+    return kjti_out_bytes(strip->out, strip->rows->dim) >= 128 ? 1024 : 256;
 }
 
 static inline void *kjti_out_row(kjti_out_rows out, int64_t row)

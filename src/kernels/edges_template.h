@@ -14,8 +14,7 @@ SPECIALISED bool locate_ids(const kjti_rows *rows, kjt_array ids, kjt_type type,
     {
         const uint64_t id = (uint64_t)kjt_int_at(ids, i);
         signs |= id | (last - id);
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic outside the table would be undefined
-         */
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer outside the table would be undefined */
         addresses[i * step] = (kjti_row_address)(data + (type == KJT_I32 ? (uint32_t)id : id) * stride);
     }
     return signs >> 63 == 0;
@@ -48,4 +47,15 @@ static void narrow(kjt_type type, const float *restrict values, int64_t count, u
     for (; i < count; i++)
         out[i] = kjti_to_fp16(values[i]);
 #endif
+}
+
+/* Only whole cache lines can bypass the cache. */
+static void stream_bytes(const char *from, int64_t size, char *to)
+{
+    const int64_t head = kjti_min((int64_t)(-(uintptr_t)to % KJTI_CACHE_LINE), size);
+    const int64_t end = size - (size - head) % KJTI_CACHE_LINE;
+    for (int64_t byte = head; byte < end; byte += sizeof(vec))
+        vec_stream((float *)(to + byte), vec_load_fp32((const uint8_t *)from + byte, 0));
+    kjti_copy(to, from, head);
+    kjti_copy(to + end, from + end, size - end);
 }

@@ -65,6 +65,8 @@ typedef struct kjti_kernels {
     kjti_tile_fn *(*loop_for)(kjti_loop loop, const kjti_rows *rows);
     /* Rounds floats to KJT_F16 or KJT_BF16. */
     void (*narrow)(kjt_type type, const float *values, int64_t count, uint16_t *out);
+    /* Copies bytes past the cache, to any address. */
+    void (*stream_bytes)(const char *from, int64_t size, char *to);
     void (*finish_streaming)(void); /* makes this thread's streamed rows visible to others */
 } kjti_kernels;
 

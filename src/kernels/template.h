@@ -101,7 +101,7 @@ SPECIALISED void prefetch(shape s, kjti_row_address row, int64_t first, int64_t 
     const int64_t size =
         kjti_element_bits(s.format) * s.vectors * LANES / 8 + kjti_is_quantised(s.format) * 4;
     UNROLLED
-    for (int64_t byte = 0; byte == 0 || byte < size; byte += KJTI_CACHE_LINE)
+    for (int64_t byte = 0; byte < size + (size == 0); byte += KJTI_CACHE_LINE)
         kjti_prefetch(row, first + byte);
     for (int64_t byte = KJTI_CACHE_LINE; s.vectors == 0 && byte < last; byte += KJTI_CACHE_LINE)
         kjti_prefetch(row, byte);
@@ -184,4 +184,4 @@ static kjti_tile_fn *loop_for(kjti_loop loop, const kjti_rows *rows)
     return loops[rows->format][loop][vectors_in_block(vectors, loop == KJTI_POOL_MAX_OF_BAGS ? 4 : 8)];
 }
 
-const kjti_kernels KERNELS = {LANES, NARROWER, locate, loop_for, narrow, finish_streaming};
+const kjti_kernels KERNELS = {LANES, NARROWER, locate, loop_for, narrow, stream_bytes, finish_streaming};

@@ -32,6 +32,15 @@ TEST(a_team_that_has_worked_well_is_forgiven_a_hiccup_and_its_past)
         ck_assert_int_eq(pause_after_stall(&crowding, 3000 * MS), wanted[i]);
 }
 
+TEST(stalls_between_spells_of_calm_do_not_add_up)
+{
+    kjti_crowding crowding = {0};
+    for (int64_t i = 0; i < 4; i++) {
+        kjti_crowding_note(&crowding, 20 * MS, 0, i * 100 * MS);
+        ck_assert_int_eq(pause_after_stall(&crowding, i * 100 * MS), 32);
+    }
+}
+
 TEST(a_late_start_is_a_hold_up_and_a_long_task_is_not)
 {
     const kjti_shift late = kjti_shift_begin(kjti_now() - 3 * MS);
