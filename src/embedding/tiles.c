@@ -78,7 +78,7 @@ void kjti_join_strips(kjti_strip *strips, int64_t count)
         b->joins_previous =
             a != b && a->count == b->count && a->pooling == b->pooling && !a->offsets == !b->offsets &&
             !a->weights == !b->weights && a->stream == b->stream && a->staged == b->staged &&
-            a->out.stride == b->out.stride &&
+            a->out.type == b->out.type && a->out.stride == b->out.stride &&
             (uintptr_t)b->out.data - (uintptr_t)a->out.data ==
                 (uintptr_t)kjti_out_bytes(a->out, a->rows->dim) &&
             a->rows->dim == b->rows->dim && a->rows->format == b->rows->format &&

@@ -215,3 +215,16 @@ TEST_EACH(sixteen_bit_outputs_round_to_nearest_even, 2 * KJTI_NUM_ISAS)
         ck_assert_uint_eq(out[i], reference_narrow(row[i], exponent_bits));
     ck_assert(isnan(reference_half(out[COUNT(row) - 1], exponent_bits)));
 }
+
+TEST(neighbouring_outputs_keep_their_own_types)
+{
+    const float row[] = {1};
+    kjt_table *table = TABLE(.name = "t", .num_embeddings = 1, .embedding_dim = 1, .data = row,
+                             .feature_names = keys, .num_features = 2);
+    const kjt_tensor *batch = TENSOR(.keys = keys, .num_keys = 2, .values = I32(0, 0), .lengths = I32(1, 1));
+    uint16_t out[2];
+    const kjt_matrix outs[] = {kjt_matrix_of(KJT_F16, out, 1, 1), kjt_matrix_of(KJT_BF16, out + 1, 1, 1)};
+    OK(kjt_ec_forward(EC(TABLES(table)), batch, KJT_EXPANDED, NULL, outs, &err));
+    ck_assert_uint_eq(out[0], reference_narrow(1, 5));
+    ck_assert_uint_eq(out[1], reference_narrow(1, 8));
+}
