@@ -11,6 +11,7 @@ enum {
     HEAVY_SAMPLE = 1024,
     STAGED_FLOATS = 32768,
     CACHED_OUTPUT = 1 << 20,
+    CHEAP_ROWS = 1 << 22, /* that all threads together may list, however few ids there are */
 };
 
 typedef struct schedule {
@@ -116,6 +117,16 @@ static kjt_status run(schedule *plan, kjt_workspace *workspace, kjt_error *err)
     return KJT_OK;
 }
 
+/* Very long bags need more room, so they wait until their length is known. Each thread gets room for the
+ * longest, so there are no more threads than the ids can keep busy for as long as that one takes. */
+static kjt_status run_long_bags(schedule *plan, int64_t num_ids, kjt_workspace *workspace, kjt_error *err)
+{
+    plan->limits.rows = plan->longest_left_out;
+    plan->num_threads =
+        kjti_min(plan->num_threads, kjti_ceil_div(kjti_max(num_ids, CHEAP_ROWS), plan->limits.rows));
+    return run(plan, workspace, err);
+}
+
 /* An output too large to stay in cache is better written past it. */
 static void choose_writing(kjti_strip *strip, int64_t output_size, const kjt_workspace *workspace)
 {
@@ -130,9 +141,11 @@ kjt_status kjti_run_strips(kjti_strip *strips, int64_t count, kjt_workspace *wor
 {
     schedule plan = {.isa = workspace->isa, .limits.rows = KJTI_LISTED_ROWS};
     int64_t total = 0;
+    int64_t num_ids = 0;
     int64_t output_size = 0;
     for (const kjti_strip *strip = strips; strip < strips + count; strip++) {
         total = kjti_add(total, work_in(strip, strip->count));
+        num_ids = kjti_add(num_ids, strip->ids.count);
         output_size =
             kjti_add(output_size, kjti_mul(strip->count, kjti_out_bytes(strip->out, strip->rows->dim)));
     }
@@ -158,8 +171,5 @@ kjt_status kjti_run_strips(kjti_strip *strips, int64_t count, kjt_workspace *wor
     for (int64_t i = 0; i < count;)
         i += add_band(&plan, strips + i, count - i, task_work);
     KJTI_TRY(run(&plan, workspace, err));
-
-    /* Very long bags need more room, so they wait until their length is known. */
-    plan.limits.rows = plan.longest_left_out;
-    return plan.limits.rows > 0 ? run(&plan, workspace, err) : KJT_OK;
+    return plan.longest_left_out > 0 ? run_long_bags(&plan, num_ids, workspace, err) : KJT_OK;
 }

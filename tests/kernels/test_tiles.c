@@ -228,3 +228,17 @@ TEST(neighbouring_outputs_keep_their_own_types)
     ck_assert_uint_eq(out[0], reference_narrow(1, 5));
     ck_assert_uint_eq(out[1], reference_narrow(1, 8));
 }
+
+TEST(one_huge_bag_takes_no_scratch_for_each_thread)
+{
+    const int64_t length = 1 << 20;
+    const float row[] = {1};
+    const kjt_table *table = TABLE(.name = "a", .num_embeddings = 1, .embedding_dim = 1, .data = row);
+    const int32_t *ids = memset(test_alloc(length, sizeof *ids), 0, (size_t)length * sizeof *ids);
+    const kjt_bags_desc bag = {sizeof bag, kjt_i32(ids, length), .bag_size = length};
+    float sum = 0;
+    const int64_t before = bytes_allocated_so_far();
+    OK(kjt_embedding_bag(table, &bag, make_workspace(64), kjt_matrix_f32(&sum, 1, 1), &err));
+    ck_assert_float_eq(sum, (float)length);
+    ck_assert_int_lt(bytes_allocated_so_far() - before, 64 * length);
+}
