@@ -297,3 +297,11 @@ def test_out_rounds_as_torch_does_and_passes_gradients(dtype):
             loss.backward()
         with pytest.raises(ValueError, match="must not require a gradient"):
             module(batch, out=out.requires_grad_())
+
+
+def test_a_result_stays_on_the_cpu_under_another_default_device():
+    ebc = kjt.torch.EmbeddingBagCollection([kjt.EmbeddingBagConfig(50, 24, "a")])
+    batch = kjt.torch.KeyedJaggedTensor(["a"], torch.arange(30), lengths=torch.full((10,), 3))
+    with torch.device("meta"):
+        values = ebc(batch).values()
+    assert torch.equal(values, ebc(batch).values())

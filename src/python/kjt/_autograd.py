@@ -32,7 +32,7 @@ class _Lookup(torch.autograd.Function):
         ctx.run_backward = backward
         ctx.save_for_backward(*reread)
         ctx.set_materialize_grads(False)
-        return tuple(torch.as_tensor(each).detach() for each in outputs)
+        return tuple(each.detach() if torch.is_tensor(each) else torch.from_numpy(each) for each in outputs)
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
