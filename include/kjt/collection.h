@@ -65,7 +65,7 @@ const kjt_output *kjt_ebc_output(const kjt_ebc *ebc, int64_t index);
 int64_t kjt_ebc_dim(const kjt_ebc *ebc);
 
 /* Pools each stored bag once, and fills out: batch size rows of kjt_ebc_dim floats, which may also be
- * KJT_F16 or KJT_BF16 in every forward call. */
+ * KJT_F16 or KJT_BF16, here and in kjt_ec_forward. */
 kjt_status kjt_ebc_forward(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_workspace *workspace,
                            kjt_matrix out, kjt_error *err);
 

@@ -18,7 +18,7 @@ typedef enum kjt_bad_id_policy {
     KJT_BAD_ID_MODULO = 3,   /* reads the row at its non-negative remainder */
 } kjt_bad_id_policy;
 
-/* Arithmetic and outputs are fp32 for every format. An integer code q stands for scale * q + bias, with a
+/* Arithmetic is fp32 for every format. An integer code q stands for scale * q + bias, with a
  * scale and bias for each row. Codes fill a byte from its low bits, and must fill whole bytes. */
 typedef enum kjt_row_format {
     KJT_ROW_FP32 = 0,
