@@ -1,8 +1,8 @@
 /* What a lookup needs besides the model: scratch memory, a thread count and bad-id counters.
  *
  * A workspace belongs to one thread at a time and serves any collection. It keeps its memory, so a lookup
- * no larger than a recent one allocates nothing; what one huge lookup took is given back. Calls that take a
- * workspace also accept NULL, and then use a temporary one with the default thread count.
+ * like a recent one, and no larger, allocates nothing; what one huge lookup took is given back. Calls that
+ * take a workspace also accept NULL, and then use a temporary one with the default thread count.
  */
 #ifndef KJT_WORKSPACE_H
 #define KJT_WORKSPACE_H

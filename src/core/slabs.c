@@ -1,6 +1,8 @@
 #include "core/slabs.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "core/memory.h"
 
@@ -44,7 +46,7 @@ static kjti_lasting carve(int64_t size, kjti_slab *fresh)
         open_slab = fresh;
     kjti_lasting block = {0};
     if (open_slab && open_slab->used + size <= SLAB_SIZE) {
-        block = (kjti_lasting){(char *)open_slab + open_slab->used, open_slab};
+        block = (kjti_lasting){(char *)open_slab + open_slab->used, open_slab, size};
         open_slab->used += size;
         open_slab->num_blocks++;
     }
@@ -71,6 +73,16 @@ kjti_lasting kjti_alloc_lasting(int64_t count, size_t element_size, kjt_error *e
     return (kjti_lasting){kjti_alloc(count, element_size, err)};
 }
 
+/* A gap is not filled again, so its pages go back to the system. */
+static void give_back_pages(kjti_lasting block)
+{
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    const uintptr_t before = -(uintptr_t)block.data % page;
+    if ((uintptr_t)block.size > before)
+        (void)madvise((char *)block.data + before, ((uintptr_t)block.size - before) / page * page,
+                      MADV_DONTNEED);
+}
+
 void kjti_free_lasting(kjti_lasting block)
 {
     if (!block.slab) {
@@ -79,6 +91,10 @@ void kjti_free_lasting(kjti_lasting block)
     }
     lock_slabs();
     const bool was_last = --block.slab->num_blocks == 0;
+    if (block.slab == open_slab && (char *)block.data + block.size == (char *)open_slab + open_slab->used)
+        open_slab->used -= block.size;
+    else if (!was_last)
+        give_back_pages(block);
     if (was_last && block.slab == open_slab)
         open_slab = NULL;
     unlock_slabs();

@@ -10,6 +10,7 @@ typedef struct kjti_slab kjti_slab;
 typedef struct kjti_lasting {
     void *data;
     kjti_slab *slab; /* NULL if the block stands alone */
+    int64_t size;    /* within that */
 } kjti_lasting;
 
 /* As kjti_alloc, on any thread. A slab is given back with its last block. */

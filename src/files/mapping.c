@@ -22,7 +22,8 @@ static void *map_part(char *address, kjti_file_part part, bool prefault)
     if (madvise(data, size, MADV_POPULATE_READ) == 0 ||
         mmap(data, size, PROT_READ, MAP_PRIVATE | MAP_FIXED | MAP_POPULATE, part.file, 0) == data)
         return data;
-    (void)munmap(data, size);
+    if (!address) /* a reserved range is unmapped as a whole */
+        (void)munmap(data, size);
     return MAP_FAILED;
 }
 

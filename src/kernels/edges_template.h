@@ -40,9 +40,6 @@ static void narrow(kjt_type type, const float *restrict values, int64_t count, u
                          _mm256_cvtps_ph(_mm256_loadu_ps(values + i), _MM_FROUND_TO_NEAREST_INT));
     for (; i < count; i++)
         out[i] = (uint16_t)_mm_cvtsi128_si32(_mm_cvtps_ph(_mm_set_ss(values[i]), _MM_FROUND_TO_NEAREST_INT));
-#elif defined(__aarch64__)
-    for (; i < count; i++)
-        memcpy(out + i, &(__fp16){(__fp16)values[i]}, sizeof *out);
 #else
     for (; i < count; i++)
         out[i] = kjti_to_fp16(values[i]);

@@ -1,3 +1,6 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "core/memory.h"
 #include "core/slabs.h"
 #include "support/test.h"
@@ -36,4 +39,30 @@ TEST(a_callers_allocator_sees_each_lasting_block)
     ck_assert_int_eq(allocations_so_far() - before, NUM_BLOCKS);
     for (int i = 0; i < NUM_BLOCKS; i++)
         kjti_free_lasting(blocks[i]);
+}
+
+TEST(freed_blocks_between_lasting_ones_cost_no_memory)
+{
+    enum {
+        COUNT = 40,
+        LARGE = 1 << 20,
+    };
+    OK(kjt_set_allocator(NULL, &err));
+    kjti_lasting kept[COUNT];
+    int64_t resident_pages = 0;
+    for (int i = 0; i < COUNT; i++) {
+        const kjti_lasting passing = kjti_alloc_lasting(LARGE, 1, &err);
+        kept[i] = kjti_alloc_lasting(64 << 10, 1, &err);
+        memset(passing.data, 1, LARGE);
+        kjti_free_lasting(passing);
+        const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+        unsigned char resident = 0;
+        char *middle = (char *)passing.data + LARGE / 2;
+        if (passing.slab && passing.slab == kept[i].slab)
+            ck_assert(mincore(middle - (uintptr_t)middle % page, page, &resident) == 0);
+        resident_pages += resident & 1;
+    }
+    ck_assert_int_eq(resident_pages, 0);
+    for (int i = 0; i < COUNT; i++)
+        kjti_free_lasting(kept[i]);
 }
