@@ -17,6 +17,7 @@
 #include <kjt/tensor.h>
 #include <kjt/train.h>
 #include <kjt/transform.h>
+#include <kjt/vocabulary.h>
 #include <kjt/workspace.h>
 
 #endif

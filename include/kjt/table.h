@@ -58,14 +58,22 @@ typedef struct kjt_table_desc {
     float init_max;
 
     uint64_t flags;
+
+    /* Optional: see vocabulary.h. num_embeddings is then only a capacity, and may be 0 for the largest. The
+     * default bounds are -+0.01, there is no padding_idx, and bad_ids has no use. */
+    const struct kjt_vocabulary_desc *vocabulary;
 } kjt_table_desc;
 
 kjt_status kjt_table_create(const kjt_table_desc *desc, kjt_table **table, kjt_error *err);
 void kjt_table_free(kjt_table *table);
 
 /* The table's description with every default filled in. Its data points at the rows in use, and its flags
- * have KJT_TABLE_WRITABLE if they can change. Without padding, padding_idx is -1. */
+ * have KJT_TABLE_WRITABLE if they can change. Without padding, padding_idx is -1. Its struct_size ends before
+ * any last fields that are unused, so that older programs can copy it: set that anew to add a vocabulary. */
 const kjt_table_desc *kjt_table_describe(const kjt_table *table);
+
+/* num_embeddings, or with a vocabulary, the rows so far. They do not move as they grow. */
+int64_t kjt_table_num_rows(const kjt_table *table);
 
 /* Decodes out.rows rows, from first_row on. */
 kjt_status kjt_table_read_rows(const kjt_table *table, int64_t first_row, kjt_matrix out, kjt_error *err);

@@ -33,6 +33,9 @@ int64_t kjt_workspace_num_threads(const kjt_workspace *workspace);
  * not over stored bags. Empty after a lookup that failed. Valid until the next call on the workspace. */
 kjt_array kjt_workspace_bad_ids(const kjt_workspace *workspace);
 
+/* The same for ids that the table's vocabulary does not know. Those are not bad ids. */
+kjt_array kjt_workspace_unknown_ids(const kjt_workspace *workspace);
+
 #ifdef __cplusplus
 }
 #endif

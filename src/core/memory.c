@@ -24,7 +24,7 @@ static int64_t machine_memory(void)
     return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX;
 }
 
-static int64_t usable_memory(void)
+int64_t kjti_usable_memory(void)
 {
     return kjti_min(machine_memory(), kjti_container_memory());
 }
@@ -33,7 +33,7 @@ static void *system_allocate(void *context, size_t size, size_t alignment)
 {
     (void)context;
     /* jemalloc would promise any amount, and the kernel then end the process for using it. */
-    if (size >= LARGE && (int64_t)size > usable_memory())
+    if (size >= LARGE && (int64_t)size > kjti_usable_memory())
         return NULL;
     if (alignment <= alignof(max_align_t))
         return malloc(size);
@@ -97,9 +97,9 @@ void *kjti_alloc(int64_t count, size_t element_size, kjt_error *err)
 
 kjt_status kjti_check_memory(int64_t bytes, const char *what, kjt_error *err)
 {
-    if (bytes < LARGE || bytes <= (current == &system_allocator ? usable_memory() : MAX_ALLOCATION))
+    if (bytes < LARGE || bytes <= (current == &system_allocator ? kjti_usable_memory() : MAX_ALLOCATION))
         return KJT_OK;
-    const int64_t usable = usable_memory();
+    const int64_t usable = kjti_usable_memory();
     return kjti_fail(err, KJT_ERR_NO_MEMORY,
                      "out of memory: %s take %" PRId64 " bytes, and this machine has %" PRId64 "%s", what,
                      bytes, usable, usable < machine_memory() ? " for this container" : "");

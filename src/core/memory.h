@@ -62,6 +62,9 @@ void *kjti_alloc_zeroed(int64_t count, size_t element_size, kjt_error *err);
 /* False under a caller's allocator or a sanitizer, which must see each block by itself. */
 bool kjti_uses_plain_malloc(void);
 
+/* The bytes that the machine or container has. */
+int64_t kjti_usable_memory(void);
+
 /* Fails if blocks of that many bytes in all could not fit in the machine or container. Ask before filling the
  * first. */
 kjt_status kjti_check_memory(int64_t bytes, const char *what, kjt_error *err);

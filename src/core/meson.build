@@ -10,6 +10,7 @@ libkjt_sources += files(
   'parallel.c',
   'printable.c',
   'printout.c',
+  'region.c',
   'slabs.c',
   'spares.c',
   'team.c',

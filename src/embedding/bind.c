@@ -17,9 +17,15 @@ static bool has_same_keys(const kjti_collection *collection, const kjt_tensor *b
            kjti_same_bytes(batch->keys[0], collection->features[0], size);
 }
 
-static kjt_status find_features(const kjti_collection *collection, const kjt_tensor *batch, int64_t *keys,
-                                kjt_error *err)
+kjt_status kjti_find_features(const kjti_collection *collection, const kjt_tensor *batch,
+                              kjt_workspace *workspace, const int64_t **found, kjt_error *err)
 {
+    KJTI_REQUIRE(batch, err);
+    int64_t *keys =
+        kjti_scratch(workspace, KJTI_SCRATCH_BINDING, collection->num_features, sizeof *keys, err);
+    if (!keys)
+        return KJT_ERR_NO_MEMORY;
+    *found = keys;
     const bool same_keys = has_same_keys(collection, batch);
     for (int64_t f = 0; f < collection->num_features; f++)
         keys[f] = same_keys ? f : KJTI_MISSING;
@@ -39,14 +45,12 @@ static kjt_status find_features(const kjti_collection *collection, const kjt_ten
 kjt_status kjti_bind(const kjti_collection *collection, const kjt_tensor *batch, kjt_workspace *workspace,
                      kjti_lookup **lookups, kjt_error *err)
 {
-    KJTI_REQUIRE(batch, err);
-    int64_t *keys =
-        kjti_scratch(workspace, KJTI_SCRATCH_BINDING, collection->num_features, sizeof *keys, err);
+    const int64_t *keys = NULL;
+    KJTI_TRY(kjti_find_features(collection, batch, workspace, &keys, err));
     kjti_lookup *bound =
         kjti_scratch(workspace, KJTI_SCRATCH_LOOKUPS, collection->num_outputs, sizeof *bound, err);
-    if (!keys || !bound)
+    if (!bound)
         return KJT_ERR_NO_MEMORY;
-    KJTI_TRY(find_features(collection, batch, keys, err));
     for (int64_t i = 0; i < collection->num_outputs; i++) {
         const kjti_route *route = &collection->routes[i];
         const kjti_feature *feature = &batch->features[keys[route->feature]];
@@ -56,6 +60,7 @@ kjt_status kjti_bind(const kjti_collection *collection, const kjt_tensor *batch,
         bound[i].pooling = route->output.table->desc.pooling;
         bound[i].input = kjti_feature_view(batch, feature);
         atomic_init(&bound[i].saw_bad_id, false);
+        atomic_init(&bound[i].num_unknown, 0);
     }
     *lookups = bound;
     return KJT_OK;

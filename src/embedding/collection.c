@@ -60,6 +60,7 @@ static kjt_status list_routes(kjti_collection *collection, const kjt_output *cho
         output->column = collection->dim;
         output->dim = collection->dims[i] = output->table->rows.dim;
         collection->dim += output->dim;
+        collection->has_vocabularies |= output->table->vocabulary != NULL;
     }
     return KJT_OK;
 }

@@ -21,6 +21,7 @@ typedef struct kjti_collection {
     int64_t *dims;
     int64_t num_outputs;
     int64_t dim;
+    bool has_vocabularies;
 
     const char **features; /* distinct, in order of first use; the strings lie end to end */
     int64_t num_features;
@@ -46,9 +47,20 @@ static inline const kjt_output *kjti_collection_output(const kjti_collection *co
     return index >= 0 && index < collection->num_outputs ? &collection->routes[index].output : NULL;
 }
 
+/* *found is in the workspace, and has the batch's key for each of the collection's features. */
+kjt_status kjti_find_features(const kjti_collection *collection, const kjt_tensor *batch,
+                              kjt_workspace *workspace, const int64_t **found, kjt_error *err);
+
 /* Finds each output's feature in the batch. *lookups is in the workspace, and lacks only where to write. */
 kjt_status kjti_bind(const kjti_collection *collection, const kjt_tensor *batch, kjt_workspace *workspace,
                      kjti_lookup **lookups, kjt_error *err);
+
+static inline kjt_status kjti_translate_outputs(const kjti_collection *collection, kjti_lookup *lookups,
+                                                kjt_workspace *workspace, kjt_error *err)
+{
+    return collection->has_vocabularies ? kjti_translate(lookups, collection->num_outputs, workspace, err)
+                                        : KJT_OK;
+}
 
 /* Whole lookups for each kind of collection, on outputs or on their gradients. */
 kjt_status kjti_ebc_bind(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_workspace *workspace,

@@ -136,7 +136,7 @@ kjt_status kjti_ebc_bind(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_worksp
         const kjt_output *output = &collection->routes[i].output;
         (*lookups)[i].out = kjti_rows_of(kjti_columns(out, output->column, output->dim));
     }
-    return KJT_OK;
+    return kjti_translate_outputs(collection, *lookups, workspace, err);
 }
 
 kjt_status kjt_ebc_forward(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_workspace *workspace,

@@ -102,7 +102,7 @@ kjt_status kjti_ec_bind(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequence_
         }
         lookup->out = kjti_rows_of(outs[i]);
     }
-    return KJT_OK;
+    return kjti_translate_outputs(&ec->collection, *lookups, workspace, err);
 }
 
 kjt_status kjt_ec_forward(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequence_form form,
@@ -165,6 +165,7 @@ static kjt_status look_up(const kjt_ec *ec, const kjt_tensor *batch, kjt_sequenc
     KJTI_REQUIRE(sequences, err);
     kjti_lookup *lookups = NULL;
     KJTI_TRY(bind_inputs(ec, batch, form, workspace, &lookups, err));
+    KJTI_TRY(kjti_translate_outputs(&ec->collection, lookups, workspace, err));
     kjt_tensor *draft = NULL;
     KJTI_TRY(kjti_tensor_draft(batch, ec->collection.num_outputs, &draft, err));
     const kjt_status status =

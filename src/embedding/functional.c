@@ -5,8 +5,8 @@
 #include "embedding/table.h"
 #include "jagged/offsets.h"
 
-kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_matrix out, kjti_role role,
-                         kjti_single_lookup *single, kjt_error *err)
+kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_workspace *workspace, kjt_matrix out,
+                         kjti_role role, kjti_single_lookup *single, kjt_error *err)
 {
     KJTI_REQUIRE(table, err);
     KJTI_TRY(kjti_check_array(ids, KJTI_INTEGERS, "ids", err));
@@ -20,7 +20,7 @@ kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_matrix out, 
         .out = kjti_rows_of(out),
         .num_out_rows = ids.count,
     };
-    return KJT_OK;
+    return kjti_translate(&single->lookup, 1, workspace, err);
 }
 
 kjt_status kjt_embedding(const kjt_table *table, kjt_array ids, kjt_workspace *workspace, kjt_matrix out,
@@ -29,7 +29,8 @@ kjt_status kjt_embedding(const kjt_table *table, kjt_array ids, kjt_workspace *w
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_single_lookup single;
-    kjt_status status = kjti_bind_ids(table, ids, out, kjti_output_role("the output"), &single, err);
+    kjt_status status =
+        kjti_bind_ids(table, ids, workspace, out, kjti_output_role("the output"), &single, err);
     if (status == KJT_OK)
         status = kjti_check_apart(&out, 1, &single.lookup, 1, workspace, err);
     if (status == KJT_OK)
@@ -136,6 +137,8 @@ kjt_status kjti_bind_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt
     KJTI_TRY(kjti_read_desc(bags, &given, sizeof given, err));
     KJTI_TRY(check_options(&given, err));
     single->rows = table->rows;
+    if (table->vocabulary && (given.flags & KJT_BAGS_PADDING))
+        return kjti_fail(err, KJT_ERR_INVALID, "padding_idx cannot go with a vocabulary");
     if (given.flags & KJT_BAGS_PADDING)
         KJTI_TRY(kjti_resolve_padding(given.padding_idx, table->rows.num_rows, &single->rows.padding, err));
     single->lookup = (kjti_lookup){
@@ -145,8 +148,9 @@ kjt_status kjti_bind_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt
         .out = kjti_rows_of(out),
     };
     KJTI_TRY(read_bags(&given, workspace, &single->lookup.input, err));
-    return kjti_check_typed_shape(out, role.types, single->lookup.input.num_bags, table->rows.dim, role.name,
-                                  err);
+    KJTI_TRY(kjti_check_typed_shape(out, role.types, single->lookup.input.num_bags, table->rows.dim,
+                                    role.name, err));
+    return kjti_translate(&single->lookup, 1, workspace, err);
 }
 
 kjt_status kjt_embedding_bag(const kjt_table *table, const kjt_bags_desc *bags, kjt_workspace *workspace,

@@ -13,8 +13,8 @@ typedef struct kjti_single_lookup {
 } kjti_single_lookup;
 
 /* Each checks a caller's input, and an output or its gradient. */
-kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_matrix out, kjti_role role,
-                         kjti_single_lookup *single, kjt_error *err);
+kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_workspace *workspace, kjt_matrix out,
+                         kjti_role role, kjti_single_lookup *single, kjt_error *err);
 kjt_status kjti_bind_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt_workspace *workspace,
                           kjt_matrix out, kjti_role role, kjti_single_lookup *single, kjt_error *err);
 

@@ -38,7 +38,14 @@ typedef struct kjti_lookup {
     kjti_out_rows out;
     int64_t num_out_rows;
     atomic_bool saw_bad_id; /* set while running */
+
+    /* Set by kjti_translate. */
+    atomic_int_fast64_t num_unknown; /* among the stored ids */
+    kjt_array raw_ids;
 } kjti_lookup;
+
+/* Replaces the ids of each lookup whose table has a vocabulary by their rows. */
+kjt_status kjti_translate(kjti_lookup *lookups, int64_t count, kjt_workspace *workspace, kjt_error *err);
 
 /* Refuses outputs that share a byte with the rows, ids or weights that these lookups read. */
 kjt_status kjti_check_apart(const kjt_matrix *outs, int64_t num_outs, const kjti_lookup *lookups,

@@ -24,16 +24,34 @@ typedef struct seed_job {
     _Atomic(const char *) fault;
 } seed_job;
 
-static void draw_row(const seed_job *job, int64_t row, float *values)
+static uint64_t stream_of(const kjt_table_desc *desc)
 {
-    const kjt_table_desc *desc = job->desc;
-    const uint64_t stream = kjti_random_at(job->stream, (uint64_t)row);
-    const float low = row == desc->padding_idx ? 0 : desc->init_min;
-    const float span = row == desc->padding_idx ? 0 : desc->init_max - desc->init_min;
+    return kjti_hash(desc->name, (int64_t)strlen(desc->name), desc->seed);
+}
+
+static void draw_row(const kjt_table_desc *desc, uint64_t table_stream, int64_t row, float *values)
+{
+    const uint64_t stream = kjti_random_at(table_stream, (uint64_t)row);
+    const bool pads = row == desc->padding_idx && !desc->vocabulary;
+    const float low = pads ? 0 : desc->init_min;
+    const float span = pads ? 0 : desc->init_max - desc->init_min;
     for (int64_t column = 0; column < desc->embedding_dim; column++) {
         const int32_t top_bits = (int32_t)(kjti_random_at(stream, (uint64_t)column) >> 40);
         values[column] = low + span * ((float)top_bits * 0x1p-24F);
     }
+}
+
+/* Room for the row in its format follows the values. */
+static void store_row(const kjti_rows *whole, float *values, kjt_table *part, int64_t row,
+                      int64_t first_column)
+{
+    if (part->rows.dim == whole->dim) {
+        kjti_write_floats(part, row, values);
+        return;
+    }
+    uint8_t *bytes = (uint8_t *)(values + whole->dim);
+    kjti_format_row(whole, values, bytes); /* a scale and bias depend on all columns */
+    kjti_write_bytes(part, row, 1, whole, bytes, first_column);
 }
 
 static void seed_some(void *context, int64_t task, int64_t worker)
@@ -41,21 +59,15 @@ static void seed_some(void *context, int64_t task, int64_t worker)
     seed_job *job = context;
     const kjti_rows *whole = &job->whole;
     float *values = job->scratch + worker * job->scratch_stride;
-    uint8_t *bytes = (uint8_t *)(values + whole->dim);
     const int64_t end = kjti_min((task + 1) * job->rows_in_task, job->table->rows.num_rows);
     for (int64_t row = task * job->rows_in_task; row < end; row++) {
-        draw_row(job, job->first_row + row, values);
+        draw_row(job->desc, job->stream, job->first_row + row, values);
         const char *fault = kjti_format_fault(whole, values);
         if (fault) {
             job->fault = fault;
             return;
         }
-        if (job->table->rows.dim == whole->dim) {
-            kjti_write_floats(job->table, row, values);
-        } else { /* a scale and bias depend on all columns */
-            kjti_format_row(whole, values, bytes);
-            kjti_write_bytes(job->table, row, 1, whole, bytes, job->first_column);
-        }
+        store_row(whole, values, job->table, row, job->first_column);
     }
 }
 
@@ -69,10 +81,10 @@ kjt_status kjti_seed_rows(kjt_table *table, const kjt_table_desc *whole, int64_t
         .whole = kjti_table_rows(whole),
         .first_row = first_row,
         .first_column = first_column,
-        .stream = kjti_hash(whole->name, (int64_t)strlen(whole->name), whole->seed),
+        .stream = stream_of(whole),
         .rows_in_task = VALUES_IN_TASK / whole->embedding_dim,
     };
-    job.scratch_stride = job.whole.dim + kjti_ceil_div(job.whole.size, sizeof(float)) + KJTI_CACHE_LINE;
+    job.scratch_stride = kjti_seed_scratch(&job.whole);
     job.scratch = kjti_alloc(num_threads * job.scratch_stride, sizeof(float), err);
     if (!job.scratch)
         return KJT_ERR_NO_MEMORY;
@@ -82,4 +94,23 @@ kjt_status kjti_seed_rows(kjt_table *table, const kjt_table_desc *whole, int64_t
         return kjti_fail(err, KJT_ERR_INVALID, "a row between %g and %g cannot be stored: %s",
                          whole->init_min, whole->init_max, job.fault);
     return KJT_OK;
+}
+
+kjti_seeder kjti_seeder_of(const kjt_table *table, float *scratch)
+{
+    return (kjti_seeder){table, stream_of(&table->desc), scratch};
+}
+
+void kjti_seed_row_of_id(const kjti_seeder *seeder, int64_t id, int64_t row)
+{
+    const kjt_table *table = seeder->table;
+    draw_row(&table->desc, seeder->stream, id, seeder->scratch);
+    store_row(&table->rows, seeder->scratch, table->part.table, row, table->part.first_column);
+}
+
+void kjti_seed_unknown_row(const kjti_seeder *seeder, int64_t index, int64_t row)
+{
+    kjti_seeder apart = *seeder;
+    apart.stream = kjti_random_at(seeder->stream, seeder->stream);
+    kjti_seed_row_of_id(&apart, index, row);
 }

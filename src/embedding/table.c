@@ -36,6 +36,8 @@ kjti_rows kjti_table_rows(const kjt_table_desc *desc)
 
 static kjt_status resolve_shape(kjt_table_desc *desc, kjt_error *err)
 {
+    if (desc->vocabulary && desc->num_embeddings == 0)
+        desc->num_embeddings = KJT_MAX_VOCABULARY;
     KJTI_TRY(kjti_check_count(desc->num_embeddings, KJT_MAX_COUNT, "num_embeddings", err));
     KJTI_TRY(kjti_check_count(desc->embedding_dim, KJT_MAX_DIM, "embedding_dim", err));
     KJTI_TRY(kjti_check_count(desc->row_stride, MAX_ROW_STRIDE, "row_stride", err));
@@ -51,7 +53,7 @@ static kjt_status resolve_shape(kjt_table_desc *desc, kjt_error *err)
     if (rows.stride < rows.size)
         return kjti_fail(err, KJT_ERR_INVALID, "row_stride is %" PRId64 ", but a row takes %" PRId64 " bytes",
                          rows.stride, rows.size);
-    if (kjti_mul(rows.num_rows, rows.stride) == INT64_MAX)
+    if (!desc->vocabulary && kjti_mul(rows.num_rows, rows.stride) == INT64_MAX)
         return kjti_fail(err, KJT_ERR_LIMIT, "its size in bytes overflows the limit of 2^63 - 1");
     desc->row_stride = rows.stride;
     return KJT_OK;
@@ -68,7 +70,8 @@ kjt_status kjti_resolve_padding(int64_t padding_idx, int64_t num_rows, int64_t *
 
 static kjt_status resolve_bounds(kjt_table_desc *desc, kjt_error *err)
 {
-    const float bound = (float)sqrt(1 / (double)desc->num_embeddings);
+    /* A capacity says nothing of how many rows there will be. */
+    const float bound = desc->vocabulary ? 0.01F : (float)sqrt(1 / (double)desc->num_embeddings);
     if (!(desc->flags & KJT_TABLE_INIT_MIN))
         desc->init_min = -bound;
     if (!(desc->flags & KJT_TABLE_INIT_MAX))
@@ -89,6 +92,10 @@ static kjt_status resolve(kjt_table_desc *desc, kjt_error *err)
     KJTI_TRY(kjti_check_choice((int)desc->format, KJTI_NUM_FORMATS - 1, "format", err));
     KJTI_TRY(kjti_check_choice((int)desc->layout, KJT_LAYOUT_TBE, "layout", err));
     KJTI_TRY(resolve_shape(desc, err));
+    desc->struct_size = desc->vocabulary ? sizeof *desc : offsetof(kjt_table_desc, vocabulary);
+    if (desc->vocabulary && (desc->flags & KJT_TABLE_PADDING))
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "padding_idx cannot go with a vocabulary; leave the padding id out of the batch");
     if (desc->flags & KJT_TABLE_PADDING)
         KJTI_TRY(kjti_resolve_padding(desc->padding_idx, desc->num_embeddings, &desc->padding_idx, err));
     else if (desc->padding_idx == 0 || desc->padding_idx == -1)
@@ -123,6 +130,29 @@ static kjt_status own_names(kjt_table *table, kjt_error *err)
     return KJT_OK;
 }
 
+static kjt_status add_vocabulary(kjt_table *table, kjt_error *err)
+{
+    kjt_vocabulary_desc settings;
+    KJTI_TRY(kjti_vocabulary_resolve(table->desc.vocabulary, &settings, err));
+    table->vocabulary = kjti_alloc(1, sizeof *table->vocabulary, err);
+    if (!table->vocabulary)
+        return KJT_ERR_NO_MEMORY;
+    *table->vocabulary = kjti_vocabulary_of(&settings, table->desc.num_embeddings, table->desc.seed);
+    table->desc.vocabulary = &table->vocabulary->desc;
+    table->part = (kjti_table_part){table, .row_step = 1};
+    /* To the kernels, an unknown id without a row is the bad id -1. */
+    table->rows.bad_ids = KJT_BAD_ID_SKIP;
+    kjti_settle_rows(table);
+    return KJT_OK;
+}
+
+void kjti_settle_rows(kjt_table *table)
+{
+    table->rows.num_rows = kjti_vocabulary_num_rows(table->vocabulary);
+    if (table->part.table)
+        table->part.table->rows.num_rows = kjti_rows_in_part(&table->part, table->rows.num_rows);
+}
+
 kjt_status kjti_table_create_shape(const kjt_table_desc *desc, kjt_table **table, kjt_error *err)
 {
     kjt_table_desc shape = *desc;
@@ -137,7 +167,9 @@ kjt_status kjti_table_create_shape(const kjt_table_desc *desc, kjt_table **table
     atomic_init(&made->references, 1);
     made->desc = shape;
     made->rows = kjti_table_rows(&shape);
-    const kjt_status status = own_names(made, err);
+    kjt_status status = own_names(made, err);
+    if (status == KJT_OK && shape.vocabulary)
+        status = add_vocabulary(made, err);
     if (status == KJT_OK) {
         *table = made;
     } else {
@@ -164,6 +196,14 @@ void kjt_table_free(kjt_table *table)
     if (table->release)
         table->release(table->release_context);
     kjti_free_lasting(table->owned_rows);
+    if (table->growth) {
+        kjti_region_free(&table->growth->rows);
+        (void)pthread_mutex_destroy(&table->growth->lock);
+    }
+    if (table->vocabulary)
+        kjti_vocabulary_close(table->vocabulary);
+    kjt_free(table->growth);
+    kjt_free(table->vocabulary);
     kjt_free(table->features);
     kjt_free(table->name);
     kjt_free(table);
@@ -174,10 +214,23 @@ const kjt_table_desc *kjt_table_describe(const kjt_table *table)
     return &table->desc;
 }
 
+int64_t kjt_table_num_rows(const kjt_table *table)
+{
+    return table->rows.num_rows;
+}
+
 kjt_status kjti_require_writable(const kjt_table *table, kjt_error *err)
 {
     if (!(table->desc.flags & KJT_TABLE_WRITABLE))
         return kjti_fail(err, KJT_ERR_INVALID,
                          "table '%s' is read-only; copy it, or lend its rows as writable", table->desc.name);
+    return KJT_OK;
+}
+
+kjt_status kjti_require_vocabulary(const kjt_table *table, kjt_error *err)
+{
+    KJTI_REQUIRE(table, err);
+    if (!table->vocabulary)
+        return kjti_fail(err, KJT_ERR_INVALID, "table '%s' has no vocabulary", table->desc.name);
     return KJT_OK;
 }

@@ -2,15 +2,54 @@
 #ifndef KJTI_TABLE_H
 #define KJTI_TABLE_H
 
+#include <pthread.h>
+
 #include <kjt/table.h>
 
 #include "core/memory.h"
 #include "core/slabs.h"
+#include "embedding/admission.h"
 #include "kernels/rows.h"
+
+typedef struct kjti_follower kjti_follower;
+
+/* The memory of a table that grows. For growth.c. */
+typedef struct kjti_growth {
+    kjti_region rows;
+    int64_t most_rows;
+    kjti_follower *followers;
+    pthread_mutex_t lock; /* of that list */
+} kjti_growth;
+
+/* Where the rows of a vocabulary are: in its own table, or, if that is sharded, some of them in this one. It
+ * has every row_step-th row from first_row on, which is less than that. */
+typedef struct kjti_table_part {
+    kjt_table *table; /* NULL if none is here */
+    int64_t first_row;
+    int64_t row_step;
+    int64_t first_column;
+} kjti_table_part;
+
+/* How many of the first so many rows it has. */
+static inline int64_t kjti_rows_in_part(const kjti_table_part *part, int64_t num_rows)
+{
+    return (num_rows + part->row_step - 1 - part->first_row) / part->row_step;
+}
+
+/* Or -1. */
+static inline int64_t kjti_row_in_part(const kjti_table_part *part, int64_t row)
+{
+    if (part->row_step == 1)
+        return row;
+    return row % part->row_step == part->first_row ? row / part->row_step : -1;
+}
 
 struct kjt_table {
     kjt_table_desc desc;
     kjti_rows rows;
+    kjti_vocabulary *vocabulary; /* or NULL, like the next */
+    kjti_growth *growth;
+    kjti_table_part part; /* only with a vocabulary */
     kjti_refcount references;
     const char **name;      /* owns desc.name */
     const char **features;  /* owns desc.feature_names */
@@ -30,6 +69,10 @@ kjt_status kjti_resolve_padding(int64_t padding_idx, int64_t num_rows, int64_t *
 kjti_rows kjti_table_rows(const kjt_table_desc *desc);
 
 kjt_status kjti_require_writable(const kjt_table *table, kjt_error *err);
+kjt_status kjti_require_vocabulary(const kjt_table *table, kjt_error *err);
+
+/* Gives a table and its part as many rows as its vocabulary now has. They must have been reserved. */
+void kjti_settle_rows(kjt_table *table);
 
 /* A table with a shape and no rows, whatever desc says of its data. A batch can be bound to it, which settles
  * its ids, but nothing can be looked up until it is given rows. */

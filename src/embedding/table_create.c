@@ -1,7 +1,7 @@
 /* Creating a table: a shape, and rows that are borrowed, copied or drawn. */
 #include "core/error.h"
 #include "embedding/seed.h"
-#include "embedding/table.h"
+#include "embedding/table_vocabulary.h"
 
 static void borrow_rows(kjt_table *table, const kjt_table_desc *given)
 {
@@ -36,10 +36,11 @@ kjt_status kjt_table_create(const kjt_table_desc *desc, kjt_table **table, kjt_e
     KJTI_TRY(kjti_read_desc(desc, &given, sizeof given, err));
     kjt_table *made = NULL;
     KJTI_TRY(kjti_table_create_shape(&given, &made, err));
-    if (given.data && !(given.flags & KJT_TABLE_COPY)) {
+    if (given.data && !(given.flags & KJT_TABLE_COPY) && !given.vocabulary) {
         borrow_rows(made, &given);
     } else {
-        const kjt_status status = own_rows(made, given.data, err);
+        const kjt_status status = given.vocabulary ? kjti_fill_vocabulary_table(made, &given, err)
+                                                   : own_rows(made, given.data, err);
         if (status != KJT_OK) {
             kjti_prefix_error(err, "table '%s'", given.name);
             kjt_table_free(made);

@@ -82,7 +82,9 @@ static int compare_rows(const void *a, const void *b)
 static kjt_status sort_rows(const kjt_table *table, kjt_array ids, int64_t *sorted, kjt_error *err)
 {
     const kjti_rows *rows = &table->rows;
-    for (int64_t i = 0; i < ids.count; i++) {
+    if (table->vocabulary)
+        KJTI_TRY(kjt_vocabulary_rows(table, ids, NULL, sorted, err));
+    for (int64_t i = 0; i < ids.count && !table->vocabulary; i++) {
         const int64_t id = kjt_int_at(ids, i);
         if (kjti_is_bad_id(rows, id) && rows->bad_ids == KJT_BAD_ID_ERROR)
             return kjti_fail(err, KJT_ERR_RANGE,

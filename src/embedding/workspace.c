@@ -49,6 +49,13 @@ kjt_array kjt_workspace_bad_ids(const kjt_workspace *workspace)
     return workspace->bad_ids;
 }
 
+kjt_array kjt_workspace_unknown_ids(const kjt_workspace *workspace)
+{
+    const kjt_array bad_ids = workspace->bad_ids;
+    return bad_ids.count > 0 ? kjt_i64((const int64_t *)bad_ids.data + bad_ids.count, bad_ids.count)
+                             : bad_ids;
+}
+
 static kjti_buffer *scratch_at(void *workspace, int64_t use)
 {
     return &((kjt_workspace *)workspace)->scratch[use];

@@ -16,6 +16,8 @@ typedef enum kjti_scratch_use {
     KJTI_SCRATCH_POOLED,
     KJTI_SCRATCH_POOLED_TABLES,
     KJTI_SCRATCH_BAD_IDS,
+    KJTI_SCRATCH_TRANSLATED,
+    KJTI_SCRATCH_CHANGES,
     KJTI_SCRATCH_CARRIES,
     KJTI_SCRATCH_CARRY_PLACES,
     KJTI_NUM_BATCH_USES, /* those above grow with the batch, and the rest with the collection */
@@ -32,7 +34,7 @@ struct kjt_workspace {
     /* Thresholds in bytes. They are fields so that tests reach the paths behind them with small inputs. */
     int64_t least_task;     /* the least work worth handing to a thread */
     int64_t least_streamed; /* an output this large does not stay in cache */
-    kjt_array bad_ids;
+    kjt_array bad_ids;      /* as many counts of unknown ids follow these */
     kjti_buffer scratch[KJTI_NUM_SCRATCH_USES];
     kjti_trimmer trimmer;
 };

@@ -20,6 +20,11 @@ void kjti_write_floats(kjt_table *table, int64_t row, const float *values)
     kjti_format_row(&table->rows, values, rows_to_change(table, row, 1));
 }
 
+void kjti_write_zeros(kjt_table *table, int64_t row)
+{
+    memset(rows_to_change(table, row, 1), 0, (size_t)table->rows.size);
+}
+
 void kjti_write_bytes(kjt_table *table, int64_t first_row, int64_t count, const kjti_rows *from,
                       const uint8_t *bytes, int64_t first_column)
 {
@@ -64,8 +69,9 @@ void kjti_write_steps(kjt_table *table, const kjti_row_steps *steps)
             kjti_decode_row(steps->isa, rows, row, update.weights);
         kernels->update(steps->rule, &update);
         if (!in_place)
-            kernels->store(rows->format, update.weights, rows->dim,
-                           kjti_random_at(steps->noise_stream, (uint64_t)(steps->first_row + row)),
-                           steps->first_column, stored);
+            kernels->store(
+                rows->format, update.weights, rows->dim,
+                kjti_random_at(steps->noise_stream, (uint64_t)(steps->first_row + row * steps->row_step)),
+                steps->first_column, stored);
     }
 }

@@ -1,4 +1,4 @@
-/* The one writer of rows. Whatever changes a table's row does so through these three calls.
+/* The one writer of rows. Whatever changes a table's row does so through these calls.
  *
  * None can fail: the caller has checked that the table is writable and has the rows. Threads may write
  * distinct rows of one table at once.
@@ -11,6 +11,9 @@
 
 /* Stores floats as a row, rounding to the nearest. kjti_format_fault tells beforehand whether they fit. */
 void kjti_write_floats(kjt_table *table, int64_t row, const float *values);
+
+/* Zero bytes are zeros in every format. */
+void kjti_write_zeros(kjt_table *table, int64_t row);
 
 /* Copies count rows that are in the table's format already, laid out as from says, to first_row on. If they
  * are wider than the table, it takes their columns from first_column on. */
@@ -32,6 +35,7 @@ typedef struct kjti_row_steps {
     /* Rounding to 16 bits is stochastic, by the stream and a value's place in the whole table. */
     uint64_t noise_stream;
     int64_t first_row;
+    int64_t row_step;
     int64_t first_column;
 
     float *scratch; /* room for a row */

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/memory.h"
+#include "text/ids.h"
 
 static int compare_ids(const void *a, const void *b)
 {
@@ -74,8 +75,7 @@ void kjti_cross_bags(kjti_bag a, kjti_bag b, int64_t buckets, uint64_t seed, voi
     for (int64_t i = 0, at = 0; i < a.ids.count; i++) {
         for (int64_t j = 0; j < b.ids.count; j++, at++) {
             const int64_t pair[2] = {kjt_int_at(a.ids, i), kjt_int_at(b.ids, j)};
-            kjti_set_int(ids, a.ids.type, at,
-                         (int64_t)(kjti_hash(pair, sizeof pair, seed) % (uint64_t)buckets));
+            kjti_set_int(ids, a.ids.type, at, kjti_id_of_hash(kjti_hash(pair, sizeof pair, seed), buckets));
             if (weights)
                 weights[at] = a.weights[i] * b.weights[j];
         }

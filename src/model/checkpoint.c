@@ -3,6 +3,7 @@
 
 #include <kjt/checkpoint.h>
 
+#include "embedding/table_vocabulary.h"
 #include "embedding/writer.h"
 #include "model/checkpoint_format.h"
 
@@ -16,9 +17,10 @@ static kjt_table *find_table(const kjt_model *model, const char *name)
     return NULL;
 }
 
-/* The optimizer's state as the tensors of a file, whose data is the optimizer's own. */
-static kjt_status list_state(const kjt_optimizer *optimizer, kjti_arena *arena, const kjt_extra **state,
-                             int64_t *count, kjt_error *err)
+/* The optimizer's state as the tensors of a file, whose data is the optimizer's own. It has as many rows as
+ * the model's tables. */
+static kjt_status list_state(const kjt_optimizer *optimizer, const kjt_model *model, kjti_arena *arena,
+                             const kjt_extra **state, int64_t *count, kjt_error *err)
 {
     const kjt_optimizer_desc *desc = kjt_optimizer_describe(optimizer);
     kjt_extra *tensors = kjti_arena_alloc(arena, desc->num_tables * KJTI_STATE_SLOTS, sizeof *tensors, err);
@@ -28,7 +30,9 @@ static kjt_status list_state(const kjt_optimizer *optimizer, kjti_arena *arena, 
     *count = 0;
     for (int64_t t = 0; t < desc->num_tables; t++) {
         for (int64_t slot = 0; slot < KJTI_STATE_SLOTS; slot++) {
-            const kjt_matrix values = kjt_optimizer_state(optimizer, t, slot);
+            kjt_matrix values = kjt_optimizer_state(optimizer, t, slot);
+            if (desc->tables[t]->vocabulary)
+                values.rows = find_table(model, desc->tables[t]->desc.name)->rows.num_rows;
             if (values.data)
                 KJTI_TRY(kjti_state_tensor(arena, kjt_table_describe(desc->tables[t])->name, desc->algorithm,
                                            slot, values, &tensors[(*count)++], err));
@@ -55,7 +59,7 @@ static kjt_status save(const kjt_model *model, const kjt_optimizer *optimizer, c
     KJTI_TRY(kjti_require_stepped(optimizer, err));
     KJTI_TRY(kjti_save_plan_init(plan, model, arena, err));
     KJTI_TRY(kjti_settings_to_json(&(kjti_settings){*desc, names}, arena, &plan->settings, err));
-    KJTI_TRY(list_state(optimizer, arena, &plan->state, &plan->num_state, err));
+    KJTI_TRY(list_state(optimizer, model, arena, &plan->state, &plan->num_state, err));
     return kjti_model_write(model, plan, path, err);
 }
 
@@ -110,7 +114,7 @@ static kjt_status read_state(resumption *job, kjt_error *err)
 {
     const kjt_extra *state = NULL;
     int64_t count = 0;
-    KJTI_TRY(list_state(job->optimizer, &job->arena, &state, &count, err));
+    KJTI_TRY(list_state(job->optimizer, job->stored, &job->arena, &state, &count, err));
     const char **names = kjti_arena_alloc(&job->arena, count, sizeof(char *), err);
     bool *found = kjti_arena_zeroed(&job->arena, count, sizeof *found, err);
     if (!names || !found)
@@ -147,7 +151,8 @@ static kjt_status check_table(resumption *job, int64_t index, const kjt_table_de
     const char *name = kjti_weight_name(&job->arena, &job->stored->desc.spec->model, index, err);
     if (!name)
         return KJT_ERR_NO_MEMORY;
-    if (stored->num_embeddings != live->num_embeddings || stored->embedding_dim != live->embedding_dim)
+    if ((!stored->vocabulary && !live->vocabulary && stored->num_embeddings != live->num_embeddings) ||
+        stored->embedding_dim != live->embedding_dim)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "tensor '%s' has the shape [%" PRId64 ", %" PRId64
                          "], but the model's table has [%" PRId64 ", %" PRId64 "]",
@@ -181,12 +186,35 @@ static bool restore_rows(const kjt_model *from, const kjti_rows *stored, kjt_tab
     return true;
 }
 
+static bool same_vocabulary(const kjt_table *a, const kjt_table *b)
+{
+    kjti_vocabulary_bytes bytes[2];
+    kjti_vocabulary_to_bytes(a->vocabulary, &bytes[0]);
+    kjti_vocabulary_to_bytes(b->vocabulary, &bytes[1]);
+    return kjti_same_bytes(&bytes[0].head, &bytes[1].head, sizeof bytes[0].head);
+}
+
+/* Also makes room in the new optimizer, which follows the tables by now. */
+static kjt_status reserve_vocabularies(const kjt_model *from, const kjt_model *model, kjt_error *err)
+{
+    for (int64_t i = 0; i < kjt_spec_num_tables(from->desc.spec); i++) {
+        kjt_table *live = from->tables[i]->vocabulary ? find_table(model, from->tables[i]->desc.name) : NULL;
+        if (live && live->growth)
+            KJTI_TRY(kjti_reserve_replacement(live, from->tables[i], err));
+    }
+    return KJT_OK;
+}
+
 static kjt_status restore_tables(const kjt_model *from, const kjt_model *model, bool writable, kjt_error *err)
 {
     for (int64_t i = 0; i < kjt_spec_num_tables(from->desc.spec); i++) {
         const kjt_table *stored = from->tables[i];
         kjt_table *live = find_table(model, stored->desc.name);
-        if (((live->desc.flags & KJT_TABLE_WRITABLE) != 0) == writable &&
+        if (((live->desc.flags & KJT_TABLE_WRITABLE) != 0) != writable)
+            continue;
+        if (live->vocabulary && writable)
+            kjti_replace_vocabulary(live, stored);
+        if ((live->vocabulary && !writable && !same_vocabulary(live, stored)) ||
             !restore_rows(from, &stored->rows, live))
             return kjti_fail(err, KJT_ERR_INVALID,
                              "table '%s' is read-only, and its rows differ from the file's", live->desc.name);
@@ -239,6 +267,8 @@ static kjt_status read_checkpoint(resumption *job, int file, const kjt_model *li
     if (live)
         KJTI_TRY(check_restorable(job, live, err));
     KJTI_TRY(create_optimizer(job, json, live ? live : job->stored, err));
+    if (live)
+        KJTI_TRY(reserve_vocabularies(job->stored, live, err));
     KJTI_TRY(read_state(job, err));
     return live ? restore_tables(job->stored, live, true, err) : KJT_OK;
 }

@@ -1,4 +1,5 @@
 /* A model from the caller's collections, and whether a spec agrees with them. */
+#include "embedding/vocabulary.h"
 #include "model/model.h"
 #include "spec/parse.h"
 
@@ -18,6 +19,8 @@ static const char *differing_field(const kjt_table_desc *a, const kjt_table_desc
 {
     if (a->num_embeddings != b->num_embeddings)
         return "num_embeddings";
+    if (!kjti_same_vocabulary_desc(a->vocabulary, b->vocabulary))
+        return "vocabulary";
     if (a->embedding_dim != b->embedding_dim)
         return "embedding_dim";
     if (!same_features(a, b))

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "embedding/table.h"
+#include "embedding/table_vocabulary.h"
 #include "model/file_set.h"
 #include "model/match.h"
 #include "text/tokens.h"
@@ -133,10 +133,62 @@ static kjt_status copy_table(const model_loader *loader, const kjti_table_match 
     return status;
 }
 
+/* A table that has the stored vocabulary where it lies, and no rows. */
+static kjt_status view_vocabulary(const model_loader *loader, int64_t index, kjti_arena *arena,
+                                  kjt_table **table, kjt_error *err)
+{
+    const kjti_table_match *match = &loader->match.tables[index];
+    kjti_byte_run stored = {.size = match->vocabulary->tensor.size};
+    if (loader->mapping && match->vocabulary->offset % (int64_t)sizeof(int64_t) != 0)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "its vocabulary is not aligned in the file, so it cannot be mapped");
+    KJTI_TRY(fetch(loader, match->vocabulary, arena, &stored.data, err));
+    KJTI_TRY(kjti_table_create_shape(&loader->spec->model.tables[index], table, err));
+    KJTI_TRY(kjti_borrow_vocabulary(*table, stored, match->weight->tensor.shape[0], err));
+    kjti_mapping_done_with(loader->mapping, stored.data, stored.size);
+    return KJT_OK;
+}
+
+static kjt_status map_with_vocabulary(const model_loader *loader, int64_t index, kjt_error *err)
+{
+    KJTI_TRY(view_vocabulary(loader, index, NULL, &loader->tables[index], err));
+    kjt_table *table = loader->tables[index];
+    table->desc.data = table->rows.data =
+        (const uint8_t *)loader->mapping->data + loader->match.tables[index].weight->offset;
+    table->release = kjti_mapping_release;
+    table->release_context = loader->mapping;
+    kjti_retain(&loader->mapping->references);
+    return KJT_OK;
+}
+
+static kjt_status copy_with_vocabulary(const model_loader *loader, int64_t index, kjt_error *err)
+{
+    kjti_arena arena = {0};
+    kjt_table *stored = NULL;
+    kjt_table **table = &loader->tables[index];
+    kjt_status status = view_vocabulary(loader, index, &arena, &stored, err);
+    if (status == KJT_OK)
+        status = kjti_table_create_shape(&stored->desc, table, err);
+    if (status == KJT_OK)
+        status = kjti_own_vocabulary(*table, stored, err);
+    kjt_table_free(stored);
+    kjti_arena_free(&arena);
+    KJTI_TRY(status);
+    return kjti_file_set_read(loader->files, loader->match.tables[index].weight, (*table)->growth->rows.data,
+                              err);
+}
+
 static kjt_status load_table(const model_loader *loader, int64_t index, kjt_error *err)
 {
     const kjti_table_match *match = &loader->match.tables[index];
     kjt_table_desc desc = loader->spec->model.tables[index];
+    if (desc.vocabulary) {
+        const kjt_status status =
+            (loader->mapping ? map_with_vocabulary : copy_with_vocabulary)(loader, index, err);
+        if (status != KJT_OK)
+            kjti_prefix_error(err, "table '%s'", desc.name);
+        return status;
+    }
     if (!loader->mapping || match->scale)
         return copy_table(loader, match, desc, &loader->tables[index], err);
     desc.data = loader->mapping->data + match->weight->offset;

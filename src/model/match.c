@@ -14,12 +14,13 @@ typedef struct candidate {
     bool exact;               /* its module path is the whole prefix */
 } candidate;
 
-/* The names sought are each table's weight, scale and bias, and then both of TorchRec's names for the
- * position weights of each pooled feature. */
+/* The names sought are each table's weight, scale, bias and vocabulary, and then both of TorchRec's names for
+ * the position weights of each pooled feature. */
 enum {
     WEIGHT,
     SCALE,
     BIAS,
+    VOCABULARY,
     NAMES_PER_TABLE,
     NAMES_PER_FEATURE = 2,
 };
@@ -71,6 +72,7 @@ static kjt_status list_names(matcher *search, kjt_error *err)
         *next++ = weight;
         *next++ = kjti_arena_join(arena, weight, "_qscale", "", err);
         *next++ = kjti_arena_join(arena, weight, "_qbias", "", err);
+        *next++ = kjti_vocabulary_name(arena, search->spec, t, err);
     }
     const char *module = search->is_dump ? "" : KJTI_POSITION_MODULE;
     for (int64_t f = 0; f < search->num_features; f++) {
@@ -158,7 +160,10 @@ static kjt_status require_tensor(const kjti_stored *stored, const char *dtype, c
 static kjt_status require_rows(const kjti_stored *stored, const char *dtype, const kjt_table_desc *table,
                                int64_t width, kjt_error *err)
 {
-    return require_tensor(stored, dtype, (const int64_t[]){table->num_embeddings, width}, 2, err);
+    /* A vocabulary says itself how many rows it has, once it has been read. */
+    const bool is_matrix = stored->tensor.rank == 2;
+    const int64_t num_rows = table->vocabulary && is_matrix ? stored->tensor.shape[0] : table->num_embeddings;
+    return require_tensor(stored, dtype, (const int64_t[]){num_rows, width}, 2, err);
 }
 
 /* A matrix of floats says itself what it holds. */
@@ -226,6 +231,31 @@ static kjt_status match_table(const matcher *search, int64_t index, kjti_table_m
     return match->scale ? settle_split(match, table, err) : settle_bytes(match->weight, stated, table, err);
 }
 
+static kjt_status match_vocabulary(const matcher *search, int64_t index, kjti_match *match, kjt_error *err)
+{
+    const int64_t position = NAMES_PER_TABLE * index + VOCABULARY;
+    const kjt_table_desc *table = &match->descs[index];
+    const kjti_stored *stored = NULL;
+    KJTI_TRY(choose(search, position, &stored, err));
+    if (table->vocabulary && search->is_dump)
+        return kjti_fail(
+            err, KJT_ERR_UNSUPPORTED,
+            "table '%s' has a vocabulary, which a plain state_dict cannot give; save the model with "
+            "kjt, after from_torchrec if it is TorchRec's",
+            table->name);
+    if (stored && !table->vocabulary)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "the file has a vocabulary for table '%s', but the spec has none", table->name);
+    if (!table->vocabulary)
+        return KJT_OK;
+    if (!stored)
+        return report_missing(search, position, err);
+    match->tables[index].vocabulary = stored;
+    match->used[stored->index] = true;
+    const int64_t shape[] = {stored->tensor.size / KJTI_CACHE_LINE, KJTI_CACHE_LINE / sizeof(int64_t)};
+    return require_tensor(stored, "I64", shape, 2, err);
+}
+
 static kjt_status match_position_weights(const matcher *search, int64_t feature, kjti_match *match,
                                          kjt_error *err)
 {
@@ -257,6 +287,7 @@ static kjt_status match_all(matcher *search, kjti_match *match, kjt_error *err)
     find_candidates(search);
     for (int64_t t = 0; t < search->spec->num_tables; t++) {
         kjti_table_match *table = &match->tables[t];
+        KJTI_TRY(match_vocabulary(search, t, match, err));
         KJTI_TRY(match_table(search, t, table, &match->descs[t], err));
         match->used[table->weight->index] = true;
         if (table->scale)

@@ -10,6 +10,7 @@ typedef struct kjti_table_match {
     /* Both are set if the weight holds only codes, as in TorchRec's split form. */
     const kjti_stored *scale;
     const kjti_stored *bias;
+    const kjti_stored *vocabulary; /* if the table has one */
 } kjti_table_match;
 
 typedef struct kjti_match {

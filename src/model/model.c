@@ -70,6 +70,13 @@ const char *kjti_weight_name(kjti_arena *arena, const kjti_model_spec *spec, int
     return kjti_arena_join(arena, module, spec->tables[table].name, ".weight", err);
 }
 
+const char *kjti_vocabulary_name(kjti_arena *arena, const kjti_model_spec *spec, int64_t table,
+                                 kjt_error *err)
+{
+    const char *module = spec->kinds[table] == KJT_KIND_BAG ? "embedding_bags." : "embeddings.";
+    return kjti_arena_join(arena, KJTI_VOCABULARY, module, spec->tables[table].name, err);
+}
+
 kjt_status kjti_set_row_stride(kjt_table_desc *table, int64_t alignment, kjt_error *err)
 {
     kjt_table_desc packed = *table;
@@ -162,7 +169,8 @@ kjt_status kjti_check_room_for_tables(const kjti_model_spec *model, kjt_error *e
 {
     int64_t bytes = 0;
     for (int64_t i = 0; i < model->num_tables; i++)
-        bytes = kjti_add(bytes, kjti_mul(model->tables[i].num_embeddings, model->tables[i].row_stride));
+        if (!model->tables[i].vocabulary)
+            bytes = kjti_add(bytes, kjti_mul(model->tables[i].num_embeddings, model->tables[i].row_stride));
     for (int64_t i = 0; i < model->num_position_weights; i++)
         bytes = kjti_add(bytes, model->position_weights[i].max_length * (int64_t)sizeof(float));
     return kjti_check_memory(bytes, "the tables", err);

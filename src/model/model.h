@@ -11,7 +11,9 @@
 #include "spec/spec.h"
 
 enum {
-    KJTI_FORMAT_VERSION = 1,
+    KJTI_FIRST_VERSION = 1, /* for every file that it can hold, so that every release reads that */
+    KJTI_VOCABULARY_VERSION = 2,
+    KJTI_FORMAT_VERSION = 2, /* the latest */
     KJTI_MAX_ROW_ALIGNMENT = 4096,
 };
 
@@ -20,6 +22,7 @@ enum {
 #define KJTI_SPEC_KEY KJTI_RESERVED "spec"
 #define KJTI_RECORD KJTI_RESERVED "record."
 #define KJTI_RECORD_KEYS_KEY KJTI_RECORD "keys"
+#define KJTI_VOCABULARY KJTI_RESERVED "vocabulary."
 #define KJTI_OPTIMIZER_KEY KJTI_RESERVED "optimizer"
 #define KJTI_OPTIMIZER_STATE KJTI_OPTIMIZER_KEY "."
 /* Not reserved, so that every release can load it as metadata and save it again. */
@@ -108,6 +111,10 @@ kjt_status kjti_record_replay(const kjt_model *model, kjt_workspace *workspace, 
 
 /* The name of the tensor that holds a table; or NULL. */
 const char *kjti_weight_name(kjti_arena *arena, const kjti_model_spec *spec, int64_t table, kjt_error *err);
+
+/* The same for its vocabulary. */
+const char *kjti_vocabulary_name(kjti_arena *arena, const kjti_model_spec *spec, int64_t table,
+                                 kjt_error *err);
 
 /* The dtype of the tensor that holds rows of this format. */
 static inline const char *kjti_weight_dtype(kjt_row_format format)

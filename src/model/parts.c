@@ -124,7 +124,7 @@ static kjt_status plan_optimizer(saver *job, const kjti_settings *settings, kjt_
                 continue;
             job->state_owners[job->plan.num_state] = (kjti_row_block){t, slot};
             KJTI_TRY(kjti_state_tensor(&job->arena, table->name, desc->algorithm, slot,
-                                       kjt_matrix_f32(NULL, table->num_embeddings, dim),
+                                       kjt_matrix_f32(NULL, kjt_table_num_rows(job->model->tables[t]), dim),
                                        &state[job->plan.num_state++], err));
         }
     }

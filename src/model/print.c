@@ -1,4 +1,6 @@
 /* A model's contents, for people. */
+#include <kjt/vocabulary.h>
+
 #include "core/printout.h"
 #include "model/model.h"
 #include "model/safetensors.h"
@@ -15,14 +17,31 @@ static void start_item(kjti_printout *text, const char *name)
     kjti_printout_append(text, ": ");
 }
 
-static void print_table(kjti_printout *text, const kjt_table_desc *table, kjt_table_kind kind)
+static void print_vocabulary(kjti_printout *text, const kjt_table *table)
 {
+    const kjt_vocabulary_desc *desc = kjt_table_describe(table)->vocabulary;
+    const int64_t capacity = kjt_table_describe(table)->num_embeddings;
+    const int64_t size = kjt_vocabulary_size(table);
+    kjti_printout_append(
+        text, "    vocabulary: %" PRId64 " ids of %" PRId64 " (%.1f%% full), %" PRId64 " waiting", size,
+        capacity, 100 * (double)size / (double)capacity, kjt_vocabulary_num_waiting(table));
+    kjti_printout_append(text,
+                         "; min_count %" PRId64 ", unknown %s, unknown_rows %" PRId64
+                         ", eviction %s, max_age %" PRId64 "\n",
+                         desc->min_count, kjti_unknown_names[desc->unknown], desc->unknown_rows,
+                         kjti_eviction_names[desc->eviction], desc->max_age);
+}
+
+static void print_table(kjti_printout *text, const kjt_table *stored, kjt_table_kind kind)
+{
+    const kjt_table_desc *table = kjt_table_describe(stored);
+    const int64_t num_rows = kjt_table_num_rows(stored);
     start_item(text, table->name);
-    kjti_printout_append(text, "%" PRId64 " x %" PRId64 " %s", table->num_embeddings, table->embedding_dim,
+    kjti_printout_append(text, "%" PRId64 " x %" PRId64 " %s", num_rows, table->embedding_dim,
                          kjti_data_type_names[table->format]);
     if (kjti_is_quantised(table->format))
         kjti_printout_append(text, " (%s layout)", kjti_row_layout_names[table->layout]);
-    kjti_printout_append(text, ", %" PRId64 " bytes, %s of ", table->num_embeddings * table->row_stride,
+    kjti_printout_append(text, ", %" PRId64 " bytes, %s of ", num_rows * table->row_stride,
                          kind == KJT_KIND_BAG ? kjti_pooling_names[table->pooling] : "sequence");
     for (int64_t i = 0; i < table->num_features; i++) {
         kjti_printout_append(text, "%s", i ? ", " : "");
@@ -33,6 +52,8 @@ static void print_table(kjti_printout *text, const kjt_table_desc *table, kjt_ta
     if (table->bad_ids != KJT_BAD_ID_ERROR)
         kjti_printout_append(text, "; bad ids: %s", kjti_bad_id_names[table->bad_ids]);
     kjti_printout_append(text, "\n");
+    if (table->vocabulary)
+        print_vocabulary(text, stored);
 }
 
 static void print_pooled_columns(kjti_printout *text, const kjt_ebc *ebc)
@@ -84,7 +105,7 @@ kjt_status kjt_model_to_string(const kjt_model *model, char **text, kjt_error *e
                          spec->num_features, spec->num_dense, spec->num_labels);
     kjti_printout_append(&out, "tables: %" PRId64 "\n", spec->model.num_tables);
     for (int64_t i = 0; i < spec->model.num_tables; i++)
-        print_table(&out, &spec->model.tables[i], spec->model.kinds[i]);
+        print_table(&out, model->tables[i], spec->model.kinds[i]);
     if (model->desc.ebc)
         print_pooled_columns(&out, model->desc.ebc);
     print_extras(&out, &model->desc);

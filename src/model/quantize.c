@@ -159,10 +159,11 @@ static void fill_reports(const quantizer *self, kjt_quantize_report *reports)
 {
     for (int64_t i = 0; i < kjt_spec_num_tables(self->model->desc.spec); i++) {
         const kjt_table_desc *before = kjt_table_describe(self->model->tables[i]);
-        const double count = (double)before->num_embeddings * (double)before->embedding_dim;
+        const int64_t num_rows = kjt_table_num_rows(self->model->tables[i]);
+        const double count = (double)kjti_max(num_rows, 1) * (double)before->embedding_dim;
         reports[i] = (kjt_quantize_report){
-            .bytes_before = before->num_embeddings * before->row_stride,
-            .bytes_after = before->num_embeddings * self->plan.tables[i].row_stride,
+            .bytes_before = num_rows * before->row_stride,
+            .bytes_after = num_rows * self->plan.tables[i].row_stride,
             .max_error = self->sums[i].max_error,
             .rms_error = sqrt(self->sums[i].squared_errors / count),
             .rms_value = sqrt(self->sums[i].squared_values / count),

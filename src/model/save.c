@@ -1,4 +1,5 @@
 /* Writing a model's file, a chunk at a time. */
+#include "embedding/table_vocabulary.h"
 #include "model/model.h"
 #include "model/safetensors.h"
 #include "spec/parse.h"
@@ -15,8 +16,10 @@ typedef struct model_writer {
     bool has_record;
     kjti_sink *sink;
     json_t *metadata;
-    kjti_stored *tensors; /* tables, position weights, extras, an optimizer's state, then the record */
+    kjti_stored
+        *tensors; /* tables, vocabularies, position weights, extras, an optimizer's state, the record */
     int64_t num_tensors;
+    int64_t num_vocabularies;
     int64_t first_state;
     int64_t done;
     int64_t total;
@@ -68,7 +71,10 @@ static kjt_status set_record_keys(model_writer *writer, kjt_error *err)
 static kjt_status make_metadata(model_writer *writer, kjt_error *err)
 {
     const kjt_model_desc *model = &writer->model->desc;
-    writer->metadata = json_pack("{s:o}", KJTI_VERSION_KEY, json_sprintf("%d", KJTI_FORMAT_VERSION));
+    for (int64_t i = 0; i < writer->spec->num_tables; i++)
+        writer->num_vocabularies += writer->spec->tables[i].vocabulary != NULL;
+    const int version = writer->num_vocabularies > 0 ? KJTI_VOCABULARY_VERSION : KJTI_FIRST_VERSION;
+    writer->metadata = json_pack("{s:o}", KJTI_VERSION_KEY, json_sprintf("%d", version));
     if (!writer->metadata)
         return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while making the metadata");
     KJTI_TRY(set_spec(writer, err));
@@ -87,14 +93,35 @@ static kjt_status make_metadata(model_writer *writer, kjt_error *err)
 static kjt_status list_table(model_writer *writer, int64_t index, kjt_error *err)
 {
     const kjt_table_desc *table = &writer->plan->tables[index];
-    const int64_t shape[] = {table->num_embeddings,
+    const int64_t num_rows = kjt_table_num_rows(writer->model->tables[index]);
+    const int64_t shape[] = {num_rows,
                              kjti_is_quantised(table->format) ? table->row_stride : table->embedding_dim};
     const kjt_extra tensor = {
         .name = kjti_weight_name(&writer->arena, writer->spec, index, err),
         .dtype = kjti_weight_dtype(table->format),
         .shape = kjti_arena_copy(&writer->arena, shape, 2, sizeof *shape, err),
         .rank = 2,
-        .size = table->num_embeddings * table->row_stride,
+        .size = num_rows * table->row_stride,
+    };
+    writer->tensors[writer->num_tensors++].tensor = tensor;
+    return tensor.name && tensor.shape ? KJT_OK : KJT_ERR_NO_MEMORY;
+}
+
+/* Its data is the list of its runs. */
+static kjt_status list_vocabulary(model_writer *writer, int64_t index, kjt_error *err)
+{
+    kjti_vocabulary_bytes *bytes = kjti_arena_alloc(&writer->arena, 1, sizeof *bytes, err);
+    if (!bytes)
+        return KJT_ERR_NO_MEMORY;
+    kjti_vocabulary_to_bytes(writer->model->tables[index]->vocabulary, bytes);
+    const int64_t shape[] = {bytes->size / KJTI_CACHE_LINE, KJTI_CACHE_LINE / sizeof(int64_t)};
+    const kjt_extra tensor = {
+        .name = kjti_vocabulary_name(&writer->arena, writer->spec, index, err),
+        .dtype = "I64",
+        .shape = kjti_arena_copy(&writer->arena, shape, 2, sizeof *shape, err),
+        .rank = 2,
+        .data = bytes->runs,
+        .size = bytes->size,
     };
     writer->tensors[writer->num_tensors++].tensor = tensor;
     return tensor.name && tensor.shape ? KJT_OK : KJT_ERR_NO_MEMORY;
@@ -120,13 +147,17 @@ static kjt_status list_position_weights(model_writer *writer, int64_t index, kjt
 static kjt_status list_tensors(model_writer *writer, kjt_error *err)
 {
     const kjt_model *model = writer->model;
-    const int64_t most = writer->spec->num_tables + writer->spec->num_position_weights +
-                         model->desc.num_extras + writer->plan->num_state + model->record.num_tensors;
+    const int64_t most = writer->spec->num_tables + writer->num_vocabularies +
+                         writer->spec->num_position_weights + model->desc.num_extras +
+                         writer->plan->num_state + model->record.num_tensors;
     writer->tensors = kjti_arena_zeroed(&writer->arena, most, sizeof *writer->tensors, err);
     if (!writer->tensors)
         return KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; i < writer->spec->num_tables; i++)
         KJTI_TRY(list_table(writer, i, err));
+    for (int64_t i = 0; i < writer->spec->num_tables; i++)
+        if (writer->spec->tables[i].vocabulary)
+            KJTI_TRY(list_vocabulary(writer, i, err));
     for (int64_t i = 0; i < writer->spec->num_position_weights; i++)
         KJTI_TRY(list_position_weights(writer, i, err));
     for (int64_t i = 0; i < model->desc.num_extras; i++)
@@ -161,16 +192,17 @@ static kjt_status write_table(model_writer *writer, int64_t index, kjt_error *er
     const kjti_save_plan *plan = writer->plan;
     const kjt_table_desc *from = kjt_table_describe(writer->model->tables[index]);
     const kjt_table_desc *to = &plan->tables[index];
+    const int64_t num_rows = kjt_table_num_rows(writer->model->tables[index]);
     const bool converts = plan->convert && kjti_needs_conversion(from, to);
     kjt_table_desc packed = *from;
     KJTI_TRY(kjti_set_row_stride(&packed, 1, err));
     if (!converts && from->row_stride == packed.row_stride && to->row_stride == packed.row_stride)
-        return write_bytes(writer, from->data, to->num_embeddings * to->row_stride, err);
+        return write_bytes(writer, from->data, num_rows * to->row_stride, err);
 
     /* Padding is never read: it may hold anything, and the last row need not have any. */
     const int64_t rows_at_once = kjti_ceil_div(CHUNK_BYTES, kjti_max(from->row_stride, to->row_stride));
-    for (int64_t first = 0; first < to->num_embeddings; first += rows_at_once) {
-        const int64_t count = kjti_min(rows_at_once, to->num_embeddings - first);
+    for (int64_t first = 0; first < num_rows; first += rows_at_once) {
+        const int64_t count = kjti_min(rows_at_once, num_rows - first);
         const char *source = (const char *)from->data + first * from->row_stride;
         char *rows = kjti_buffer_reuse(&writer->chunk, count, (size_t)to->row_stride, err);
         if (!rows)
@@ -189,6 +221,8 @@ static kjt_status write_table(model_writer *writer, int64_t index, kjt_error *er
 static kjt_status write_fetched(model_writer *writer, const kjt_extra *tensor, int64_t index, kjt_error *err)
 {
     const int64_t num_rows = tensor->shape[0];
+    if (num_rows == 0)
+        return KJT_OK;
     const int64_t row_size = tensor->size / num_rows;
     const int64_t rows_at_once = kjti_ceil_div(FETCHED_BYTES, row_size);
     for (int64_t first = 0; first < num_rows; first += rows_at_once) {
@@ -210,6 +244,12 @@ static kjt_status write_tensor(model_writer *writer, const kjti_stored *stored, 
     if (stored->index < num_tables)
         return writer->plan->fetch ? write_fetched(writer, &stored->tensor, stored->index, err)
                                    : write_table(writer, stored->index, err);
+    if (stored->index < num_tables + writer->num_vocabularies) {
+        const kjti_byte_run *runs = stored->tensor.data;
+        for (int i = 0; i < KJTI_VOCABULARY_RUNS; i++)
+            KJTI_TRY(write_bytes(writer, runs[i].data, runs[i].size, err));
+        return KJT_OK;
+    }
     if (writer->plan->fetch && state >= 0 && state < writer->plan->num_state)
         return write_fetched(writer, &stored->tensor, num_tables + state, err);
     return write_bytes(writer, stored->tensor.data, stored->tensor.size, err);

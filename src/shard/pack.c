@@ -270,5 +270,6 @@ kjti_lookup kjti_merge_of(const kjti_slice_lookup *slice)
         slice->num_shards > 1 && slice->whole.pooling != KJT_POOL_MAX ? KJT_POOL_SUM : KJT_POOL_MAX;
     merge.out.data = kjti_advance(merge.out.data, slice->shards[0].first_column * (int64_t)sizeof(float));
     merge.saw_bad_id = false;
+    merge.num_unknown = 0;
     return merge;
 }

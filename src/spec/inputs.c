@@ -34,6 +34,7 @@ static void read_dialect(kjti_fields *fields)
 typedef struct input_context {
     bool header_stated;
     kjti_name_index features;
+    bool *has_vocabulary; /* for each feature, whether such a table reads it */
 } input_context;
 
 static kjti_column read_column(kjti_fields *fields, const char *field, const char *fallback,
@@ -81,11 +82,25 @@ static kjti_missing read_missing(kjti_fields *fields, const kjti_id_rule *rule)
 
 /* ---- Features ---- */
 
+/* The rule's all_bits comes in as its default. It is spelled out, so that it stays if the tables are cut off.
+ */
+static void read_buckets(kjti_fields *fields, kjti_id_rule *rule)
+{
+    const bool has_buckets = kjti_field_integer(fields, "buckets", 1, INT64_MAX, &rule->buckets);
+    rule->all_bits = kjti_field_bool(fields, "all_bits", rule->all_bits && !has_buckets);
+    if (!rule->all_bits)
+        kjti_field_omit(fields, "all_bits");
+    else if (has_buckets)
+        kjti_fields_fail(fields, "give \"buckets\" or \"all_bits\", not both");
+}
+
 static void read_hashing(kjti_fields *fields, kjti_id_rule *rule)
 {
     int64_t seed = 0;
-    kjti_field_require(fields, "buckets");
-    (void)kjti_field_integer(fields, "buckets", 1, INT64_MAX, &rule->buckets);
+    read_buckets(fields, rule);
+    if (!rule->all_bits && rule->buckets == 0)
+        kjti_fields_fail(fields,
+                         "\"buckets\" is required, unless a table with a \"vocabulary\" reads the feature");
     if (!kjti_field_integer(fields, "seed", 0, INT64_MAX, &seed))
         kjti_field_set(fields, "seed", json_integer(0));
     rule->seed = (uint64_t)seed;
@@ -119,7 +134,7 @@ static void read_id_rule(kjti_fields *fields, kjti_id_rule *rule)
         if (rule->raw && rule->fold_case)
             kjti_fields_fail(fields, "\"raw\" hashes bytes as they are, so it cannot go with \"fold_case\"");
     } else {
-        (void)kjti_field_integer(fields, "buckets", 1, INT64_MAX, &rule->buckets);
+        read_buckets(fields, rule);
         rule->wrap_int32 = kjti_field_bool(fields, "wrap_int32", false);
     }
 }
@@ -194,6 +209,7 @@ static void read_feature(kjti_fields *fields, int64_t index, void *element, void
     feature->name = kjti_field_name(fields);
     if (kjti_name_index_first(&((const input_context *)context)->features, feature->name) != index)
         kjti_fields_fail(fields, "an earlier feature has the same name");
+    feature->ids.all_bits = ((const input_context *)context)->has_vocabulary[index];
     if (json_object_get(fields->given, "cross"))
         read_cross(fields, index, feature, context);
     else
@@ -211,6 +227,24 @@ static void read_feature(kjti_fields *fields, int64_t index, void *element, void
     feature->has_default = kjti_field_integer(fields, "default", INT64_MIN, INT64_MAX, &feature->default_id);
 }
 
+/* A glance at the tables, which are checked later. */
+static void find_vocabularies(const json_t *tables, input_context *context)
+{
+    for (size_t t = 0; t < json_array_size(tables); t++) {
+        const json_t *table = json_array_get(tables, t);
+        const json_t *names = json_object_get(table, "feature_names");
+        if (!json_is_object(json_object_get(table, "vocabulary")))
+            continue;
+        for (size_t i = 0; i == 0 || i < json_array_size(names); i++) {
+            const char *name = json_string_value(json_array_size(names) ? json_array_get(names, i)
+                                                                        : json_object_get(table, "name"));
+            const int64_t feature = name ? kjti_name_index_first(&context->features, name) : -1;
+            if (feature >= 0)
+                context->has_vocabulary[feature] = true;
+        }
+    }
+}
+
 static void read_features(kjti_fields *fields, input_context *context)
 {
     /* The names come first, so that a cross can find its features in constant time. */
@@ -224,6 +258,9 @@ static void read_features(kjti_fields *fields, input_context *context)
     }
     KJTI_FIELDS_CHECK(fields, kjti_name_index_init(&context->features, names, count, fields->err));
     spec->feature_names = names;
+    context->has_vocabulary = kjti_fields_alloc(fields, count, sizeof(bool));
+    if (fields->status == KJT_OK)
+        find_vocabularies(json_object_get(fields->given, "tables"), context);
     spec->features = kjti_field_objects(fields, "features", sizeof *spec->features, read_feature, context,
                                         &spec->num_features);
     kjti_name_index_free(&context->features);

@@ -5,6 +5,8 @@
 const char *const kjti_kind_names[] = {"bag", "sequence", NULL};
 const char *const kjti_pooling_names[] = {"sum", "mean", "max", NULL};
 const char *const kjti_bad_id_names[] = {"error", "skip", "row_zero", "modulo", NULL};
+const char *const kjti_unknown_names[] = {"shared", "skip", "error", NULL};
+const char *const kjti_eviction_names[] = {"none", "lru", "lfu", NULL};
 const char *const kjti_data_type_names[] = {"fp32", "fp16", "bf16", "int8", "int4", "int2", NULL};
 const char *const kjti_row_layout_names[] = {"torch", "fbgemm", "tbe", NULL};
 

@@ -109,6 +109,8 @@ kjt_status kjti_spec_text(const kjt_spec *spec, char **text, kjt_error *err);
 extern const char *const kjti_kind_names[];
 extern const char *const kjti_pooling_names[];
 extern const char *const kjti_bad_id_names[];
+extern const char *const kjti_unknown_names[];
+extern const char *const kjti_eviction_names[];
 extern const char *const kjti_data_type_names[];
 extern const char *const kjti_row_layout_names[];
 

@@ -33,8 +33,12 @@ static const kjti_feature_spec *find_feature(kjti_fields *fields, const model_co
 /* Catches at once what would otherwise fail on some row, perhaps only in production. */
 static void check_rows(kjti_fields *fields, const kjt_table_desc *table, const kjti_feature_spec *feature)
 {
-    if (!feature || table->bad_ids != KJT_BAD_ID_ERROR)
+    if (!feature || table->bad_ids != KJT_BAD_ID_ERROR || table->vocabulary)
         return;
+    if (feature->ids.buckets == 0 && (feature->is_cross || feature->ids.kind == KJTI_IDS_HASH))
+        kjti_fields_fail(fields,
+                         "feature '%s' keeps all 64 bits of a hash, so the table needs a \"vocabulary\"",
+                         feature->name);
     if (feature->ids.buckets > table->num_embeddings && !feature->selection.keep_listed)
         kjti_fields_fail(fields, "feature '%s' has %" PRId64 " buckets, but \"num_embeddings\" is %" PRId64,
                          feature->name, feature->ids.buckets, table->num_embeddings);
@@ -85,6 +89,7 @@ static void read_rows(kjti_fields *fields, kjt_table_desc *table)
         kjti_fields_fail(fields, "\"row_stride\" is no multiple of \"row_alignment\"");
     table->row_stride = kjti_ceil_div(table->row_stride, alignment) * alignment;
 
+    kjti_field_set(fields, "num_embeddings", json_integer(table->num_embeddings));
     kjti_field_set(fields, "row_stride", json_integer(table->row_stride));
     kjti_field_set(fields, "row_alignment", json_integer(alignment));
     if (table->flags & KJT_TABLE_PADDING)
@@ -93,13 +98,54 @@ static void read_rows(kjti_fields *fields, kjt_table_desc *table)
     kjti_field_set(fields, "weight_init_max", json_real(table->init_max));
 }
 
+static void read_settings(kjti_fields *fields, kjt_vocabulary_desc *desc)
+{
+    kjt_vocabulary_desc given = {sizeof given};
+    (void)kjti_field_integer(fields, "min_count", 1, INT32_MAX, &given.min_count);
+    given.unknown = kjti_field_choice(fields, "unknown", kjti_unknown_names);
+    const bool has_rows =
+        kjti_field_integer(fields, "unknown_rows", 0, KJT_MAX_UNKNOWN_ROWS, &given.unknown_rows);
+    given.eviction = kjti_field_choice(fields, "eviction", kjti_eviction_names);
+    (void)kjti_field_integer(fields, "max_age", 0, KJT_MAX_COUNT, &given.max_age);
+    if (has_rows && given.unknown_rows == 0 && given.unknown == KJT_UNKNOWN_SHARED)
+        kjti_fields_fail(
+            fields, "\"unknown_rows\" is 0, but unknown ids share them; to leave those out, use \"skip\"");
+    KJTI_FIELDS_CHECK(fields, kjti_vocabulary_resolve(&given, desc, fields->err));
+    kjti_field_set(fields, "min_count", json_integer(desc->min_count));
+    kjti_field_set(fields, "unknown_rows", json_integer(desc->unknown_rows));
+    kjti_field_set(fields, "max_age", json_integer(desc->max_age));
+    kjti_fields_refuse_unknown(fields);
+}
+
+static const kjt_vocabulary_desc *read_vocabulary(kjti_fields *fields)
+{
+    json_t *given = kjti_field(fields, "vocabulary");
+    if (!given) {
+        kjti_field_omit(fields, "vocabulary");
+        return NULL;
+    }
+    if (!json_is_object(given))
+        kjti_fields_fail(fields, "\"vocabulary\" must be an object, such as {}");
+    kjt_vocabulary_desc *desc = kjti_fields_alloc(fields, 1, sizeof *desc);
+    kjti_fields settings = {given, json_object(), fields->spec, KJT_OK, fields->err};
+    kjti_field_set(fields, "vocabulary", settings.full);
+    if (fields->status != KJT_OK)
+        return NULL;
+    read_settings(&settings, desc);
+    if (settings.status != KJT_OK)
+        kjti_prefix_error(fields->err, "vocabulary");
+    fields->status = settings.status;
+    return desc;
+}
+
 static void read_table(kjti_fields *fields, int64_t index, void *element, void *context)
 {
     const model_context *model = context;
     kjt_table_desc *table = element;
     table->struct_size = sizeof *table;
     table->name = kjti_field_name(fields);
-    kjti_field_require(fields, "num_embeddings");
+    if (!json_is_object(json_object_get(fields->given, "vocabulary")))
+        kjti_field_require(fields, "num_embeddings");
     kjti_field_require(fields, "embedding_dim");
     (void)kjti_field_integer(fields, "num_embeddings", 0, INT64_MAX, &table->num_embeddings);
     (void)kjti_field_integer(fields, "embedding_dim", 0, INT64_MAX, &table->embedding_dim);
@@ -114,6 +160,7 @@ static void read_table(kjti_fields *fields, int64_t index, void *element, void *
     read_bound(fields, "weight_init_max", KJT_TABLE_INIT_MAX, &table->init_max, &table->flags);
     model->stated[index] |= (kjti_field(fields, "data_type") ? KJTI_STATES_DATA_TYPE : 0) |
                             (kjti_field(fields, "row_layout") ? KJTI_STATES_ROW_LAYOUT : 0);
+    table->vocabulary = read_vocabulary(fields);
     read_rows(fields, table);
     for (int64_t i = 0; i < table->num_features && fields->status == KJT_OK; i++)
         check_rows(fields, table, find_feature(fields, model, table->feature_names[i]));
@@ -165,6 +212,13 @@ static kjt_status append_packed(json_t *list, json_t *value, const json_error_t 
     return json_array_append_new(list, value) == 0 ? KJT_OK : kjti_json_failure(err);
 }
 
+static json_t *pack_vocabulary(const kjt_vocabulary_desc *desc)
+{
+    return json_pack("{sI ss sI ss sI}", "min_count", (json_int_t)desc->min_count, "unknown",
+                     kjti_unknown_names[desc->unknown], "unknown_rows", (json_int_t)desc->unknown_rows,
+                     "eviction", kjti_eviction_names[desc->eviction], "max_age", (json_int_t)desc->max_age);
+}
+
 static kjt_status write_table(kjt_table_desc table, kjt_table_kind kind, json_t *list, kjt_error *err)
 {
     KJTI_TRY(kjti_table_resolve(&table, err));
@@ -184,6 +238,8 @@ static kjt_status write_table(kjt_table_desc table, kjt_table_kind kind, json_t 
         "data_type", kjti_data_type_names[table.format], "row_layout", kjti_row_layout_names[table.layout], //
         "row_stride", (json_int_t)table.row_stride);
     KJTI_TRY(append_packed(list, object, &fault, table.name, err));
+    if (table.vocabulary && json_object_set_new(object, "vocabulary", pack_vocabulary(table.vocabulary)) != 0)
+        return kjti_json_failure(err);
     for (int64_t i = 0; i < table.num_features; i++)
         KJTI_TRY(append_packed(json_object_get(object, "feature_names"),
                                json_pack_ex(&fault, 0, "s", table.feature_names[i]), &fault,

@@ -7,7 +7,7 @@
 
 static int64_t hash_bytes(const void *bytes, int64_t size, int64_t buckets, uint64_t seed)
 {
-    return (int64_t)(kjti_hash(bytes, size, seed) % (uint64_t)buckets);
+    return kjti_id_of_hash(kjti_hash(bytes, size, seed), buckets);
 }
 
 /* The number of boundaries at or below value. An fp32 value meets boundaries rounded to fp32, so that 0.7f,
@@ -80,12 +80,13 @@ static kjt_status id_of_text(const kjti_id_rule *rule, kjti_lexer *lexer, kjti_s
     kjti_integer value = {0};
     KJTI_TRY(rule->kind == KJTI_IDS_HEX ? kjti_parse_hex(token, &value, err)
                                         : kjti_parse_integer(lexer, token, &value, err));
-    if (value.negative || value.magnitude <= INT64_MAX || rule->wrap_int32)
+    if (value.negative || value.magnitude <= INT64_MAX || rule->wrap_int32 || rule->all_bits)
         *id = kjti_reduce(rule, (int64_t)(value.negative ? -value.magnitude : value.magnitude));
     else if (rule->buckets > 0)
         *id = (int64_t)(value.magnitude % (uint64_t)rule->buckets);
     else
-        return kjti_fail(err, KJT_ERR_FORMAT, "'%.*s' is 2^63 or more, so the feature needs \"buckets\"",
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "'%.*s' is 2^63 or more, so the feature needs \"buckets\" or a vocabulary",
                          KJTI_QUOTED(token));
     return KJT_OK;
 }

@@ -19,6 +19,7 @@ typedef struct kjti_id_rule {
     kjti_id_kind kind;
     int64_t buckets; /* 0: none */
     bool wrap_int32; /* int and hex: keep the low 32 bits, signed, before the buckets */
+    bool all_bits;   /* in place of buckets: a hash is whole, and an integer from 2^63 on is negative */
     uint64_t seed;
     bool fold_case;
     bool raw;
@@ -46,6 +47,11 @@ static inline int64_t kjti_modulo(int64_t value, int64_t buckets)
         return (uint32_t)value % (uint32_t)buckets;
     const int64_t remainder = value % buckets;
     return remainder < 0 ? remainder + buckets : remainder;
+}
+
+static inline int64_t kjti_id_of_hash(uint64_t hash, int64_t buckets)
+{
+    return (int64_t)(buckets > 0 ? hash % (uint64_t)buckets : hash);
 }
 
 /* The id of an integer, under a rule that reads it as one. */

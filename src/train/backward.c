@@ -158,7 +158,8 @@ static kjt_status through_ids(target to, const kjt_table *table, kjt_array ids, 
     kjt_workspace temporary;
     workspace = kjti_workspace_begin(workspace, &temporary);
     kjti_single_lookup single;
-    kjt_status status = kjti_bind_ids(table, ids, gradient, kjti_fp32_role("the gradient"), &single, err);
+    kjt_status status =
+        kjti_bind_ids(table, ids, workspace, gradient, kjti_fp32_role("the gradient"), &single, err);
     if (status == KJT_OK)
         status = run(to, (kjti_backward){&single.lookup, 1, KJTI_EXPANDED_SEQUENCE}, NULL, workspace, err);
     return kjti_workspace_end(workspace, &temporary, status);

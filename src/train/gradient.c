@@ -33,6 +33,16 @@ static kjt_status index_distinct(kjti_name_index *index, const char *const *name
     return kjti_require_found(KJTI_AMBIGUOUS, noun, names[index->first_repeat], err);
 }
 
+/* A row that has gone to another id must not get what was summed for the last. */
+static void forget_sums(kjti_follower *follower, const kjti_row_change *changes, int64_t count)
+{
+    kjti_table_gradient *part = (kjti_table_gradient *)follower;
+    if (!changes)
+        kjti_kept_clear(&part->kept);
+    else if (part->kept.sums.count > 0)
+        kjti_kept_drop(&part->kept, changes, count, part->table->rows.num_rows);
+}
+
 static kjt_status list_tables(kjt_gradient *gradient, const kjt_gradient_desc *desc, kjt_error *err)
 {
     const int64_t count = desc->num_tables;
@@ -48,6 +58,8 @@ static kjt_status list_tables(kjt_gradient *gradient, const kjt_gradient_desc *d
         gradient->tables[t].kept.dim = tables[t]->rows.dim;
         gradient->names[t] = tables[t]->desc.name;
         kjti_retain(&tables[t]->references);
+        gradient->tables[t].follower.forget = forget_sums;
+        kjti_follow(tables[t], &gradient->tables[t].follower);
     }
     gradient->desc.num_tables = count;
     return index_distinct(&gradient->name_index, gradient->names, count, "table", err);
@@ -101,6 +113,7 @@ void kjt_gradient_free(kjt_gradient *gradient)
     if (!gradient)
         return;
     for (int64_t t = 0; t < gradient->desc.num_tables; t++) {
+        kjti_unfollow(gradient->desc.tables[t], &gradient->tables[t].follower);
         free_table_buffers(&gradient->tables[t]);
         kjt_table_free(gradient->desc.tables[t]);
     }

@@ -8,6 +8,7 @@
 #include <kjt/gradient.h>
 
 #include "core/names.h"
+#include "embedding/growth.h"
 #include "embedding/lookup.h"
 #include "train/kept.h"
 #include "train/row_pass.h"
@@ -29,6 +30,7 @@ typedef enum kjti_call_buffer {
 } kjti_call_buffer;
 
 typedef struct kjti_table_gradient {
+    kjti_follower follower;
     const kjt_table *table;
     kjti_kept kept;
 

@@ -190,6 +190,51 @@ void kjti_kept_order(kjti_kept *kept, int64_t last_row)
     kept->out_of_order = false;
 }
 
+/* ---- Dropping ---- */
+
+/* Among ordered rows, of which some are marked by their complement. Returns whether the row was there. */
+static bool mark_row(kjti_row_sums sums, int64_t row)
+{
+    int64_t low = 0;
+    for (int64_t high = sums.count - 1; low < high;) {
+        const int64_t middle = low + (high - low) / 2;
+        if (kjti_max(sums.rows[middle], ~sums.rows[middle]) < row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (sums.rows[low] != row)
+        return false;
+    sums.rows[low] = ~row;
+    return true;
+}
+
+void kjti_kept_drop(kjti_kept *kept, const kjti_row_change *changes, int64_t count, int64_t last_row)
+{
+    kjti_row_sums *sums = &kept->sums;
+    kjti_kept_order(kept, last_row);
+    bool any = false;
+    for (int64_t i = 0; i < count; i++)
+        any |= mark_row(*sums, changes[i].row);
+    if (!any)
+        return;
+    kjti_buffer *tallies = &kept->buffers[KJTI_KEPT_TALLIES];
+    int64_t left = 0;
+    for (int64_t slot = 0; slot < sums->count; slot++) {
+        if (sums->rows[slot] < 0)
+            continue;
+        sums->rows[left] = sums->rows[slot];
+        if (tallies->size > 0)
+            tallies_of(kept)[left] = tallies_of(kept)[slot];
+        memmove(sums->values + left++ * kept->dim, sums->values + slot * kept->dim, (size_t)row_size(kept));
+    }
+    sums->count = left;
+    tallies->size = tallies->size > 0 ? left * (int64_t)sizeof(int32_t) : 0;
+    kept->index_size = 0;
+    if (left == 0)
+        kjti_kept_clear(kept);
+}
+
 void kjti_kept_clear(kjti_kept *kept)
 {
     kept->sums = (kjti_row_sums){0};

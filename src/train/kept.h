@@ -3,7 +3,7 @@
 #ifndef KJTI_KEPT_H
 #define KJTI_KEPT_H
 
-#include "core/memory.h"
+#include "embedding/admission.h"
 
 /* Distinct rows, and a sum for each. */
 typedef struct kjti_row_sums {
@@ -58,6 +58,9 @@ void kjti_kept_add(kjti_kept *kept, kjti_row_sums call, const kjti_addition *add
 
 /* Sorts the sums by row, in memory that it has already. */
 void kjti_kept_order(kjti_kept *kept, int64_t last_row);
+
+/* Takes out the sums of any of these rows. */
+void kjti_kept_drop(kjti_kept *kept, const kjti_row_change *changes, int64_t count, int64_t last_row);
 
 void kjti_kept_clear(kjti_kept *kept);
 

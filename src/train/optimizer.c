@@ -52,19 +52,61 @@ static kjt_status check_tables(const kjt_optimizer_desc *desc, kjt_error *err)
     return KJT_OK;
 }
 
+static int64_t state_size(kjt_matrix state, int64_t num_rows)
+{
+    return kjti_mul(num_rows, state.cols * (int64_t)sizeof(float));
+}
+
+static kjt_status reserve_state(kjti_follower *follower, int64_t num_rows, kjt_error *err)
+{
+    kjti_trainee *trainee = (kjti_trainee *)follower;
+    for (int slot = 0; slot < KJTI_STATE_SLOTS; slot++)
+        KJTI_TRY(kjti_region_grow(&trainee->growing[slot], state_size(trainee->state[slot], num_rows), err));
+    return KJT_OK;
+}
+
+static void forget_state(kjti_follower *follower, const kjti_row_change *changes, int64_t count)
+{
+    const kjt_matrix *state = ((kjti_trainee *)follower)->state;
+    for (int slot = 0; slot < KJTI_STATE_SLOTS && state[slot].data; slot++)
+        for (int64_t i = 0; i < count; i++)
+            memset((char *)state[slot].data + state_size(state[slot], changes[i].row), 0,
+                   (size_t)state_size(state[slot], 1));
+}
+
 static kjt_status allocate_state(kjti_trainee *trainee, kjt_algorithm algorithm, kjt_error *err)
 {
     const kjti_rows *rows = &trainee->table->rows;
+    const kjti_growth *growth = trainee->table->growth;
     for (int slot = 0; slot < KJTI_STATE_SLOTS; slot++) {
         const int64_t cols = kjti_state_dim(algorithm, slot, rows->dim);
         if (cols == 0)
             continue;
-        float *state = kjti_alloc_zeroed(kjti_mul(rows->num_rows, cols), sizeof *state, err);
-        if (!state)
+        kjt_matrix *state = &trainee->state[slot];
+        *state = kjt_matrix_f32(NULL, rows->num_rows, cols);
+        if (growth)
+            KJTI_TRY(kjti_region_init(&trainee->growing[slot], state_size(*state, growth->most_rows), err));
+        state->data =
+            growth ? trainee->growing[slot].data : kjti_alloc_zeroed(state_size(*state, state->rows), 1, err);
+        if (!state->data)
             return KJT_ERR_NO_MEMORY;
-        trainee->state[slot] = kjt_matrix_f32(state, rows->num_rows, cols);
     }
-    return KJT_OK;
+    trainee->follower = (kjti_follower){reserve_state, forget_state};
+    kjti_follow(trainee->table, &trainee->follower);
+    return growth ? reserve_state(&trainee->follower, rows->num_rows, err) : KJT_OK;
+}
+
+static void free_state(kjti_trainee *trainee)
+{
+    if (!trainee->table)
+        return;
+    kjti_unfollow(trainee->table, &trainee->follower);
+    for (int slot = 0; slot < KJTI_STATE_SLOTS; slot++) {
+        if (trainee->table->growth)
+            kjti_region_free(&trainee->growing[slot]);
+        else
+            kjt_free(trainee->state[slot].data);
+    }
 }
 
 /* Each allocation alone may fit, and the kernel then end the process for using them all. */
@@ -73,7 +115,7 @@ static kjt_status check_room(const kjt_optimizer_desc *desc, kjt_error *err)
     int64_t bytes = 0;
     for (int64_t t = 0; t < desc->num_tables; t++) {
         const kjti_rows *rows = &desc->tables[t]->rows;
-        int64_t row_size = desc->tables[t]->owned_rows.data ? rows->stride : 0;
+        int64_t row_size = desc->tables[t]->owned_rows.data || desc->tables[t]->growth ? rows->stride : 0;
         for (int slot = 0; slot < KJTI_STATE_SLOTS; slot++)
             row_size += kjti_state_dim(desc->algorithm, slot, rows->dim) * (int64_t)sizeof(float);
         bytes = kjti_add(bytes, kjti_mul(rows->num_rows, row_size));
@@ -141,6 +183,7 @@ static kjt_status init(kjt_optimizer *optimizer, const kjt_optimizer_desc *desc,
     for (int64_t t = 0; t < desc->num_tables; t++) {
         kjti_trainee *trainee = &optimizer->trainees[t];
         trainee->table = desc->tables[t];
+        trainee->row_step = 1;
         trainee->pending = &optimizer->pending->tables[t];
         const char *name = trainee->table->desc.name;
         trainee->noise_stream =
@@ -174,10 +217,8 @@ void kjt_optimizer_free(kjt_optimizer *optimizer)
 {
     if (!optimizer)
         return;
-    for (int64_t t = 0; t < optimizer->desc.num_tables; t++) {
-        kjt_free(optimizer->trainees[t].state[0].data);
-        kjt_free(optimizer->trainees[t].state[1].data);
-    }
+    for (int64_t t = 0; t < optimizer->desc.num_tables; t++)
+        free_state(&optimizer->trainees[t]);
     kjt_gradient_free(optimizer->pending);
     kjt_free(optimizer->runs);
     kjt_free(optimizer->trainees);
@@ -200,7 +241,9 @@ kjt_status kjt_optimizer_set_lr(kjt_optimizer *optimizer, double lr, kjt_error *
 kjt_matrix kjt_optimizer_state(const kjt_optimizer *optimizer, int64_t table, int64_t slot)
 {
     const bool exists = table >= 0 && table < optimizer->desc.num_tables && (slot == 0 || slot == 1);
-    return exists ? optimizer->trainees[table].state[slot] : (kjt_matrix){0};
+    kjt_matrix state = exists ? optimizer->trainees[table].state[slot] : (kjt_matrix){0};
+    state.rows = state.data ? optimizer->trainees[table].table->rows.num_rows : 0;
+    return state;
 }
 
 kjt_array kjt_optimizer_pending_rows(const kjt_optimizer *optimizer, int64_t table)

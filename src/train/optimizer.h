@@ -20,14 +20,17 @@ static inline int64_t kjti_state_dim(kjt_algorithm algorithm, int64_t slot, int6
 
 /* A table being trained. */
 typedef struct kjti_trainee {
+    kjti_follower follower;
     kjt_table *table;
-    kjt_matrix state[KJTI_STATE_SLOTS];
+    kjt_matrix state[KJTI_STATE_SLOTS];    /* with a row for each of the table's, whatever they say */
+    kjti_region growing[KJTI_STATE_SLOTS]; /* the memory of those, if the table grows */
     uint64_t noise_stream;
     const kjti_table_gradient *pending;
     const kjti_table_gradient *applied; /* during a step: its part of that step's gradient, or NULL */
 
     /* Where the table lies in a larger one, if it is a shard. */
     int64_t first_row;
+    int64_t row_step;
     int64_t first_column;
     /* For row-wise Adagrad on a slice of columns: each pending row's mean square over all slices. Or NULL. */
     float *squares;

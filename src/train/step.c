@@ -71,6 +71,7 @@ static void update_rows(void *context, int64_t table, int64_t first, int64_t end
         .state = trainee->state,
         .noise_stream = kjti_random_at(trainee->noise_stream, (uint64_t)job->step),
         .first_row = trainee->first_row,
+        .row_step = trainee->row_step,
         .first_column = trainee->first_column,
         .scratch = job->scratch + worker * job->scratch_stride,
     };
