@@ -1,6 +1,11 @@
 # Examples use only the public API, through the shared libraries. Each is also a test: run with no arguments,
 # it must exit with 0. An entry is a name and its dependencies, and its source is NAME.c.
-examples = {'position_weights': [kjt_dep], 'rank': [kjt_dep], 'serve': [kjt_dep, dependency('threads')]}
+examples = {
+  'position_weights': [kjt_dep],
+  'rank': [kjt_dep],
+  'serve': [kjt_dep, dependency('threads')],
+  'vocabulary': [kjt_dep],
+}
 
 if have_io
   click_log = declare_dependency(

@@ -167,12 +167,15 @@ static void free_machine(machine *fm)
     free(fm->sums);
 }
 
-/* Fills pooled for the first batch of these samples, and returns that batch. */
-static kjt_tensor *look_up(machine *fm, const dataset *data, const int64_t *samples, int64_t count)
+/* Fills pooled for the first batch of these samples, and returns that batch. Only training admits new ids. */
+static kjt_tensor *look_up(machine *fm, const dataset *data, const int64_t *samples, int64_t count,
+                           bool trains)
 {
     const int64_t size = count < BATCH_SIZE ? count : BATCH_SIZE;
     kjt_tensor *batch = NULL;
     must(kjt_tensor_select_samples(data->features, kjt_i64(samples, size), &batch, &err));
+    if (trains)
+        must(kjt_ebc_admit(fm->ebc, batch, fm->workspace, &err));
     must(kjt_ebc_forward(fm->ebc, batch, fm->workspace, kjt_matrix_f32(fm->pooled, size, fm->width), &err));
     return batch;
 }
@@ -208,7 +211,7 @@ static void train_epoch(machine *fm, const dataset *data)
 {
     for (int64_t first = 0; first < data->num_training; first += BATCH_SIZE) {
         const int64_t *samples = data->training + first;
-        kjt_tensor *batch = look_up(fm, data, samples, data->num_training - first);
+        kjt_tensor *batch = look_up(fm, data, samples, data->num_training - first, true);
         const int64_t size = kjt_tensor_batch_size(batch);
         float bias_gradient = 0;
         for (int64_t i = 0; i < size; i++)
@@ -272,7 +275,7 @@ static double held_out_auc(machine *fm, const dataset *data)
     scored *samples = allocate(data->num_held_out, sizeof *samples);
     for (int64_t i = 0; i < data->num_held_out; i++) {
         if (i % BATCH_SIZE == 0)
-            kjt_tensor_free(look_up(fm, data, data->held_out + i, data->num_held_out - i));
+            kjt_tensor_free(look_up(fm, data, data->held_out + i, data->num_held_out - i, false));
         samples[i] =
             (scored){score(fm, fm->pooled + i % BATCH_SIZE * fm->width), data->positive[data->held_out[i]]};
     }

@@ -86,6 +86,19 @@ const char *kjt_reader_first_bad_row(const kjt_reader *reader);
  * kjt_free. The guesses may change between releases. */
 kjt_status kjt_spec_propose(const kjt_file_desc *file, char **json, kjt_error *err);
 
+enum {
+    KJT_PROPOSE_VOCABULARIES = 1, /* in place of buckets [--vocabulary] */
+};
+
+typedef struct kjt_propose_options {
+    size_t struct_size;
+    uint64_t flags;
+} kjt_propose_options;
+
+/* The same with options, which may be NULL. */
+kjt_status kjt_spec_propose_with(const kjt_file_desc *file, const kjt_propose_options *options, char **json,
+                                 kjt_error *err);
+
 #ifdef __cplusplus
 }
 #endif

@@ -6,7 +6,7 @@ static kjt_status pool(const cli_pooler *pooler, const kjt_tensor *batch, kjt_ma
     KJTI_TRY(kjt_ebc_forward(kjt_model_ebc(pooler->context), batch, pooler->workspace, out, err));
     const kjt_array counts = kjt_workspace_bad_ids(pooler->workspace);
     for (int64_t i = 0; i < counts.count; i++)
-        bad_ids[i] += kjt_int_at(counts, i);
+        bad_ids[i] += kjt_int_at(counts, i) + kjt_int_at(kjt_workspace_unknown_ids(pooler->workspace), i);
     return KJT_OK;
 }
 

@@ -81,6 +81,26 @@ static kjt_jagged find_feature(const fault_search *search, const char *name)
     return kjt_tensor_at(search->batch, kjti_name_index_find(&search->keys, name));
 }
 
+static void find_unknown_id(fault_search *search, const kjt_output *output)
+{
+    const kjt_table_desc *table = kjt_table_describe(output->table);
+    const kjt_jagged feature = find_feature(search, output->feature);
+    for (int64_t sample = 0; sample < search->sample && table->vocabulary->unknown == KJT_UNKNOWN_ERROR;
+         sample++) {
+        const kjt_array ids = kjt_jagged_values(&feature, sample);
+        for (int64_t i = 0, row = 0; i < ids.count; i++) {
+            const int64_t id = kjt_int_at(ids, i);
+            if (kjt_vocabulary_rows(output->table, kjt_i64(&id, 1), NULL, &row, NULL) != KJT_OK || row >= 0)
+                continue;
+            kjti_set_error(search->err, KJT_ERR_RANGE,
+                           "feature '%s' has the id %" PRId64 ", which table '%s' does not know", feature.key,
+                           id, table->name);
+            search->sample = sample;
+            return;
+        }
+    }
+}
+
 static void find_bad_id(fault_search *search, const kjt_output *output)
 {
     const kjt_table_desc *table = kjt_table_describe(output->table);
@@ -122,8 +142,10 @@ static void locate_failure(const embedder *e, const kjt_tensor *batch, kjt_array
     fault_search search = {.batch = batch, .sample = lines.count, .err = err};
     if (err->status == KJT_ERR_RANGE &&
         kjti_name_index_init(&search.keys, spec->feature_names, spec->num_features, NULL) == KJT_OK) {
-        for (int64_t i = 0; i < kjt_ebc_num_outputs(e->ebc); i++)
-            find_bad_id(&search, kjt_ebc_output(e->ebc, i));
+        for (int64_t i = 0; i < kjt_ebc_num_outputs(e->ebc); i++) {
+            const kjt_output *output = kjt_ebc_output(e->ebc, i);
+            (kjt_table_describe(output->table)->vocabulary ? find_unknown_id : find_bad_id)(&search, output);
+        }
         for (int64_t i = 0; i < ebc->num_position_features; i++)
             find_long_bag(&search, ebc->position_features[i], ebc->position_weights[i].count);
     }
@@ -172,9 +194,10 @@ static void report(const embedder *e, double seconds)
 {
     for (int64_t i = 0; i < kjt_ebc_num_outputs(e->ebc); i++) {
         const kjt_output *output = kjt_ebc_output(e->ebc, i);
+        const kjt_table_desc *table = kjt_table_describe(output->table);
         if (e->bad_ids[i])
-            cli_note("feature '%s' had %" PRId64 " id%s outside table '%s'", output->feature, e->bad_ids[i],
-                     cli_plural(e->bad_ids[i]), kjt_table_describe(output->table)->name);
+            cli_note("feature '%s' had %" PRId64 " id%s %s table '%s'", output->feature, e->bad_ids[i],
+                     cli_plural(e->bad_ids[i]), table->vocabulary ? "unknown to" : "outside", table->name);
     }
     const int64_t threads = kjt_workspace_num_threads(e->pooler->workspace);
     if (given.stats)

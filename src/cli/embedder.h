@@ -8,7 +8,7 @@ extern const cli_option cli_embed_options[];
 
 /* How batches are looked up. */
 typedef struct cli_pooler {
-    /* Fills out, and adds each output's bad ids to its counter. */
+    /* Fills out, and adds each output's bad or unknown ids to its counter. */
     kjt_status (*pool)(const struct cli_pooler *pooler, const kjt_tensor *batch, kjt_matrix out,
                        int64_t *bad_ids, kjt_error *err);
     kjt_workspace *workspace;

@@ -22,6 +22,7 @@ typedef struct column {
 } column;
 
 typedef struct survey {
+    kjt_propose_options options;
     kjt_file_desc file;
     kjti_window window;
     kjti_preview preview;
@@ -314,7 +315,8 @@ static void put_feature(json_t *top, const survey *s, const column *c, bool *fai
 
     json_t *feature = put_column(top, "features", s, c, failed);
     put(feature, "ids", json_string(ids), failed);
-    if (!booleans)
+    const bool has_vocabulary = !booleans && (s->options.flags & KJT_PROPOSE_VOCABULARIES);
+    if (!booleans && !has_vocabulary)
         put(feature, "buckets", json_integer(buckets), failed);
     if (split >= 0)
         put(feature, "split", json_stringn(&KJTI_SPLITS[split], 1), failed);
@@ -327,6 +329,10 @@ static void put_feature(json_t *top, const survey *s, const column *c, bool *fai
     json_t *table = json_pack("{ss sI si s[s]}", "name", c->name, "num_embeddings", buckets, "embedding_dim",
                               EMBEDDING_DIM, "feature_names", c->name);
     table = put(json_object_get(top, "tables"), NULL, table, failed);
+    if (has_vocabulary) {
+        (void)json_object_del(table, "num_embeddings");
+        put(table, "vocabulary", json_object(), failed);
+    }
     if (split >= 0)
         put(table, "pooling", json_string("mean"), failed);
 }
@@ -389,14 +395,23 @@ static kjt_status propose(survey *s, const kjt_file_desc *file, char **json, kjt
     return write_proposal(s, &s->file, json, err);
 }
 
-kjt_status kjt_spec_propose(const kjt_file_desc *file, char **json, kjt_error *err)
+kjt_status kjt_spec_propose_with(const kjt_file_desc *file, const kjt_propose_options *options, char **json,
+                                 kjt_error *err)
 {
     KJTI_REQUIRE(json, err);
     survey s = {0};
+    if (options)
+        KJTI_TRY(kjti_read_desc(options, &s.options, sizeof s.options, err));
+    KJTI_TRY(kjti_check_flags(s.options.flags, KJT_PROPOSE_VOCABULARIES, err));
     const kjt_status status = kjti_window_blame(&s.window, propose(&s, file, json, err), err);
     kjt_free(s.columns);
     kjti_header_free(&s.header);
     kjti_splitter_free(&s.preview.splitter);
     kjti_window_free(&s.window);
     return status;
+}
+
+kjt_status kjt_spec_propose(const kjt_file_desc *file, char **json, kjt_error *err)
+{
+    return kjt_spec_propose_with(file, NULL, json, err);
 }

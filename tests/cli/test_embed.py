@@ -135,7 +135,7 @@ def test_a_broken_model_is_named(kjt, model):
     ],
 )
 def test_real_files_give_the_same_bytes_every_way(kjt, data, name, rows, options):
-    kjt("spec", data / name, "-o", "spec.json", *options)
+    kjt.succeeds("spec", data / name, "-o", "spec.json", *options)
     kjt("init", "spec.json", "-o", "model")
 
     def embed(*more, **environment):

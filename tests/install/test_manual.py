@@ -43,7 +43,8 @@ def shell(installed, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "block", examples("sh", [ROOT / "docs" / f"{name}.md" for name in ("cli", "models", "sharding")])
+    "block",
+    examples("sh", [ROOT / "docs" / f"{name}.md" for name in ("cli", "models", "sharding", "vocabularies")]),
 )
 def test_commands_run(shell, block):
     if "kjt-shard" in block and not MPI:

@@ -10,6 +10,7 @@ if have_io
     'test_quantize.c',
     'test_record.c',
     'test_saving.c',
+    'test_vocabularies.c',
   )
   stored_files = declare_dependency(compile_args: '-DSTORED="@0@/stored/"'.format(meson.current_source_dir()))
   suites += {'model': [model_tests, [kjt_io_internal, stored_files]]}

@@ -66,8 +66,8 @@ TEST_EACH(a_malformed_file_gets_its_own_message, COUNT(malformed))
 TEST(a_newer_format_version_asks_for_a_newer_kjt)
 {
     const char *path = save_model(full_model());
-    patch_file(path, "version\":\"1\"", "version\":\"2\"");
-    FAILS(try_load(path, NULL), KJT_ERR_UNSUPPORTED, "format version 2");
+    patch_file(path, "version\":\"1\"", "version\":\"3\"");
+    FAILS(try_load(path, NULL), KJT_ERR_UNSUPPORTED, "format version 3");
 }
 
 TEST(an_oversized_header_is_refused_unread)
