@@ -15,6 +15,7 @@ import lookups
 import report
 import reshape
 import sweep
+import vocabulary
 from native import BUILD
 from timing import Role, Settings
 
@@ -35,6 +36,7 @@ USUAL = (
     *LOOKUPS,
     lookups.train,
     crowded.crowded,
+    vocabulary.vocabulary,
     reshape.reshape,
     ingest.ingest,
     lookups.threads,

@@ -14,6 +14,14 @@ bench_parts = [
   executable('ingest-jemalloc', 'ingest.c', dependencies: [kjt_io_dep, program_allocator]),
   executable('ingest-glibc', 'ingest.c', dependencies: kjt_io_dep),
 ]
+
+# The peers of a vocabulary.
+if not sanitized and add_languages('cpp', required: false, native: false)
+  abseil = dependency('absl_flat_hash_map', required: false)
+  if abseil.found() and meson.get_compiler('cpp').has_header('boost/unordered/unordered_flat_map.hpp')
+    bench_parts += shared_module('maps', 'maps.cc', dependencies: abseil, cpp_args: '-DNDEBUG')
+  endif
+endif
 alias_target('bench', bench_parts)
 
 # It asserts no time, but fails if C and Python disagree, or a workload no longer runs.

@@ -25,6 +25,7 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_training import (
     SplitTableBatchedEmbeddingBagsCodegen,
 )
 from timing import Call, Role
+from torchrec.modules import mc_modules
 
 torch.set_grad_enabled(False)
 
@@ -282,3 +283,32 @@ def sequences(ec, batches):
         [batch.arguments(torch.from_numpy) for batch in batches],
         lambda out: [each.values() for each in out.values()],
     )
+
+
+# ---- Raw ids ----
+
+
+class Collisions:
+    """TorchRec's sorted managed collisions, holding these ids. Its rows are its own, so none is compared."""
+
+    def __init__(self, ids, eviction="lru"):
+        policy = {"lru": mc_modules.LRU_EvictionPolicy, "lfu": mc_modules.LFU_EvictionPolicy}[eviction]()
+        self.module = mc_modules.MCHManagedCollisionModule(
+            len(ids) + 1, torch.device("cpu"), policy, eviction_interval=1
+        )
+        self.module._mch_sorted_raw_ids[:-1] = torch.from_numpy(np.sort(ids))
+
+    def contender(self, role, batches):
+        inputs = [
+            {"f0": torchrec.JaggedTensor(torch.from_numpy(ids), lengths=torch.tensor([len(ids)]))}
+            for ids in batches
+        ]
+        return Call("MCH", role, self.module, inputs, lambda _: None)
+
+    def translating(self, batches):
+        self.module.eval()
+        return self.contender(Role.YARDSTICK, batches)
+
+    def admitting(self, batches):
+        self.module.train()
+        return self.contender(Role.PEER, batches)

@@ -31,7 +31,7 @@ is_arm() {
 }
 
 step_format() {
-    sources '*.[ch]' | xargs clang-format --dry-run --Werror
+    (sources '*.[ch]' && sources 'maps.cc') | xargs clang-format --dry-run --Werror
 }
 
 step_scripts() {
@@ -120,6 +120,7 @@ tidy() {
 
 step_tidy() {
     configure_clang
+    clang-tidy --quiet tests/bench/maps.cc -- -std=c++17 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
     if is_arm; then
         sources '*.c' | grep -v avx | tidy clang
     else

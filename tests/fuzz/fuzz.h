@@ -23,6 +23,7 @@ void fuzz_description(input *in);
 void fuzz_model(input *in);
 void fuzz_rows(input *in);
 void fuzz_spec(input *in);
+void fuzz_vocabulary(input *in);
 
 /* ---- Properties ---- */
 

@@ -9,7 +9,9 @@ static bool has_small_tables(const kjt_spec *spec)
 {
     for (int64_t i = 0; i < kjt_spec_num_tables(spec); i++) {
         const kjt_table_desc *table = kjt_spec_table(spec, i);
-        if (table->num_embeddings > MOST_TABLE_BYTES / table->row_stride)
+        const int64_t num_rows =
+            table->vocabulary ? table->vocabulary->unknown_rows + 1 : table->num_embeddings;
+        if (num_rows > MOST_TABLE_BYTES / table->row_stride)
             return false;
     }
     return true;
