@@ -51,7 +51,7 @@ kjt_array flat(kjt_matrix matrix)
 kjt_array table_rows(const kjt_table *table)
 {
     const kjt_table_desc *desc = kjt_table_describe(table);
-    const kjt_matrix rows = blank_matrix(desc->num_embeddings, desc->embedding_dim);
+    const kjt_matrix rows = blank_matrix(kjt_table_num_rows(table), desc->embedding_dim);
     OK(kjt_table_read_rows(table, 0, rows, &err));
     return flat(rows);
 }
