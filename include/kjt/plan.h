@@ -4,6 +4,7 @@
 #ifndef KJT_PLAN_H
 #define KJT_PLAN_H
 
+#include <kjt/model.h>
 #include <kjt/spec.h>
 #include <kjt/train.h>
 
@@ -19,7 +20,7 @@ typedef enum kjt_placement {
     KJT_PLACE_AUTO = 0,       /* the planner chooses */
     KJT_PLACE_REPLICATED = 1, /* whole, on every rank */
     KJT_PLACE_TABLE = 2,      /* whole, on one rank */
-    KJT_PLACE_ROWS = 3,       /* cut into blocks of rows */
+    KJT_PLACE_ROWS = 3,       /* cut into blocks of rows; with a vocabulary, its rows are dealt out in turn */
     KJT_PLACE_COLUMNS = 4,    /* cut into slices of columns */
 } kjt_placement;
 
@@ -38,7 +39,8 @@ typedef struct kjt_table_hint {
 
 typedef struct kjt_plan_options {
     size_t struct_size;
-    int64_t memory_per_rank; /* bytes of rows and optimizer state that a rank may hold. Default: no cap */
+    /* Bytes of rows, optimizer state and vocabularies that a rank may start with. Default: no cap. */
+    int64_t memory_per_rank;
     /* Optional: how the model is trained. Its list of tables is ignored: all train unless they are frozen. */
     const kjt_optimizer_desc *optimizer;
     const kjt_table_hint *const *hints;
@@ -47,20 +49,31 @@ typedef struct kjt_plan_options {
     int32_t reserved;
 } kjt_plan_options;
 
-/* The part of a table that one rank holds. Belongs to the plan, and may gain fields at its end. */
+/* The part of a table that one rank holds: num_rows rows, from first_row on and row_step apart. Belongs to
+ * the plan, and may gain fields at its end.
+ *
+ * For a table with a vocabulary, num_rows and bytes are as when it was planned, and may be 0. The shard also
+ * gets every later row that continues its steps. The vocabulary is whole on every rank, and counts in no
+ * shard. */
 typedef struct kjt_shard {
     int64_t rank;
     int64_t first_row;
     int64_t num_rows;
     int64_t first_column;
     int64_t num_columns;
-    int64_t bytes; /* with its optimizer state */
+    int64_t bytes;    /* with its optimizer state */
+    int64_t row_step; /* 1, but the number of shards if a table with a vocabulary is cut by rows */
 } kjt_shard;
 
 /* options may be NULL. They and the spec may be freed afterwards. The same arguments give the same plan. A
- * model that does not fit gives KJT_ERR_LIMIT, and a message that says by how much. */
+ * model that does not fit gives KJT_ERR_LIMIT, and a message that says by how much. Vocabularies count as
+ * empty. */
 kjt_status kjt_plan_create(const kjt_spec *spec, int64_t num_ranks, const kjt_plan_options *options,
                            kjt_plan **plan, kjt_error *err);
+
+/* The same for a model's spec, with the ids that its vocabularies have now. */
+kjt_status kjt_plan_create_for_model(const kjt_model *model, int64_t num_ranks,
+                                     const kjt_plan_options *options, kjt_plan **plan, kjt_error *err);
 
 /* NULL does nothing. Not for the plan of a sharded model, which owns it. */
 void kjt_plan_free(kjt_plan *plan);

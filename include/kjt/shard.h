@@ -68,7 +68,7 @@ int64_t kjt_sharded_bytes_sent(const kjt_sharded *sharded);
 /* ---- Lookups, with the arguments of those in collection.h. Each rank passes a batch of its own, of any size
  * including 0, and gets its own rows back. They have the bits that one process gives, except that a sum or
  * mean over a table cut by rows is added up in another order. The workspace may be NULL, and counts this
- * rank's bad ids. ---- */
+ * rank's bad and unknown ids. ---- */
 
 /* Collective. */
 kjt_status kjt_sharded_ebc_forward(kjt_sharded *sharded, const kjt_tensor *batch, kjt_workspace *workspace,
@@ -101,6 +101,25 @@ kjt_status kjt_sharded_discard(kjt_sharded *sharded, kjt_error *err);
 
 /* Collective. Every rank gives the same rate. */
 kjt_status kjt_sharded_set_lr(kjt_sharded *sharded, double lr, kjt_error *err);
+
+/* ---- Vocabularies, as in vocabulary.h. Every rank holds each of them whole: only rows and optimizer state
+ * are sharded. ---- */
+
+/* Collective. Each equals one admission, in one process, of all the batches joined in rank order. The model
+ * has its own copy of every table, so frozen ones admit too, as do those that came from a mapped file. */
+kjt_status kjt_sharded_ebc_admit(kjt_sharded *sharded, const kjt_tensor *batch, kjt_workspace *workspace,
+                                 kjt_error *err);
+kjt_status kjt_sharded_ec_admit(kjt_sharded *sharded, const kjt_tensor *batch, kjt_workspace *workspace,
+                                kjt_error *err);
+
+/* Local, and the same on every rank. table is an index into the spec; one out of range has no ids. Rows are
+ * numbered as in the whole table. */
+int64_t kjt_sharded_vocabulary_size(const kjt_sharded *sharded, int64_t table);
+int64_t kjt_sharded_vocabulary_num_waiting(const kjt_sharded *sharded, int64_t table);
+kjt_status kjt_sharded_vocabulary_ids(const kjt_sharded *sharded, int64_t table, int64_t *ids,
+                                      kjt_error *err);
+kjt_status kjt_sharded_vocabulary_rows(const kjt_sharded *sharded, int64_t table, kjt_array ids,
+                                       kjt_workspace *workspace, int64_t *rows, kjt_error *err);
 
 /* ---- Saving ---- */
 

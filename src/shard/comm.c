@@ -8,6 +8,8 @@ static const char *const call_names[] = {
     [KJTI_CALL_EC_FORWARD] = "ec_forward",
     [KJTI_CALL_EBC_BACKWARD] = "ebc_backward",
     [KJTI_CALL_EC_BACKWARD] = "ec_backward",
+    [KJTI_CALL_EBC_ADMIT] = "ebc_admit",
+    [KJTI_CALL_EC_ADMIT] = "ec_admit",
     [KJTI_CALL_STEP] = "step",
     [KJTI_CALL_DISCARD] = "discard",
     [KJTI_CALL_SET_LR] = "set_lr",
@@ -117,6 +119,15 @@ kjt_status kjti_mail_reserve(kjti_mail *mail, const kjti_comm *comm, kjt_error *
     for (int rank = 0; rank < comm->size; rank++)
         mail->starts[rank + 1] = kjti_add(mail->starts[rank], mail->sizes[rank]);
     return kjti_buffer_reuse(&mail->bytes, mail->starts[comm->size], 1, err) ? KJT_OK : KJT_ERR_NO_MEMORY;
+}
+
+void kjti_mail_address_to_all(kjti_mail *mail, const kjti_comm *comm, int64_t size)
+{
+    for (int rank = 0; rank < comm->size; rank++) {
+        mail->sizes[rank] = size;
+        mail->starts[rank] = 0;
+    }
+    mail->starts[comm->size] = kjti_mul(size, comm->size);
 }
 
 /* MPI's counts and displacements are ints, but a datatype's extent is not. So a run that is long, or lies far

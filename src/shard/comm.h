@@ -16,6 +16,8 @@ typedef enum kjti_call {
     KJTI_CALL_EC_FORWARD,
     KJTI_CALL_EBC_BACKWARD,
     KJTI_CALL_EC_BACKWARD,
+    KJTI_CALL_EBC_ADMIT,
+    KJTI_CALL_EC_ADMIT,
     KJTI_CALL_STEP,
     KJTI_CALL_DISCARD,
     KJTI_CALL_SET_LR,
@@ -77,6 +79,9 @@ static inline int64_t kjti_mail_extend(kjti_mail *mail, int64_t rank, int64_t si
 
 /* Makes room for the sizes. What the mail held is lost. */
 kjt_status kjti_mail_reserve(kjti_mail *mail, const kjti_comm *comm, kjt_error *err);
+
+/* Makes the mail's first so many bytes the run for every rank. */
+void kjti_mail_address_to_all(kjti_mail *mail, const kjti_comm *comm, int64_t size);
 
 static inline void *kjti_mail_at(const kjti_mail *mail, int64_t rank, int64_t offset)
 {

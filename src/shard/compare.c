@@ -11,13 +11,14 @@ enum {
 
 typedef enum aspect {
     SPEC,
+    VOCABULARIES,
     OPTIMIZER,
     PLAN,
     WEIGHTS,
     NUM_ASPECTS
 } aspect;
 
-static const char *const aspect_names[NUM_ASPECTS] = {"spec", "optimizer", "plan", "weights"};
+static const char *const aspect_names[NUM_ASPECTS] = {"spec", "vocabularies", "optimizer", "plan", "weights"};
 
 static kjt_status hash_spec(const kjt_spec *spec, uint64_t *hash, kjt_error *err)
 {
@@ -26,6 +27,41 @@ static kjt_status hash_spec(const kjt_spec *spec, uint64_t *hash, kjt_error *err
     *hash = kjti_hash(json, (int64_t)strlen(json), 0);
     kjt_free(json);
     return KJT_OK;
+}
+
+/* A sum, since equal maps may keep their ids in different places. */
+static uint64_t hash_map(const kjti_id_map *map)
+{
+    uint64_t sum = 0;
+    for (int64_t index = 0; index < map->shape.num_buckets + map->shape.num_overflow; index++) {
+        const kjti_bucket *bucket = kjti_bucket_at(map, index);
+        for (int i = 0; i < KJTI_BUCKET_SLOTS && bucket->values[i]; i++)
+            sum += kjti_hash(&bucket->ids[i], sizeof bucket->ids[i], bucket->values[i]);
+    }
+    return sum;
+}
+
+/* All that decides an id's row, now or in a later admission. */
+static uint64_t hash_vocabulary(const kjti_vocabulary *vocabulary, uint64_t hash)
+{
+    const uint64_t state[] = {vocabulary->seed, (uint64_t)vocabulary->admissions,
+                              (uint64_t)vocabulary->num_slots,
+                              (uint64_t)vocabulary->tenants.lists.first_free};
+    hash = kjti_hash(state, sizeof state, hash);
+    for (int use = 0; use < kjti_num_maps(vocabulary); use++)
+        hash = kjti_random_at(hash, hash_map(&vocabulary->maps[use]));
+    return kjti_evicts(vocabulary) ? kjti_hash(vocabulary->tenants.tenants.data,
+                                               vocabulary->num_slots * (int64_t)sizeof(kjti_tenant), hash)
+                                   : hash;
+}
+
+static uint64_t hash_vocabularies(const kjt_model *model)
+{
+    uint64_t hash = 0;
+    for (int64_t t = 0; model && t < kjt_spec_num_tables(model->desc.spec); t++)
+        if (model->tables[t]->vocabulary)
+            hash = hash_vocabulary(model->tables[t]->vocabulary, hash);
+    return hash;
 }
 
 static uint64_t hash_optimizer(const kjt_plan *plan)
@@ -50,7 +86,7 @@ static uint64_t hash_plan(const kjt_plan *plan)
 static uint64_t hash_table(const kjt_model *model, int64_t table, bool is_replica, uint64_t hash)
 {
     const kjti_rows *rows = &model->tables[table]->rows;
-    const int64_t count = is_replica ? rows->num_rows : SAMPLED_ROWS;
+    const int64_t count = is_replica || rows->num_rows == 0 ? rows->num_rows : SAMPLED_ROWS;
     for (int64_t i = 0; i < count; i++) {
         const int64_t row = is_replica ? i : i * (rows->num_rows - 1) / (SAMPLED_ROWS - 1);
         hash = kjti_hash(rows->data + row * rows->stride, rows->size, hash);
@@ -85,6 +121,7 @@ static uint64_t hash_weights(const kjti_origin *origin, const kjt_plan *plan)
 kjt_status kjti_compare_ranks(kjt_sharded *sharded, const kjti_origin *origin, kjt_error *err)
 {
     uint64_t own[NUM_ASPECTS] = {
+        [VOCABULARIES] = hash_vocabularies(origin->model),
         [OPTIMIZER] = hash_optimizer(sharded->plan),
         [PLAN] = hash_plan(sharded->plan),
         [WEIGHTS] = hash_weights(origin, sharded->plan),

@@ -35,8 +35,9 @@ static kjt_status make_plan(creation *job, const kjti_comm *comm, const kjt_shar
     if (!job->made)
         return KJT_ERR_NO_MEMORY;
     job->made->comm = *comm;
-    return kjti_plan_create(job->origin.spec, comm->size, desc.options,
-                            desc.checkpoint ? &job->checkpoint.settings : NULL, &job->made->plan, err);
+    const kjti_plan_subject subject = {job->origin.spec, job->origin.model,
+                                       desc.checkpoint ? &job->checkpoint.settings : NULL};
+    return kjti_plan_create(subject, comm->size, desc.options, &job->made->plan, err);
 }
 
 /* A collection has its kind's tables in the order of the spec, and an output for each of their features. */

@@ -18,6 +18,10 @@ static kjt_status bind_batch(kjti_exchange *exchange, const kjti_exchange_args *
 {
     const kjt_model_desc *outline = &exchange->sharded->outline->desc;
     KJTI_TRY(kjti_require_kind(exchange->sharded, exchange->kind, exchange->err));
+    if (call->call == KJTI_CALL_EBC_ADMIT || call->call == KJTI_CALL_EC_ADMIT) /* these need the raw ids */
+        return kjti_bind(exchange->kind == KJT_KIND_BAG ? &outline->ebc->collection
+                                                        : &outline->ec->collection,
+                         call->batch, exchange->workspace, &exchange->lookups, exchange->err);
     if (exchange->kind == KJT_KIND_BAG)
         KJTI_TRY(kjti_ebc_bind(outline->ebc, call->batch, exchange->workspace, *call->matrices,
                                kjti_fp32_role(exchange->backward ? "the gradient" : "the output"),
@@ -46,7 +50,8 @@ kjt_status kjti_run_exchange(kjt_sharded *sharded, kjti_exchange_args call, kjti
 {
     KJTI_REQUIRE(sharded, err);
     kjt_error own;
-    const bool pooled = call.call == KJTI_CALL_EBC_FORWARD || call.call == KJTI_CALL_EBC_BACKWARD;
+    const bool pooled = call.call == KJTI_CALL_EBC_FORWARD || call.call == KJTI_CALL_EBC_BACKWARD ||
+                        call.call == KJTI_CALL_EBC_ADMIT;
     kjti_exchange exchange = {
         .sharded = sharded,
         .kind = pooled ? KJT_KIND_BAG : KJT_KIND_SEQUENCE,

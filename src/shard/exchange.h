@@ -1,13 +1,14 @@
 /* An exchange: one forward or backward call, in which a batch goes to the shards and rows come back.
  *
- * 1. The sender binds its batch to the model's outline, as one process would. Id policies, padding and
- * position weights are settled there, on whole tables.
+ * 1. The sender binds its batch to the model's outline, as one process would. Vocabularies, id policies,
+ *    padding and position weights are settled there, on whole tables.
  * 2. It packs its stored bags for each shard that they touch.
  * 3. The owner looks those bags up in its shards, and answers with a row for each bag.
  * 4. The sender merges the answers. That is an ordinary lookup too: the answers are its table, and it applies
  *    the batch's inverse indices.
  *
- * Backwards, gradients take the place of the answers, and go the other way.
+ * Backwards, gradients take the place of the answers, and go the other way. An admission borrows the start
+ * and the end of an exchange, and its buffers.
  */
 #ifndef KJTI_EXCHANGE_H
 #define KJTI_EXCHANGE_H
@@ -65,13 +66,13 @@ typedef struct kjti_exchange {
     int64_t num_served;
 } kjti_exchange;
 
-/* The arguments of any of the four calls. */
+/* The arguments of any of these calls. */
 typedef struct kjti_exchange_args {
     kjti_call call;
     const kjt_tensor *batch;
     kjt_sequence_form form;
     kjt_workspace *workspace;
-    const kjt_matrix *matrices; /* outputs, or their gradients */
+    const kjt_matrix *matrices; /* outputs, or their gradients; NULL for an admission */
 } kjti_exchange_args;
 
 /* Binds the batch and hands the exchange to run, along with the status of that, which it must agree on. */

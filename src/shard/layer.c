@@ -9,12 +9,10 @@ kjti_layer kjti_layer_of(const kjt_plan *plan, int64_t table, int64_t slot, cons
     int64_t columns = shard->num_columns;
     if (slot != KJTI_WEIGHTS) {
         whole =
-            (kjt_table_desc){.num_embeddings = whole.num_embeddings,
-                             .embedding_dim = kjti_state_columns(plan, placed, slot, whole.embedding_dim)};
+            (kjt_table_desc){.embedding_dim = kjti_state_columns(plan, placed, slot, whole.embedding_dim)};
         columns = kjti_state_columns(plan, placed, slot, columns);
     }
     kjt_table_desc part = whole;
-    part.num_embeddings = shard->num_rows;
     part.embedding_dim = columns;
     part.row_stride = 0;
     /* Every slice has the whole of a state that is one number a row. */

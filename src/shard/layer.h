@@ -6,7 +6,7 @@
 
 #include "shard/sharded.h"
 
-/* A layer as one shard has it. The two forms of its rows have no data. */
+/* A layer as one shard has it. The two forms of its rows have no data, and their counts mean nothing. */
 typedef struct kjti_layer {
     kjti_rows whole; /* as in the spec */
     kjti_rows part;

@@ -3,6 +3,7 @@
 
 #include "embedding/row_format.h"
 #include "embedding/seed.h"
+#include "embedding/table_vocabulary.h"
 #include "embedding/writer.h"
 #include "shard/layer.h"
 #include "train/optimizer.h"
@@ -21,87 +22,109 @@ typedef struct loader {
 
 /* ---- Rows ---- */
 
-/* Cuts the stored rows down into a shard's weights, or if that is NULL, into a slot of its state. */
-static void copy_stored(const loader *job, const kjti_layer *layer, const uint8_t *stored, kjt_table *weights,
+/* Cuts the stored rows of a whole layer down into the table's shard: into its weights, or unless that is
+ * NULL, into a slot of its state. */
+static void copy_stored(const loader *job, int64_t table, kjti_layer layer, const uint8_t *stored,
                         uint8_t *state)
 {
-    const int64_t block = kjti_ceil_div(BLOCK_BYTES, layer->whole.stride);
-    for (int64_t done = 0; done < layer->part.num_rows; done += block) {
-        const int64_t count = kjti_min(block, layer->part.num_rows - done);
-        const uint8_t *rows = stored + done * layer->whole.stride;
-        if (weights)
-            kjti_write_bytes(weights, done, count, &layer->whole, rows, layer->first_column);
+    const kjt_shard *shard = kjti_own_shard(job->sharded, table);
+    kjt_table *weights = job->sharded->shards[table];
+    const int64_t start = shard->first_row * layer.whole.stride;
+    layer.whole.stride *= shard->row_step;
+    const int64_t block = kjti_ceil_div(BLOCK_BYTES, layer.whole.stride);
+    for (int64_t done = 0; done < weights->rows.num_rows; done += block) {
+        const int64_t count = kjti_min(block, weights->rows.num_rows - done);
+        const uint8_t *rows = stored + start + done * layer.whole.stride;
+        if (state)
+            kjti_copy_columns(&layer.whole, rows, &layer.part, state + done * layer.part.stride,
+                              layer.first_column, count);
         else
-            kjti_copy_columns(&layer->whole, rows, &layer->part, state + done * layer->part.stride,
-                              layer->first_column, count);
+            kjti_write_bytes(weights, done, count, &layer.whole, rows, layer.first_column);
         /* The block before, too: the kernel maps the neighbours of a page along with it. */
         const int64_t before = kjti_min(done, block);
-        kjti_mapping_done_with(job->origin->model->mapping, stored + (done - before) * layer->whole.stride,
-                               (before + count) * layer->whole.stride);
+        kjti_mapping_done_with(job->origin->model->mapping, rows - before * layer.whole.stride,
+                               (before + count) * layer.whole.stride);
     }
 }
 
 static kjt_status fill_weights(loader *job, int64_t table, const kjt_shard *shard, kjt_error *err)
 {
-    kjt_table *weights = job->sharded->shards[table];
-    if (!job->origin->model) {
-        kjt_table_desc whole = *job->plan->tables[table].desc;
-        whole.seed = job->origin->seed;
-        return kjti_seed_rows(weights, &whole, shard->first_row, shard->first_column, err);
-    }
+    const kjt_table *whole = job->outline_tables[table];
+    if (!job->origin->model)
+        return whole->vocabulary ? kjti_seed_unknown_rows(whole, err)
+                                 : kjti_seed_rows(job->sharded->shards[table], &whole->desc, shard->first_row,
+                                                  shard->first_column, err);
     kjti_layer layer = kjti_layer_of(job->plan, table, KJTI_WEIGHTS, shard);
     layer.whole = job->origin->model->tables[table]->rows;
-    copy_stored(job, &layer, layer.whole.data + shard->first_row * layer.whole.stride, weights, NULL);
+    copy_stored(job, table, layer, layer.whole.data, NULL);
     return KJT_OK;
 }
 
 static kjt_status fill_state(loader *job, int64_t table, int64_t slot, const kjt_shard *shard, kjt_error *err)
 {
+    const kjti_placed *placed = &job->plan->tables[table];
     const kjti_layer layer = kjti_layer_of(job->plan, table, slot, shard);
     const uint8_t *stored = NULL;
-    KJTI_TRY(kjti_checkpoint_find(job->origin->checkpoint, job->plan->tables[table].desc->name, slot,
-                                  layer.whole.num_rows, layer.whole.dim, &stored, err));
-    copy_stored(job, &layer, stored + shard->first_row * layer.whole.stride, NULL,
+    KJTI_TRY(kjti_checkpoint_find(job->origin->checkpoint, placed->desc->name, slot, placed->num_rows,
+                                  layer.whole.dim, &stored, err));
+    copy_stored(job, table, layer, stored,
                 kjti_trainee_of(job->sharded->optimizer, job->sharded->shards[table])->state[slot].data);
     return KJT_OK;
 }
 
 /* ---- Tables ---- */
 
-/* Senders leave padding out, so only a replica, which is looked up where the batch is, needs to know of it.
- */
-static kjt_status create_shard(loader *job, int64_t table, const kjt_shard *shard, kjt_error *err)
+/* A replica is looked up where the batch is, so it is the outline's own table. Any other shard only gets its
+ * rows' numbers, from senders who have translated ids and left padding out. */
+static kjt_status create_shard_shape(loader *job, int64_t table, const kjt_shard *shard, kjt_error *err)
 {
     const kjti_placed *placed = &job->plan->tables[table];
-    kjt_table_desc desc = *placed->desc;
-    desc.num_embeddings = shard->num_rows;
-    desc.embedding_dim = shard->num_columns;
-    desc.row_stride = 0;
-    if (placed->placement != KJT_PLACE_REPLICATED) {
-        desc.flags &= ~(uint64_t)KJT_TABLE_PADDING;
-        desc.padding_idx = -1;
-    }
-    KJTI_TRY(kjti_table_create_shape(&desc, &job->sharded->shards[table], err));
-    KJTI_TRY(kjti_table_allocate_rows(job->sharded->shards[table], err));
-    return fill_weights(job, table, shard, err);
-}
-
-static kjt_status create_outline_table(loader *job, int64_t table, kjt_error *err)
-{
-    if (job->plan->tables[table].placement == KJT_PLACE_REPLICATED) {
-        job->outline_tables[table] = job->sharded->shards[table];
+    if (placed->placement == KJT_PLACE_REPLICATED) {
+        job->sharded->shards[table] = job->outline_tables[table];
         kjti_retain(&job->outline_tables[table]->references);
         return KJT_OK;
     }
-    return kjti_table_create_shape(job->plan->tables[table].desc, &job->outline_tables[table], err);
+    kjt_table_desc desc = *placed->desc;
+    desc.num_embeddings = kjti_max(shard->num_rows, 1); /* a vocabulary will set the count itself */
+    desc.embedding_dim = shard->num_columns;
+    desc.row_stride = 0;
+    desc.flags &= ~(uint64_t)KJT_TABLE_PADDING;
+    desc.padding_idx = -1;
+    desc.vocabulary = NULL;
+    return kjti_table_create_shape(&desc, &job->sharded->shards[table], err);
 }
 
-static kjt_status create_outline(loader *job, kjt_error *err)
+/* The outline's table gets all of it, and gives this rank's shard its rows. */
+static kjt_status copy_vocabulary(loader *job, int64_t table, const kjt_shard *shard, kjt_error *err)
 {
-    for (int64_t t = 0; t < job->plan->num_tables; t++)
-        KJTI_TRY(create_outline_table(job, t, err));
-    return kjti_outline_create(job->plan->spec, job->outline_tables, job->origin->model,
-                               &job->sharded->outline, err);
+    const kjt_model *model = job->origin->model;
+    kjt_table *whole = job->outline_tables[table];
+    whole->part = shard ? kjti_part_of(shard, job->sharded->shards[table]) : (kjti_table_part){.row_step = 1};
+    KJTI_TRY(kjti_own_vocabulary(whole, model ? model->tables[table] : NULL, err));
+    if (model && model->mapping)
+        kjti_mapping_done_with(model->mapping, model->mapping->data, model->mapping->size);
+    return KJT_OK;
+}
+
+static kjt_status create_table(loader *job, int64_t table, kjt_error *err)
+{
+    const kjt_shard *shard = kjti_own_shard(job->sharded, table);
+    kjt_table_desc whole = *job->plan->tables[table].desc;
+    whole.seed = job->origin->seed;
+    whole.row_stride = 0;
+    KJTI_TRY(kjti_table_create_shape(&whole, &job->outline_tables[table], err));
+    if (shard)
+        KJTI_TRY(create_shard_shape(job, table, shard, err));
+    kjt_status status = KJT_OK;
+    if (whole.vocabulary)
+        status = copy_vocabulary(job, table, shard, err);
+    else if (shard)
+        status = kjti_table_allocate_rows(job->sharded->shards[table], err);
+    if (status == KJT_OK && shard)
+        status = fill_weights(job, table, shard, err);
+    if (status != KJT_OK)
+        kjti_prefix_error(err, "table '%s'", whole.name);
+    return status;
 }
 
 /* ---- Training ---- */
@@ -139,6 +162,7 @@ static kjt_status prepare_training(loader *job, kjt_error *err)
             continue;
         kjti_trainee *trainee = kjti_trainee_of(job->sharded->optimizer, job->sharded->shards[t]);
         trainee->first_row = shard->first_row;
+        trainee->row_step = shard->row_step;
         trainee->first_column = shard->first_column;
         for (int64_t slot = 0; slot < KJTI_STATE_SLOTS && job->origin->checkpoint; slot++)
             if (trainee->state[slot].data)
@@ -149,15 +173,10 @@ static kjt_status prepare_training(loader *job, kjt_error *err)
 
 static kjt_status load(loader *job, kjt_error *err)
 {
-    for (int64_t t = 0; t < job->plan->num_tables; t++) {
-        const kjt_shard *shard = kjti_own_shard(job->sharded, t);
-        const kjt_status status = shard ? create_shard(job, t, shard, err) : KJT_OK;
-        if (status != KJT_OK) {
-            kjti_prefix_error(err, "table '%s'", job->plan->tables[t].desc->name);
-            return status;
-        }
-    }
-    KJTI_TRY(create_outline(job, err));
+    for (int64_t t = 0; t < job->plan->num_tables; t++)
+        KJTI_TRY(create_table(job, t, err));
+    KJTI_TRY(kjti_outline_create(job->plan->spec, job->outline_tables, job->origin->model,
+                                 &job->sharded->outline, err));
     return job->plan->trains ? prepare_training(job, err) : KJT_OK;
 }
 

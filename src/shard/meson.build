@@ -1,4 +1,5 @@
 libkjt_mpi_sources = files(
+  'admit.c',
   'backward.c',
   'comm.c',
   'compare.c',

@@ -57,6 +57,21 @@ static int64_t row_at(const kjti_exchange *exchange, const kjti_slice_lookup *sl
     return row == rows->padding && !reads_padding ? -1 : row;
 }
 
+/* A row as one of a slice's shards knows it. */
+typedef struct row_address {
+    int64_t shard;
+    int64_t row;
+} row_address;
+
+static row_address address_of(const kjti_slice_lookup *slice, int64_t row)
+{
+    const kjt_shard *first = slice->shards;
+    if (slice->num_shards == 1)
+        return (row_address){0, row};
+    return first->row_step > 1 ? (row_address){row % first->row_step, row / first->row_step}
+                               : (row_address){row / first->num_rows, row % first->num_rows};
+}
+
 /* No block knows how many rows a bag has in all, so a mean travels as a weighted sum. */
 static bool spreads_a_mean(const kjti_slice_lookup *slice)
 {
@@ -111,14 +126,13 @@ static void deal_bag(const dealer *job, kjti_slice_lookup *slice, int64_t bag)
                 add_merge_id(job, slice, -1);
             continue;
         }
-        const int64_t shard = slice->num_shards > 1 ? row / slice->shards[0].num_rows : 0;
-        kjti_packing *packing = &slice->packings[shard];
+        const row_address address = address_of(slice, row);
+        kjti_packing *packing = &slice->packings[address.shard];
         if (each_id || packing->open_bag != bag)
-            open_bag(job, slice, shard, bag);
+            open_bag(job, slice, address.shard, bag);
         const kjti_packed_bags *packed = &packing->packed;
         if (packed->ids)
-            kjti_set_int(packed->ids, (kjt_type)packed->head.id_type, packing->num_ids,
-                         row - slice->shards[shard].first_row);
+            kjti_set_int(packed->ids, (kjt_type)packed->head.id_type, packing->num_ids, address.row);
         if (packed->weights)
             packed->weights[packing->num_ids] = (input->weights ? input->weights[i] : 1) / divisor;
         packing->num_ids++;
@@ -168,6 +182,9 @@ static kjt_status list_packings(kjti_exchange *exchange)
     }
     return KJT_OK;
 }
+
+_Static_assert(KJT_MAX_VOCABULARY + KJT_MAX_UNKNOWN_ROWS <= INT32_MAX,
+               "no shard outgrows the type of its ids");
 
 static void measure_packed_bags(const kjti_exchange *exchange, const kjti_slice_lookup *slice)
 {

@@ -1,5 +1,5 @@
-/* What a rank sends to a shard for one output: bags that are not empty, of ids that count from the shard's
- * first row. The owner uses the arrays where they arrive.
+/* What a rank sends to a shard for one output: bags that are not empty, of ids that number the shard's
+ * own rows. The owner uses the arrays where they arrive.
  */
 #ifndef KJTI_PACKED_BAGS_H
 #define KJTI_PACKED_BAGS_H

@@ -4,6 +4,7 @@
 
 #include <kjt/plan.h>
 
+#include "embedding/table.h"
 #include "model/parts.h"
 
 /* One table of the spec. */
@@ -13,6 +14,8 @@ typedef struct kjti_placed {
     bool trained;
     double ids_per_bag;
     kjt_placement wanted;
+    int64_t num_rows; /* when it was planned */
+    bool will_grow;   /* it has a vocabulary, and is not just being served */
 
     kjt_placement placement;
     kjt_shard *shards; /* in the order of ranks, rows and columns alike. Only the last block may be short */
@@ -20,14 +23,15 @@ typedef struct kjti_placed {
 } kjti_placed;
 
 typedef struct kjti_rank_load {
-    int64_t bytes;
-    double work; /* values read for each sample of the whole job */
+    int64_t bytes; /* of shards */
+    double work;   /* values read for each sample of the whole job */
 } kjti_rank_load;
 
 struct kjt_plan {
     kjt_spec *spec;
     int64_t num_ranks;
-    int64_t memory_per_rank; /* INT64_MAX without a cap */
+    int64_t memory_per_rank;  /* INT64_MAX without a cap */
+    int64_t vocabulary_bytes; /* that every rank holds beside its shards */
     bool trains;
     kjt_optimizer_desc optimizer; /* if it trains; with its defaults, and no tables */
     kjti_placed *tables;
@@ -42,6 +46,20 @@ static inline bool kjti_answers_each_id(const kjti_placed *table)
 {
     return table->kind == KJT_KIND_SEQUENCE ||
            (table->placement == KJT_PLACE_ROWS && table->desc->pooling == KJT_POOL_MAX);
+}
+
+/* Which rows of a table with a vocabulary the shard has. rows holds them, and may be NULL. */
+static inline kjti_table_part kjti_part_of(const kjt_shard *shard, kjt_table *rows)
+{
+    return (kjti_table_part){rows, shard->first_row, shard->row_step, shard->first_column};
+}
+
+/* How many of the table's rows before end the shard has. */
+static inline int64_t kjti_rows_before(const kjti_placed *table, const kjt_shard *shard, int64_t end)
+{
+    const kjti_table_part part = kjti_part_of(shard, NULL);
+    return table->desc->vocabulary ? kjti_rows_in_part(&part, end)
+                                   : kjti_min(kjti_max(end - shard->first_row, 0), shard->num_rows);
 }
 
 /* The columns that a slot of optimizer state has for this many of the table's, or 0 if it is not used. */

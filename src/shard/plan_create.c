@@ -4,6 +4,12 @@
 #include "kernels/rows.h"
 #include "shard/planner.h"
 
+/* About what id_map.c and eviction.c take. */
+enum {
+    MAP_BYTES_AN_ID = 26,
+    HEAP_BYTES_A_SLOT = 28,
+};
+
 /* An optimizer with no tables checks the settings and fills in their defaults. */
 static kjt_status read_optimizer(kjt_plan *plan, const kjt_optimizer_desc *given, kjt_error *err)
 {
@@ -84,9 +90,36 @@ static kjt_status list_tables(kjt_plan *plan, const kjt_plan_options *options, c
     return KJT_OK;
 }
 
-static kjt_status init(kjt_plan *plan, const kjt_plan_options *given, const kjti_settings *resumed,
+/* From counts alone, which are equal on all ranks even where the maps' layouts are not. */
+static int64_t bytes_of_vocabulary(const kjt_table *table)
+{
+    const kjti_vocabulary *vocabulary = table->vocabulary;
+    const int64_t slot_bytes = (kjti_evicts(vocabulary) ? (int64_t)sizeof(kjti_tenant) : 0) +
+                               (vocabulary->desc.eviction == KJT_EVICT_LFU ? HEAP_BYTES_A_SLOT : 0);
+    return (kjt_vocabulary_size(table) + kjt_vocabulary_num_waiting(table)) * MAP_BYTES_AN_ID +
+           vocabulary->num_slots * slot_bytes;
+}
+
+/* The num_embeddings of a table with a vocabulary is only a capacity. */
+static void measure_tables(kjt_plan *plan, const kjt_model *model)
+{
+    for (int64_t t = 0; t < plan->num_tables; t++) {
+        kjti_placed *table = &plan->tables[t];
+        const kjt_vocabulary_desc *vocabulary = table->desc->vocabulary;
+        table->num_rows = vocabulary ? vocabulary->unknown_rows : table->desc->num_embeddings;
+        table->will_grow = vocabulary != NULL;
+        if (!vocabulary || !model)
+            continue;
+        table->num_rows = kjt_table_num_rows(model->tables[t]);
+        table->will_grow = plan->trains || (model->tables[t]->desc.flags & KJT_TABLE_WRITABLE);
+        plan->vocabulary_bytes += bytes_of_vocabulary(model->tables[t]);
+    }
+}
+
+static kjt_status init(kjt_plan *plan, const kjt_plan_options *given, kjti_plan_subject subject,
                        kjt_error *err)
 {
+    const kjti_settings *resumed = subject.resumed;
     kjt_plan_options options = {0};
     if (given)
         KJTI_TRY(kjti_read_desc(given, &options, sizeof options, err));
@@ -101,12 +134,14 @@ static kjt_status init(kjt_plan *plan, const kjt_plan_options *given, const kjti
     if (options.optimizer || resumed)
         KJTI_TRY(read_optimizer(plan, resumed ? &resumed->desc : options.optimizer, err));
     KJTI_TRY(list_tables(plan, &options, resumed, err));
+    measure_tables(plan, subject.model);
     return kjti_place_tables(plan, err);
 }
 
-kjt_status kjti_plan_create(const kjt_spec *spec, int64_t num_ranks, const kjt_plan_options *options,
-                            const kjti_settings *resumed, kjt_plan **plan, kjt_error *err)
+kjt_status kjti_plan_create(kjti_plan_subject subject, int64_t num_ranks, const kjt_plan_options *options,
+                            kjt_plan **plan, kjt_error *err)
 {
+    const kjt_spec *spec = subject.spec;
     KJTI_REQUIRE(spec, err);
     KJTI_REQUIRE(plan, err);
     KJTI_TRY(kjti_check_count(num_ranks, KJT_MAX_RANKS, "num_ranks", err));
@@ -116,7 +151,7 @@ kjt_status kjti_plan_create(const kjt_spec *spec, int64_t num_ranks, const kjt_p
     if (!made)
         return KJT_ERR_NO_MEMORY;
     *made = (kjt_plan){.spec = kjti_spec_retain(spec), .num_ranks = num_ranks};
-    const kjt_status status = init(made, options, resumed, err);
+    const kjt_status status = init(made, options, subject, err);
     if (status == KJT_OK)
         *plan = made;
     else
@@ -127,5 +162,12 @@ kjt_status kjti_plan_create(const kjt_spec *spec, int64_t num_ranks, const kjt_p
 kjt_status kjt_plan_create(const kjt_spec *spec, int64_t num_ranks, const kjt_plan_options *options,
                            kjt_plan **plan, kjt_error *err)
 {
-    return kjti_plan_create(spec, num_ranks, options, NULL, plan, err);
+    return kjti_plan_create((kjti_plan_subject){spec}, num_ranks, options, plan, err);
+}
+
+kjt_status kjt_plan_create_for_model(const kjt_model *model, int64_t num_ranks,
+                                     const kjt_plan_options *options, kjt_plan **plan, kjt_error *err)
+{
+    KJTI_REQUIRE(model, err);
+    return kjti_plan_create((kjti_plan_subject){model->desc.spec, model}, num_ranks, options, plan, err);
 }

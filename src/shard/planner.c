@@ -35,6 +35,7 @@ typedef enum squeeze {
 
 typedef struct planner {
     kjt_plan *plan;
+    int64_t room; /* for shards, on each rank. It may be negative */
     int64_t total_bytes;
     double total_work;
     candidate *tables;
@@ -65,16 +66,22 @@ static int64_t bytes_of(const kjt_plan *plan, const kjti_placed *table, int64_t 
 static kjti_rank_load whole_load(const kjt_plan *plan, const kjti_placed *table)
 {
     const kjt_table_desc *desc = table->desc;
-    return (kjti_rank_load){bytes_of(plan, table, desc->num_embeddings, desc->embedding_dim),
+    return (kjti_rank_load){bytes_of(plan, table, table->num_rows, desc->embedding_dim),
                             table->ids_per_bag * (double)(desc->num_features * desc->embedding_dim)};
+}
+
+static double share_of_rows(const kjti_placed *table, const kjt_shard *shard)
+{
+    return table->desc->vocabulary ? 1 / (double)shard->row_step
+                                   : (double)shard->num_rows / (double)table->num_rows;
 }
 
 static kjti_rank_load shard_load(const kjt_plan *plan, const kjti_placed *table, const kjt_shard *shard)
 {
-    const double share = table->placement == KJT_PLACE_REPLICATED
-                             ? 1 / (double)plan->num_ranks
-                             : (double)shard->num_rows / (double)table->desc->num_embeddings *
-                                   (double)shard->num_columns / (double)table->desc->embedding_dim;
+    const double share =
+        table->placement == KJT_PLACE_REPLICATED
+            ? 1 / (double)plan->num_ranks
+            : share_of_rows(table, shard) * (double)shard->num_columns / (double)table->desc->embedding_dim;
     return (kjti_rank_load){shard->bytes, share * whole_load(plan, table).work};
 }
 
@@ -114,7 +121,15 @@ static int64_t column_step(const kjti_placed *table)
 
 static int64_t block_rows(const kjt_plan *plan, const kjti_placed *table)
 {
-    return kjti_ceil_div(table->desc->num_embeddings, plan->num_ranks);
+    return kjti_ceil_div(table->num_rows, plan->num_ranks);
+}
+
+/* No more than could each get a row. */
+static int64_t num_row_shards(const kjt_plan *plan, const kjti_placed *table)
+{
+    const kjt_table_desc *desc = table->desc;
+    return desc->vocabulary ? kjti_min(desc->vocabulary->unknown_rows + desc->num_embeddings, plan->num_ranks)
+                            : kjti_ceil_div(table->num_rows, block_rows(plan, table));
 }
 
 /* The table with this placement, and the number of shards that follows. */
@@ -125,7 +140,7 @@ static kjti_placed placed_as(const kjt_plan *plan, kjti_placed table, kjt_placem
     if (placement == KJT_PLACE_REPLICATED)
         table.num_shards = plan->num_ranks;
     if (placement == KJT_PLACE_ROWS)
-        table.num_shards = kjti_ceil_div(table.desc->num_embeddings, block_rows(plan, &table));
+        table.num_shards = num_row_shards(plan, &table);
     if (placement == KJT_PLACE_COLUMNS)
         table.num_shards = kjti_max(kjti_min(table.desc->embedding_dim / narrowest, plan->num_ranks), 1);
     table.placement = table.num_shards > 1 ? placement : KJT_PLACE_TABLE;
@@ -135,14 +150,15 @@ static kjti_placed placed_as(const kjt_plan *plan, kjti_placed table, kjt_placem
 static bool is_worth_replicating(const kjt_plan *plan, const kjti_placed *table)
 {
     return whole_load(plan, table).bytes <= MOST_REPLICATED_BYTES &&
-           (!table->trained ||
-            table->desc->num_embeddings * plan->num_ranks <= MOST_REPLICATED_GRADIENT_ROWS);
+           (!table->trained || table->num_rows * plan->num_ranks <= MOST_REPLICATED_GRADIENT_ROWS);
 }
 
 static kjt_placement choose_placement(const planner *job, const kjti_placed *table)
 {
     const kjt_plan *plan = job->plan;
     const double weight = weight_of(job, whole_load(plan, table));
+    if (table->will_grow) /* the only placement that stays even at any size and dim */
+        return KJT_PLACE_ROWS;
     if (is_worth_replicating(plan, table))
         return KJT_PLACE_REPLICATED;
     if (weight <= HEAVIEST_WHOLE_TABLE)
@@ -175,9 +191,14 @@ static kjt_status cut(kjt_plan *plan, kjti_placed *table, kjt_error *err)
     const int64_t step = column_step(table);
     const int64_t steps = table->desc->embedding_dim / step;
     for (int64_t s = 0; s < table->num_shards; s++) {
-        kjt_shard shard = {.num_rows = table->desc->num_embeddings,
-                           .num_columns = table->desc->embedding_dim};
-        if (table->placement == KJT_PLACE_ROWS) {
+        kjt_shard shard = {
+            .num_rows = table->num_rows, .num_columns = table->desc->embedding_dim, .row_step = 1};
+        if (table->placement == KJT_PLACE_ROWS && table->desc->vocabulary) {
+            /* Rows are given out from the first on, so blocks would fill one rank after another. */
+            shard.first_row = s;
+            shard.row_step = table->num_shards;
+            shard.num_rows = kjti_rows_before(table, &shard, table->num_rows);
+        } else if (table->placement == KJT_PLACE_ROWS) {
             shard.first_row = s * block_rows(plan, table);
             shard.num_rows = kjti_min(block_rows(plan, table), shard.num_rows - shard.first_row);
         } else if (table->placement == KJT_PLACE_COLUMNS) {
@@ -199,8 +220,7 @@ static void deal(const planner *job, kjti_placed *table)
         /* Both fractions are at most 1, so a rank without room comes after every rank that has some. */
         const double burden =
             hypot((double)load.bytes / (double)job->total_bytes, load.work / job->total_work);
-        job->ranks[rank] =
-            (candidate){load.bytes > plan->memory_per_rank ? (double)load.bytes : burden, rank};
+        job->ranks[rank] = (candidate){load.bytes > job->room ? (double)load.bytes : burden, rank};
     }
     qsort(job->ranks, (size_t)plan->num_ranks, sizeof *job->ranks, by_key);
     for (int64_t s = 0; s < table->num_shards; s++)
@@ -242,17 +262,20 @@ static int64_t fullest_rank_bytes(const kjt_plan *plan)
 static kjt_status report_misfit(const planner *job, kjt_error *err)
 {
     const kjt_plan *plan = job->plan;
-    const int64_t fullest = fullest_rank_bytes(plan);
-    const int64_t least_ranks = kjti_ceil_div(job->total_bytes, plan->memory_per_rank);
+    const int64_t fullest = kjti_add(fullest_rank_bytes(plan), plan->vocabulary_bytes);
+    const int64_t total = kjti_add(job->total_bytes, plan->vocabulary_bytes);
     char advice[96] = "cutting more tables by rows may make room";
-    if (least_ranks > plan->num_ranks)
-        (void)snprintf(advice, sizeof advice, "it needs at least %" PRId64 " ranks", least_ranks);
+    if (job->room <= 0)
+        (void)snprintf(advice, sizeof advice, "every rank holds the vocabularies whole, and they take %s",
+                       kjti_size_to_text(plan->vocabulary_bytes).text);
+    else if (kjti_ceil_div(job->total_bytes, job->room) > plan->num_ranks)
+        (void)snprintf(advice, sizeof advice, "it needs at least %" PRId64 " ranks",
+                       kjti_ceil_div(job->total_bytes, job->room));
     return kjti_fail(err, KJT_ERR_LIMIT,
                      "the model does not fit: with %s on %" PRId64 " rank%s, one would hold %s, which is %s "
                      "over the cap of %s; %s",
-                     kjti_size_to_text(job->total_bytes).text, plan->num_ranks,
-                     plan->num_ranks == 1 ? "" : "s", kjti_size_to_text(fullest).text,
-                     kjti_size_to_text(fullest - plan->memory_per_rank).text,
+                     kjti_size_to_text(total).text, plan->num_ranks, plan->num_ranks == 1 ? "" : "s",
+                     kjti_size_to_text(fullest).text, kjti_size_to_text(fullest - plan->memory_per_rank).text,
                      kjti_size_to_text(plan->memory_per_rank).text, advice);
 }
 
@@ -263,7 +286,8 @@ kjt_status kjti_place_tables(kjt_plan *plan, kjt_error *err)
         total = sum_of(total, whole_load(plan, &plan->tables[t]));
     planner job = {
         .plan = plan,
-        .total_bytes = total.bytes,
+        .room = plan->memory_per_rank - plan->vocabulary_bytes,
+        .total_bytes = kjti_max(total.bytes, 1), /* tables with vocabularies may all be empty */
         .total_work = total.work,
         .tables = kjti_arena_alloc(&plan->arena, plan->num_tables, sizeof(candidate), err),
         .ranks = kjti_arena_alloc(&plan->arena, plan->num_ranks, sizeof(candidate), err),
@@ -275,7 +299,7 @@ kjt_status kjti_place_tables(kjt_plan *plan, kjt_error *err)
         if (level == EVERYTHING)
             job.total_work = INFINITY; /* so that any work weighs nothing */
         KJTI_TRY(attempt(&job, level, err));
-        if (fullest_rank_bytes(plan) <= plan->memory_per_rank)
+        if (fullest_rank_bytes(plan) <= job.room)
             return KJT_OK;
     }
     return report_misfit(&job, err);

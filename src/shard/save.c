@@ -5,16 +5,17 @@
 
 /* ---- Collecting a block ---- */
 
-/* The part of the block that a shard sends, which may be no rows. Of equal copies, only the first is sent. */
+/* Those of its own rows that a shard sends for the block, which may be none. Of equal copies, only the first
+ * is sent. */
 static kjti_row_block overlap(const kjt_plan *plan, kjti_row_block wanted, int64_t index)
 {
     const kjti_placed *table = &plan->tables[wanted.table];
     const kjt_shard *shard = &table->shards[index];
     const kjti_layer layer = kjti_layer_of(plan, wanted.table, wanted.slot, shard);
     const bool is_copy = index > 0 && table->placement != KJT_PLACE_ROWS && layer.part.dim == layer.whole.dim;
-    const int64_t end = kjti_min(wanted.first_row + wanted.count, shard->first_row + shard->num_rows);
-    wanted.first_row = kjti_max(wanted.first_row, shard->first_row);
-    wanted.count = is_copy ? 0 : kjti_max(end - wanted.first_row, 0);
+    const int64_t end = kjti_rows_before(table, shard, wanted.first_row + wanted.count);
+    wanted.first_row = kjti_rows_before(table, shard, wanted.first_row);
+    wanted.count = is_copy ? 0 : end - wanted.first_row;
     return wanted;
 }
 
@@ -34,8 +35,7 @@ static kjt_status post_rows(kjt_sharded *sharded, kjti_row_block wanted, kjt_err
             in->sizes[shard->rank] = part.count * stride;
         if (sharded->comm.rank == shard->rank && part.count > 0) {
             out->sizes[0] = part.count * stride;
-            own_rows = kjti_layer_data(sharded, wanted.table, wanted.slot) +
-                       (part.first_row - shard->first_row) * stride;
+            own_rows = kjti_layer_data(sharded, wanted.table, wanted.slot) + part.first_row * stride;
         }
     }
     KJTI_TRY(kjti_mail_reserve(out, &sharded->comm, err));
@@ -80,13 +80,14 @@ static kjt_status fetch(void *context, kjti_row_block wanted, uint8_t *rows, int
 
     const kjti_placed *table = &sharded->plan->tables[wanted.table];
     for (int64_t s = 0; s < table->num_shards; s++) {
+        const kjt_shard *shard = &table->shards[s];
         const kjti_row_block part = overlap(sharded->plan, wanted, s);
-        kjti_layer layer = kjti_layer_of(sharded->plan, wanted.table, wanted.slot, &table->shards[s]);
-        layer.whole.stride = stride;
+        const int64_t first_row = shard->first_row + part.first_row * shard->row_step;
+        kjti_layer layer = kjti_layer_of(sharded->plan, wanted.table, wanted.slot, shard);
+        layer.whole.stride = stride * shard->row_step;
         if (part.count > 0)
-            kjti_copy_columns(&layer.part, kjti_mail_at(&sharded->sender_rows, table->shards[s].rank, 0),
-                              &layer.whole, rows + (part.first_row - wanted.first_row) * stride,
-                              layer.first_column, part.count);
+            kjti_copy_columns(&layer.part, kjti_mail_at(&sharded->sender_rows, shard->rank, 0), &layer.whole,
+                              rows + (first_row - wanted.first_row) * stride, layer.first_column, part.count);
     }
     return KJT_OK;
 }

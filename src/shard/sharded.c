@@ -52,3 +52,40 @@ int64_t kjt_sharded_bytes_sent(const kjt_sharded *sharded)
 {
     return sharded->comm.bytes_sent;
 }
+
+/* ---- Vocabularies. The outline's tables have them, but may have no rows, so callers never get those. ----
+ */
+
+int64_t kjt_sharded_vocabulary_size(const kjt_sharded *sharded, int64_t table)
+{
+    const kjt_table *whole = kjt_model_table(sharded->outline, table);
+    return whole ? kjt_vocabulary_size(whole) : 0;
+}
+
+int64_t kjt_sharded_vocabulary_num_waiting(const kjt_sharded *sharded, int64_t table)
+{
+    const kjt_table *whole = kjt_model_table(sharded->outline, table);
+    return whole ? kjt_vocabulary_num_waiting(whole) : 0;
+}
+
+static kjt_status require_table(const kjt_sharded *sharded, int64_t table, kjt_error *err)
+{
+    KJTI_REQUIRE(sharded, err);
+    if (!kjt_model_table(sharded->outline, table))
+        return kjti_fail(err, KJT_ERR_RANGE, "table is %" PRId64 ", outside [0, %" PRId64 ")", table,
+                         sharded->plan->num_tables);
+    return KJT_OK;
+}
+
+kjt_status kjt_sharded_vocabulary_ids(const kjt_sharded *sharded, int64_t table, int64_t *ids, kjt_error *err)
+{
+    KJTI_TRY(require_table(sharded, table, err));
+    return kjt_vocabulary_ids(sharded->outline->tables[table], ids, err);
+}
+
+kjt_status kjt_sharded_vocabulary_rows(const kjt_sharded *sharded, int64_t table, kjt_array ids,
+                                       kjt_workspace *workspace, int64_t *rows, kjt_error *err)
+{
+    KJTI_TRY(require_table(sharded, table, err));
+    return kjt_vocabulary_rows(sharded->outline->tables[table], ids, workspace, rows, err);
+}

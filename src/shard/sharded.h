@@ -26,6 +26,8 @@ typedef enum kjti_exchange_buffer {
     KJTI_BUFFER_SERVED,
     KJTI_BUFFER_SERVED_USES,
     KJTI_BUFFER_SERVED_OFFSETS,
+    KJTI_BUFFER_ADMISSIONS,
+    KJTI_BUFFER_JOINED_IDS,
     KJTI_NUM_EXCHANGE_BUFFERS,
 } kjti_exchange_buffer;
 
@@ -40,7 +42,8 @@ struct kjt_sharded {
     kjti_comm comm;
     kjt_plan *plan;
     kjt_table **shards; /* for each table of the spec, this rank's part or NULL */
-    /* The whole model, for binding batches to. Only its replicated tables are more than shapes. */
+    /* The whole model, for binding batches to. Its tables have their vocabularies, but only replicated ones
+     * have rows. */
     kjt_model *outline;
     kjti_outputs outputs[KJT_KIND_SEQUENCE + 1];
 

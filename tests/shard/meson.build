@@ -6,7 +6,7 @@ test('plan', executable('test-plan', 'test_plan.c', dependencies: [test_support,
 
 mpirun = find_program('mpirun.sh')
 on_ranks = executable('test-shard',
-  'ranks.c', 'test_failures.c', 'test_lookups.c', 'test_training.c', 'training.c',
+  'ranks.c', 'test_failures.c', 'test_lookups.c', 'test_training.c', 'test_vocabularies.c', 'training.c',
   dependencies: [test_support, kjt_mpi_internal],
   link_args: '-Wl,--wrap=_ck_assert_failed',
 )

@@ -65,6 +65,9 @@ int num_ranks(void)
     "{'name': '" name "', 'num_embeddings': " #rows ", 'embedding_dim': " #dim                               \
     ", 'feature_names': [" features "], 'weight_init_min': -1, 'weight_init_max': 1, " rest "}"
 
+#define V(name, capacity, dim, features, settings, rest)                                                     \
+    T(name, capacity, dim, features, "'vocabulary': {" settings "}, " rest)
+
 /* clang-format off */
 static const char *const specs[NUM_MODEL_KINDS] = {
     [PLAIN] = "{'tables': ["
@@ -87,6 +90,18 @@ static const char *const specs[NUM_MODEL_KINDS] = {
         T("int4", 50, 70, "'k1'", "'data_type': 'int4', 'row_layout': 'tbe', 'row_alignment': 16") ","
         T("int2", 50, 12, "'k2'", "'data_type': 'int2', 'pooling': 'max'") ","
         T("sequence", 50, 10, "'k3'", "'data_type': 'int8', 'row_layout': 'fbgemm', 'kind': 'sequence'") "]}",
+    [GROWING] = "{'tables': ["
+        V("lru", 14, 20, "'k0', 'k1'", "'eviction': 'lru', 'unknown_rows': 3", "'pooling': 'sum'") ","
+        V("lfu", 15, 7, "'k2', 'k0'", "'eviction': 'lfu', 'min_count': 2, 'unknown': 'skip'", "'kind': 'sequence'") ","
+        V("aging", 10000000000, 9, "'k1'", "'max_age': 2, 'unknown': 'skip'", "'pooling': 'mean'") ","
+        V("full", 17, 35, "'k2'", "'min_count': 3", "'pooling': 'max'") ","
+        T("plain", 50, 2, "'k3'", "'pooling': 'sum'") ","
+        V("tiny", 2, 4, "'k3'", "'eviction': 'lru', 'unknown': 'skip'", "'pooling': 'max'") ","
+        V("open", 10000000000, 6, "'k3'", "'min_count': 2, 'unknown_rows': 2", "'kind': 'sequence'") "]}",
+    [GROWING_NARROW] = "{'tables': ["
+        V("fp16", 30, 24, "'k0'", "'eviction': 'lru'", "'data_type': 'fp16'") ","
+        V("bf16", 10000000000, 10, "'k1'", "'unknown': 'skip'", "'data_type': 'bf16', 'pooling': 'mean'") ","
+        V("int4", 40, 70, "'k3'", "'max_age': 2", "'data_type': 'int4', 'row_layout': 'tbe', 'row_alignment': 16") "]}",
 };
 /* clang-format on */
 
@@ -178,6 +193,32 @@ kjt_tensor **random_batches(bool inverse)
     return batches;
 }
 
+kjt_tensor *joined_batch(kjt_tensor **batches)
+{
+    kjt_tensor *joined = NULL;
+    OK(kjt_tensor_concat_samples((const kjt_tensor *const *)batches, num_ranks(), &joined, &err));
+    return keep(joined);
+}
+
+kjt_tensor *admit_both(kjt_sharded *sharded, const kjt_model *model)
+{
+    kjt_tensor **batches = test_alloc(num_ranks(), sizeof(kjt_tensor *));
+    const kjt_type type = random_below(2) ? KJT_I32 : KJT_I64;
+    for (int rank = 0; rank < num_ranks(); rank++) {
+        const int64_t size = random_below(2 + 8 / num_ranks());
+        batches[rank] = random_batch((batch_shape){4, size, 3, 50, 1, type, true, random_below(2)});
+    }
+    kjt_tensor *joined = joined_batch(batches);
+    kjt_workspace *workspace = random_below(4) ? NULL : eager_workspace(2);
+    OK(kjt_ebc_admit(kjt_model_ebc(model), joined, NULL, &err));
+    OK(kjt_sharded_ebc_admit(sharded, batches[this_rank()], workspace, &err));
+    if (kjt_model_ec(model)) {
+        OK(kjt_ec_admit(kjt_model_ec(model), joined, NULL, &err));
+        OK(kjt_sharded_ec_admit(sharded, batches[this_rank()], workspace, &err));
+    }
+    return joined;
+}
+
 kjt_matrix *blank_sequences(const kjt_sharded *sharded, const kjt_tensor *batch, kjt_sequence_form form)
 {
     const int64_t count = kjt_sharded_num_outputs(sharded, KJT_KIND_SEQUENCE);
@@ -194,6 +235,19 @@ kjt_matrix sharded_pooled(kjt_sharded *sharded, const kjt_tensor *batch, kjt_wor
     const kjt_matrix out = blank_matrix(kjt_tensor_batch_size(batch), kjt_sharded_dim(sharded));
     OK(kjt_sharded_ebc_forward(sharded, batch, workspace, out, &err));
     return out;
+}
+
+void expect_same_files(const char *a, const char *b)
+{
+    FILE *files[] = {fopen(a, "rb"), fopen(b, "rb")};
+    ck_assert(files[0] && files[1]);
+    for (int byte = 0; byte != EOF;) {
+        byte = getc(files[0]);
+        if (byte != getc(files[1]))
+            ck_abort_msg("%s and %s differ at byte %ld", a, b, ftell(files[0]));
+    }
+    fclose(files[0]);
+    fclose(files[1]);
 }
 
 void expect_near(kjt_array got, kjt_array wanted, float tolerance, const char *file, int line)

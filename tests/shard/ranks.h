@@ -25,6 +25,8 @@ typedef enum model_kind {
     WEIGHTED,  /* sum and mean, with the batch's weights and position weights */
     HALVES,    /* fp16 and bf16, beside a quantised table */
     QUANTISED, /* every width and layout, and padded rows */
+    GROWING,   /* vocabularies of every setting but errors, on every kind of table, beside a plain one */
+    GROWING_NARROW, /* vocabularies on fp16, bf16 and padded int4 rows */
     NUM_MODEL_KINDS
 } model_kind;
 
@@ -51,10 +53,18 @@ kjt_sharded *make_sharded(MPI_Comm communicator, const kjt_sharded_desc *desc);
 /* A batch for each rank, for any of those models. Sizes differ, and one in four is empty. */
 kjt_tensor **random_batches(bool inverse);
 
+kjt_tensor *joined_batch(kjt_tensor **batches);
+
+/* Admits a batch from each rank, through each collection, and the same joined to the whole model. Returns
+ * that. Batches are small enough to evict each other's ids, and only some have inverse indices. */
+kjt_tensor *admit_both(kjt_sharded *sharded, const kjt_model *model);
+
 /* Blank matrices for the sequences of a batch. */
 kjt_matrix *blank_sequences(const kjt_sharded *sharded, const kjt_tensor *batch, kjt_sequence_form form);
 
 kjt_matrix sharded_pooled(kjt_sharded *sharded, const kjt_tensor *batch, kjt_workspace *workspace);
+
+void expect_same_files(const char *a, const char *b);
 
 /* No element differs by more than tolerance times the larger of 1 and its size. */
 void expect_near(kjt_array got, kjt_array wanted, float tolerance, const char *file, int line);

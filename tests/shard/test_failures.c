@@ -215,6 +215,8 @@ static kjt_status live(void *context)
     kjt_sharded *sharded = NULL;
     kjt_status status = kjt_sharded_create(MPI_COMM_WORLD, job->desc, &sharded, &err);
     if (status == KJT_OK)
+        status = kjt_sharded_ebc_admit(sharded, job->batch, NULL, &err);
+    if (status == KJT_OK)
         status = kjt_sharded_ebc_forward(sharded, job->batch, NULL, job->rows, &err);
     if (status == KJT_OK)
         status = kjt_sharded_ebc_backward(sharded, job->batch, NULL, job->rows, &err);
@@ -247,7 +249,7 @@ TEST_EACH(each_allocation_can_fail_on_one_rank, 2)
 {
     const kjt_spec *spec =
         parse_spec("{'tables': [{'name': 'k0', 'num_embeddings': 9, 'embedding_dim': 4}, "
-                   "{'name': 'k1', 'num_embeddings': 9, 'embedding_dim': 4}, "
+                   "{'name': 'k1', 'embedding_dim': 4, 'vocabulary': {'eviction': 'lfu'}}, "
                    "{'name': 'k2', 'num_embeddings': 9, 'embedding_dim': 4, 'kind': 'sequence'}]}");
     const kjt_table_hint *hint = HINT(.table = "k0", .placement = KJT_PLACE_REPLICATED);
     const kjt_plan_options *options = OPTIONS(.optimizer = OPTIMIZER_DESC(.algorithm = KJT_ROWWISE_ADAGRAD),

@@ -21,6 +21,7 @@ static void expect_pooled(kjt_sharded *sharded, const kjt_model *model, const kj
     const float *wanted = pooled(ebc, batch, alone).data;
     const kjt_matrix got = sharded_pooled(sharded, batch, workspace);
     SAME(kjt_workspace_bad_ids(workspace), kjt_workspace_bad_ids(alone));
+    SAME(kjt_workspace_unknown_ids(workspace), kjt_workspace_unknown_ids(alone));
     for (int64_t i = 0; i < kjt_ebc_num_outputs(ebc); i++) {
         const kjt_output *output = kjt_ebc_output(ebc, i);
         for (int64_t at = output->column; at < got.rows * got.cols; at += got.cols) {
@@ -41,6 +42,7 @@ static void expect_sequences(kjt_sharded *sharded, const kjt_model *model, const
     const kjt_matrix *got = blank_sequences(sharded, batch, form);
     OK(kjt_sharded_ec_forward(sharded, batch, form, workspace, got, &err));
     SAME(kjt_workspace_bad_ids(workspace), kjt_workspace_bad_ids(alone));
+    SAME(kjt_workspace_unknown_ids(workspace), kjt_workspace_unknown_ids(alone));
     for (int64_t i = 0; i < kjt_tensor_num_keys(wanted); i++)
         SAME(flat(got[i]), kjt_tensor_at(wanted, i).values);
 }
@@ -53,6 +55,7 @@ static void expect_lookups(kjt_sharded *sharded, const kjt_model *model, int rou
         expect_pooled(sharded, model, batch, workspace);
         if (kjt_model_ec(model))
             expect_sequences(sharded, model, batch, round % 2 ? KJT_COMPACT : KJT_EXPANDED, workspace);
+        (void)admit_both(sharded, model);
     }
 }
 
@@ -125,17 +128,18 @@ TEST(only_stored_bags_that_a_sample_uses_travel)
     ck_assert_int_eq(kjt_sharded_bytes_sent(sharded), owns ? (num_ranks() - 1) * 2 * 16 * 4 : head_and_ids);
 }
 
-TEST(a_warm_model_allocates_nothing)
+TEST_EACH(a_warm_model_allocates_nothing, 2)
 {
-    const kjt_spec *spec = spec_of(PLAIN);
+    const kjt_spec *spec = spec_of(_i ? GROWING : PLAIN);
     kjt_plan_options *options = layout_options(spec, MIXED);
     options->optimizer = OPTIMIZER_DESC(.algorithm = KJT_ROWWISE_ADAGRAD);
     kjt_sharded *sharded = SHARDED(.spec = spec, .options = options);
     const kjt_tensor *batch = random_batches(true)[this_rank()];
     kjt_workspace *workspace = make_workspace(1);
     int64_t before = 0;
-    for (int round = 0; round < 3; round++) {
+    for (int round = 0; round < 6; round++) {
         before = allocations_so_far();
+        OK(kjt_sharded_ebc_admit(sharded, batch, workspace, &err));
         OK(kjt_sharded_ebc_backward(sharded, batch, workspace, sharded_pooled(sharded, batch, workspace),
                                     &err));
         OK(kjt_sharded_step(sharded, workspace, &err));

@@ -169,6 +169,64 @@ TEST_EACH(optimizer_state_counts_unless_the_table_is_frozen, 4)
     ck_assert_int_eq(bytes_on(plan, 0), 7 * 4 * (floats_in_a_row[_i] + 10));
 }
 
+/* ---- Vocabularies ---- */
+
+#define VOCABULARY(settings) ", \"vocabulary\": {" settings "}"
+
+static void free_model(void *model)
+{
+    kjt_model_free(model);
+}
+
+static const char *text_of(const kjt_plan *plan)
+{
+    char *text = NULL;
+    OK(kjt_plan_to_string(plan, &text, &err));
+    at_end_of_test(kjt_free, text);
+    return text;
+}
+
+TEST(a_capacity_costs_nothing_and_its_rows_are_dealt_out_in_turn)
+{
+    const kjt_spec *spec = spec_of(I64(10000000000, 2), 128, VOCABULARY("\"unknown\": \"skip\""));
+    const kjt_plan *plan = plan_of(spec, 3, OPTIONS(.memory_per_rank = 1, HINT("t0", 50)));
+    ck_assert_int_eq(kjt_plan_placement(plan, 0), KJT_PLACE_ROWS);
+    int64_t second_shards = 0;
+    for (int64_t rank = 0; rank < 3; rank++) {
+        const kjt_shard *shard = kjt_plan_shard(plan, 0, rank);
+        SAME(I64(shard->first_row, shard->row_step, shard->num_rows, shard->bytes), I64(rank, 3, 0, 0));
+        second_shards += kjt_plan_shard(plan, 1, rank) != NULL;
+    }
+    ck_assert_int_eq(second_shards, 2);
+    ck_assert_ptr_nonnull(strstr(text_of(plan), "memory:  0 B to 0 B a rank"));
+    ck_assert_ptr_null(strstr(text_of(plan), "nan"));
+}
+
+TEST(a_model_is_planned_by_the_ids_that_it_has_and_each_rank_pays_for_the_map)
+{
+    enum {
+        IDS = 10000
+    };
+    kjt_model *model = NULL;
+    OK(kjt_model_init(spec_of(I64(10000000000), 25, VOCABULARY("")), 0, &model, &err));
+    at_end_of_test(free_model, model);
+    int64_t *ids = test_alloc(IDS, sizeof *ids);
+    for (int64_t i = 0; i < IDS; i++)
+        ids[i] = -i;
+    OK(kjt_table_admit(kjt_model_table(model, 0), kjt_i64(ids, IDS), NULL, &err));
+    kjt_plan *plan = NULL;
+    OK(kjt_plan_create_for_model(model, 4, OPTIONS(.memory_per_rank = 510100), &plan, &err));
+    at_end_of_test(free_plan, plan);
+    SAME(I64(bytes_on(plan, 0), bytes_on(plan, 1)), I64(250100, 250000));
+    ck_assert_ptr_nonnull(strstr(text_of(plan), "510.00 kB to 510.10 kB a rank, 2.04 MB in all"));
+    ck_assert_ptr_nonnull(strstr(text_of(plan), "about 260.00 kB of vocabularies on every rank"));
+    FAILS(kjt_plan_create_for_model(model, 4, OPTIONS(.memory_per_rank = 400000), &plan, &err), KJT_ERR_LIMIT,
+          "110.10 kB over the cap of 400.00 kB; it needs at least 8 ranks");
+    FAILS(kjt_plan_create_for_model(model, 4, OPTIONS(.memory_per_rank = 260000), &plan, &err), KJT_ERR_LIMIT,
+          "every rank holds the vocabularies whole, and they take 260.00 kB");
+    FAILS(kjt_plan_create_for_model(NULL, 4, NULL, &plan, &err), KJT_ERR_INVALID, "model is NULL");
+}
+
 TEST(bad_options_are_refused)
 {
     const kjt_spec *spec = spec_of(I64(7), 8, ", \"data_type\": \"int8\"");

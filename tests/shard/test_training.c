@@ -54,9 +54,12 @@ TEST_EACH(weighted_steps_too, NUM_LAYOUTS)
 }
 
 /* With other noise, about a third of the trained weights would round the other way. */
-TEST_EACH(half_precision_rows_get_the_noise_of_their_place_in_the_whole_table, NUM_LAYOUTS)
+TEST_EACH(half_precision_rows_get_the_noise_of_their_place_in_the_whole_table, 2 * NUM_LAYOUTS)
 {
-    const twins pair = make_twins(HALVES, _i, &settings[KJT_ROWWISE_ADAGRAD], NULL);
+    const twins pair =
+        make_twins(_i % 2 ? GROWING_NARROW : HALVES, _i / 2, &settings[KJT_ROWWISE_ADAGRAD], NULL);
+    for (int round = 0; round < 8; round++)
+        (void)admit_both(pair.sharded, pair.model);
     train(pair);
     ck_assert_double_lt(expect_same_checkpoint(pair, PATH, 0x1p-7F), 0.005);
 }
@@ -128,24 +131,18 @@ TEST(a_checkpoint_loads_on_another_number_of_ranks)
     (void)expect_same_checkpoint(pair, is_last_rank() ? "last.safetensors" : "rest.safetensors", ROUNDING);
 }
 
-static void expect_same_files(const char *a, const char *b)
-{
-    FILE *files[] = {fopen(a, "rb"), fopen(b, "rb")};
-    ck_assert(files[0] && files[1]);
-    for (int byte = 0; byte != EOF;) {
-        byte = getc(files[0]);
-        if (byte != getc(files[1]))
-            ck_abort_msg("%s and %s differ at byte %ld", a, b, ftell(files[0]));
-    }
-    fclose(files[0]);
-    fclose(files[1]);
-}
-
 TEST_EACH(a_saved_model_has_the_bytes_that_one_process_writes, NUM_MODEL_KINDS)
 {
     const kjt_spec *spec = spec_of((model_kind)_i);
+    const kjt_model *model = seeded_model(spec, 2);
+    kjt_sharded *drawn = SHARDED(.spec = spec, .seed = 2);
+    for (int round = 0; round < 6; round++)
+        (void)admit_both(drawn, model);
+    OK(kjt_sharded_save(drawn, PATH, NULL, NULL, &err));
     if (this_rank() == 0)
-        OK(kjt_model_save(seeded_model(spec, 2), "alone.safetensors", NULL, &err));
+        OK(kjt_model_save(model, "alone.safetensors", NULL, &err));
+    if (this_rank() == 0)
+        expect_same_files(PATH, "alone.safetensors");
     MPI_Barrier(MPI_COMM_WORLD);
     const kjt_model *mapped = loaded_model("alone.safetensors");
     for (int layout = KJT_PLACE_ROWS; layout <= MIXED; layout++) {

@@ -66,10 +66,9 @@ static void backward_sequences(twins pair, kjt_tensor **batches, const kjt_tenso
 void backward_both(twins pair, bool inverse)
 {
     kjt_tensor **batches = random_batches(inverse);
-    kjt_tensor *joined = NULL;
-    OK(kjt_tensor_concat_samples((const kjt_tensor *const *)batches, num_ranks(), &joined, &err));
+    const kjt_tensor *joined = joined_batch(batches);
     kjt_workspace *workspace = random_below(4) ? NULL : eager_workspace(2);
-    backward_bags(pair, batches, keep(joined), workspace);
+    backward_bags(pair, batches, joined, workspace);
     if (kjt_model_ec(pair.model))
         backward_sequences(pair, batches, joined, workspace);
 }

@@ -98,14 +98,16 @@ kjt_status cli_describe_plan(const kjt_spec *spec, kjti_arena *arena, kjt_plan_o
     return KJT_OK;
 }
 
-static kjt_status print_plan(const kjt_spec *spec, kjti_arena *arena, kjt_error *err)
+/* model may be NULL. */
+static kjt_status print_plan(const kjt_spec *spec, const kjt_model *model, kjti_arena *arena, kjt_error *err)
 {
     kjt_plan_options options;
     KJTI_TRY(cli_describe_plan(spec, arena, &options, err));
     const kjt_optimizer_desc optimizer = {sizeof optimizer, .algorithm = (kjt_algorithm)given.algorithm};
     options.optimizer = given.algorithm == NO_OPTIMIZER ? NULL : &optimizer;
     kjt_plan *plan = NULL;
-    KJTI_TRY(kjt_plan_create(spec, (int64_t)given.ranks, &options, &plan, err));
+    KJTI_TRY(model ? kjt_plan_create_for_model(model, (int64_t)given.ranks, &options, &plan, err)
+                   : kjt_plan_create(spec, (int64_t)given.ranks, &options, &plan, err));
     char *text = NULL;
     const kjt_status status = kjt_plan_to_string(plan, &text, err);
     if (status == KJT_OK)
@@ -119,9 +121,13 @@ static kjt_status run(char *const *operands, kjt_error *err)
 {
     cli_check_plan_options();
     kjt_spec *spec = NULL;
-    KJTI_TRY(cli_load_spec(operands[0], &spec, err));
+    kjt_model *model = NULL;
+    const bool is_model = !cli_is_pipe(operands[0]) && cli_holds_model(operands[0]);
+    KJTI_TRY(is_model ? kjt_model_load(operands[0], NULL, &model, err)
+                      : cli_load_spec(operands[0], &spec, err));
     kjti_arena arena = {0};
-    const kjt_status status = print_plan(spec, &arena, err);
+    const kjt_status status = print_plan(model ? kjt_model_spec(model) : spec, model, &arena, err);
+    kjt_model_free(model);
     kjt_spec_free(spec);
     kjti_arena_free(&arena);
     return status;
