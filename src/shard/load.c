@@ -22,8 +22,8 @@ typedef struct loader {
 
 /* ---- Rows ---- */
 
-/* Cuts the stored rows of a whole layer down into the table's shard: into its weights, or unless that is
- * NULL, into a slot of its state. */
+/* Cuts the stored rows of a whole layer down into a slot of the shard's state, or if that is NULL, into its
+ * weights. */
 static void copy_stored(const loader *job, int64_t table, kjti_layer layer, const uint8_t *stored,
                         uint8_t *state)
 {

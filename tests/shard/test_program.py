@@ -60,6 +60,48 @@ def test_embed_writes_what_one_process_does(kjt, kjt_shard, rows, ranks, shardin
     assert "ids outside table 'items'" in alone.stderr
 
 
+def give_vocabularies(kjt, rows, unknown):
+    """Makes model.safetensors one that knows the ids of the first 40 rows."""
+    tables = [
+        {**table, "num_embeddings": 10_000_000_000, "vocabulary": {"unknown": unknown}}
+        for table in SPEC["tables"]
+    ]
+    Path("spec.json").write_text(json.dumps({**SPEC, "tables": tables}))
+    Path("first.csv").write_text("".join(rows.splitlines(keepends=True)[:41]))
+    kjt("init", "spec.json", "--vocabulary-from", "first.csv", "-o", "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("ranks", "sharding", "unknown"), [(2, "auto", "shared"), (3, "row", "skip"), (4, "column", "shared")]
+)
+def test_a_quantised_model_with_vocabularies_too(kjt, kjt_shard, rows, ranks, sharding, unknown):
+    give_vocabularies(kjt, rows, unknown)
+    Path("model.safetensors").rename("fp32.safetensors")
+    kjt("quantize", "fp32.safetensors", "-o", "model.safetensors", "--to", "int8")
+    alone = embed(kjt)
+    wanted = np.load("out.npy")
+    Path("out.npy").unlink()
+    result = embed(kjt_shard, "--sharding", sharding, "--dedup", ranks=ranks)
+    np.testing.assert_allclose(np.load("out.npy"), wanted, rtol=0, atol=1e-8 if sharding == "row" else 0)
+    assert messages(result) == [line.removeprefix("kjt: ") for line in alone.stderr.splitlines()]
+    assert "ids unknown to table 'user'" in alone.stderr
+
+
+def test_an_unknown_id_that_is_an_error_is_told_with_its_line(kjt, kjt_shard, rows):
+    give_vocabularies(kjt, rows, "error")
+    (told,) = messages(embed(kjt_shard, "--sharding", "row", ranks=3, code=1))
+    assert told == embed(kjt, code=1).stderr.removeprefix("kjt: ").strip()
+    assert "rows.csv, line 42: " in told
+
+
+def test_the_plan_of_a_model_has_its_ids_and_that_of_a_spec_none(kjt, kjt_shard, rows):
+    give_vocabularies(kjt, rows, "skip")
+    users = len({line.split(",")[0] for line in rows.splitlines()[1:41]})
+    for file, wanted in ("model.safetensors", [str(users), "replicated"]), ("spec.json", ["0", "row"]):
+        fields = kjt_shard("plan", file, "-n", 4).stdout.splitlines()[1].split()
+        assert [fields[1], fields[4]] == wanted
+
+
 @pytest.mark.usefixtures("rows")
 def test_traffic_is_near_the_plan_and_dedup_cuts_it(kjt_shard):
     def bytes_a_sample(*options):

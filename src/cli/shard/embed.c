@@ -14,8 +14,8 @@ typedef struct crew {
     kjt_plan_options options;
     kjt_sharded *sharded;
     kjt_workspace *workspace;
-    /* Slices go out as tensor bytes, and none at all ends the run. What comes back is a counter of bad ids
-     * for each output, and then the rows. */
+    /* Slices go out as tensor bytes, and none at all ends the run. What comes back is a counter of bad or
+     * unknown ids for each output, and then the rows. */
     kjti_mail out, in;
     kjt_tensor **slices;
     bool has_failed; /* and every rank knows */
@@ -52,7 +52,10 @@ static kjt_status pool_slice(crew *c, kjt_error *err)
         status = kjt_sharded_ebc_forward(c->sharded, slice, c->workspace, rows, err);
     kjt_tensor_free(slice);
     KJTI_TRY(status);
-    kjti_copy(kjti_mail_at(&c->out, 0, 0), kjt_workspace_bad_ids(c->workspace).data, counters_size(c));
+    int64_t *counters = kjti_mail_at(&c->out, 0, 0);
+    const kjt_array bad_ids = kjt_workspace_bad_ids(c->workspace);
+    for (int64_t i = 0; i < bad_ids.count; i++)
+        counters[i] = kjt_int_at(bad_ids, i) + kjt_int_at(kjt_workspace_unknown_ids(c->workspace), i);
     return kjti_deliver(&c->comm, KJT_OK, &c->out, &c->in, err);
 }
 
