@@ -1,6 +1,9 @@
 /* The other files' tests of lookups and files cover models with vocabularies too. */
+#include "shard/sharded.h" /* first: its parameters would shadow the global err */
+
 #include <stdio.h>
 
+#include "core/hash.h"
 #include "shard/training.h"
 
 #define PATH "checkpoint.safetensors"
@@ -245,6 +248,25 @@ TEST(many_ids_are_dealt_out_evenly_and_saved_as_by_one_process)
     const kjt_array got = flat(sharded_pooled(loaded, all, NULL));
     ck_assert(memcmp(got.data, pooled(kjt_model_ebc(model), all, NULL).data,
                      (size_t)got.count * sizeof(float)) == 0);
+}
+
+/* Such ids make each map take a secret seed, so every rank's then has another layout. */
+TEST(ids_chosen_to_collide_get_the_same_rows_on_every_rank)
+{
+    int64_t ids[400];
+    for (int64_t id = 0, count = 0; count < COUNT(ids); id++)
+        if (kjti_random_at(0, (uint64_t)id) % 1024 == 0)
+            ids[count++] = id;
+    const kjt_array all = kjt_i64(ids, COUNT(ids));
+    const kjt_model *model = seeded_model(one_table("'eviction': 'lfu'"), 0);
+    kjt_table *whole = kjt_model_table(model, 0);
+    OK(kjt_table_admit(whole, kjt_i64(ids, COUNT(ids) / 2), NULL, &err));
+    ck_assert_uint_ne(whole->vocabulary->maps[KJTI_ADMITTED].shape.seed, 0);
+    kjt_sharded *sharded = SHARDED(.model = model);
+    OK(kjt_table_admit(whole, all, NULL, &err));
+    OK(kjt_sharded_ebc_admit(sharded, one_id_each(all), NULL, &err));
+    SAME(flat(sharded_pooled(sharded, one_id_each(all), NULL)),
+         pooled(kjt_model_ebc(model), one_id_each(all), NULL));
 }
 
 TEST_EACH(an_unknown_id_can_fail_every_rank, NUM_LAYOUTS)
