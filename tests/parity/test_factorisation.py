@@ -25,7 +25,7 @@ class Machine(torch.nn.Module):
         super().__init__()
         self.tables = torch.nn.ModuleList(torch.nn.EmbeddingBag(size, DIM, sparse=True) for size in sizes)
         for table in self.tables:
-            torch.nn.init.uniform_(table.weight, -0.05, 0.05)
+            torch.nn.init.uniform_(table.weight, -0.01, 0.01)
         self.bias = torch.nn.Parameter(torch.zeros(()))
 
     def forward(self, padded):
