@@ -21,6 +21,7 @@ native_sources = files(
   'native/tensor.c',
   'native/train.c',
   'native/transform.c',
+  'native/vocabulary.c',
 )
 native_exports = meson.current_source_dir() / 'native/exports.map'
 

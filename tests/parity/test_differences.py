@@ -7,6 +7,7 @@ import torch
 import torchrec
 from torch import tensor
 from torch.nn import functional
+from torchrec.modules import mc_embedding_modules, mc_modules
 from torchrec.modules.feature_processor_ import PositionWeightedModuleCollection
 from torchrec.modules.fp_embedding_modules import FeatureProcessedEmbeddingBagCollection
 from torchrec.sparse.jagged_tensor import kjt_is_equal
@@ -257,6 +258,20 @@ def test_a_bad_id_is_an_error_in_a_quantised_table_too():
     for bad in (6, -1):
         with pytest.raises(IndexError, match=str(bad)):
             kjt.from_torchrec(theirs)(make(kjt, "u", [bad], [1]))
+
+
+def test_a_new_id_in_an_evicted_row():
+    inner = torchrec.EmbeddingBagCollection([torchrec.EmbeddingBagConfig(2, 2, "u")])
+    remap = mc_modules.MCHManagedCollisionModule(2, torch.device("cpu"), mc_modules.LRU_EvictionPolicy(), 1)
+    collisions = mc_modules.ManagedCollisionCollection({"u": remap}, inner.embedding_bag_configs())
+    theirs = mc_embedding_modules.ManagedCollisionEmbeddingBagCollection(inner, collisions)
+    old, new = (make(torchrec, "u", [raw], [1]) for raw in (70, 80))
+    trained = theirs(old)[0].values()
+    ours = kjt.torch.from_torchrec(theirs)
+    assert torch.equal(ours(old).values(), trained)
+    assert torch.equal(theirs(new)[0].values(), trained)
+    assert not torch.equal(ours(new).values(), trained)
+    assert remap._mch_sorted_raw_ids[:1].tolist() == ours.vocabulary("u").ids().tolist() == [80]
 
 
 # ---- Operators ----

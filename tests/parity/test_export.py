@@ -11,7 +11,6 @@ from compare import close, same_pooled
 from programs import example, run
 from torch.testing._internal.distributed import fake_pg
 from torchrec.modules import feature_processor_ as processors
-from torchrec.modules import mc_embedding_modules, mc_modules
 from torchrec.modules.fp_embedding_modules import FeatureProcessedEmbeddingBagCollection
 from torchrec.quant import embedding_modules as quant
 
@@ -155,14 +154,6 @@ def processed(processor, weighted=None):
     return FeatureProcessedEmbeddingBagCollection(weighted or plain(True), {"user": processor})
 
 
-def managed_collisions():
-    module = plain()
-    policy = mc_modules.LFU_EvictionPolicy()
-    remap = mc_modules.MCHManagedCollisionModule(draw.MIN_ROWS, torch.device("cpu"), policy, 1)
-    collisions = mc_modules.ManagedCollisionCollection({"table_0": remap}, module.embedding_bag_configs())
-    return mc_embedding_modules.ManagedCollisionEmbeddingBagCollection(module, collisions)
-
-
 def pruned():
     module = plain()
     setattr(module, quant.MODULE_ATTR_EMB_CONFIG_NAME_TO_NUM_ROWS_POST_PRUNING_DICT, {"table_0": 7})
@@ -195,7 +186,6 @@ REFUSED = {
     "'table_0' is virtual": lambda: draw.bag_module([TABLE | {"use_virtual_table": True}]),
     "'table_0' is pruned": pruned,
     "output_dtype is torch.float16": lambda: draw.quantised(plain(), {}, torch.float16),
-    "no managed collisions": managed_collisions,
     "the feature processor test_export.Recency": lambda: processed(Recency(3)),
     "reads positions from the batch's weights": positions_from_weights,
     "names its outputs": lambda: draw.quantised(

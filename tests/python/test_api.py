@@ -12,7 +12,9 @@ from pathlib import Path
 import kjt
 
 RECORD = Path(__file__).with_name("api.txt")
-PROTOCOLS = {f"__{name}__" for name in ("arrow_c_array", "enter", "eq", "exit", "getitem", "iter", "next")}
+PROTOCOLS = {
+    f"__{name}__" for name in ("arrow_c_array", "enter", "eq", "exit", "getitem", "iter", "len", "next")
+}
 
 
 def signature(function):
@@ -54,6 +56,10 @@ def describe(package):
                 yield from members(name, examples.get(name, found))
     yield from members("Optimizer.settings", package.Optimizer(ebc).settings)
     yield from members("Reader.counts", package.Reader({"features": [{"name": "t"}]}, b"t\n1\n").counts)
+    growing = package.EmbeddingCollection(
+        [package.EmbeddingConfig(0, 1, "t", vocabulary=package.Vocabulary())]
+    )
+    yield from members("a collection's vocabulary", growing.vocabulary("t"))
     for name in ("embedding_dim", "num_embeddings", "weight"):
         if hasattr(ebc.embedding_bags["t"], name):
             yield f"a table's {name}"

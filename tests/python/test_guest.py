@@ -103,6 +103,31 @@ def test_a_child_can_use_an_encoder_but_nothing_that_a_thread_left_half_done(run
     """)
 
 
+def test_a_child_uses_a_vocabulary_unless_it_was_being_changed(run):
+    run("""
+        import kjt
+        config = kjt.EmbeddingConfig(0, 2, "u", vocabulary=kjt.Vocabulary())
+        read, changed = kjt.EmbeddingCollection([config]), kjt.EmbeddingCollection([config])
+        batch, inside = kjt.KeyedJaggedTensor(["u"], [7], lengths=[1]), threading.Event()
+        class Slow:  # is read while the vocabulary is held
+            def __array__(self, *args, **kwargs):
+                inside.set()
+                time.sleep(100)
+        for action in (
+            lambda: setattr(read.embeddings["u"], "weight", Slow()),
+            lambda: changed.load_state_dict(dict.fromkeys(changed.state_dict(), Slow())),
+        ):
+            inside.clear()
+            start(action)
+            inside.wait()
+        def child():
+            read.admit(batch)
+            assert read.vocabulary("u").ids().tolist() == [7]
+            raises(RuntimeError, lambda: changed(batch), "using this vocabulary when the process forked")
+        in_child(child)
+    """)
+
+
 def test_a_child_imports_the_package_after_its_parent_used_openmp(run):
     run("""
         import ctypes

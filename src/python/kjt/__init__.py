@@ -3,7 +3,15 @@
 from . import _native, transforms
 from ._batch import KeyedJaggedTensor
 from ._collections import EmbeddingBagCollection, EmbeddingCollection
-from ._configs import BadIdPolicy, DataType, EmbeddingBagConfig, EmbeddingConfig, PoolingType, RowLayout
+from ._configs import (
+    BadIdPolicy,
+    DataType,
+    EmbeddingBagConfig,
+    EmbeddingConfig,
+    PoolingType,
+    RowLayout,
+    Vocabulary,
+)
 from ._files import load, save, verify
 from ._functional import embedding, embedding_bag
 from ._jagged import JaggedTensor
@@ -28,12 +36,14 @@ __all__ = [
     "Reader",
     "RowLayout",
     "Rows",
+    "Vocabulary",
     "embedding",
     "embedding_bag",
     "from_torchrec",
     "get_num_threads",
     "isa",
     "last_bad_ids",
+    "last_unknown_ids",
     "load",
     "propose_spec",
     "save",
@@ -62,4 +72,10 @@ def get_num_threads() -> int:
 def last_bad_ids() -> list[int]:
     """For each output of this thread's last lookup, how many ids were outside the table."""
     counts: list[int] = _native.bad_ids().tolist()
+    return counts
+
+
+def last_unknown_ids() -> list[int]:
+    """For each output of this thread's last lookup, how many ids its table's vocabulary did not know."""
+    counts: list[int] = _native.unknown_ids().tolist()
     return counts

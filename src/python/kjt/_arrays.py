@@ -113,6 +113,14 @@ def to_ids(given: ArrayLike, what: str) -> Array:
     return np.require(array, INT32 if dtype == INT32 else INT64, ("C", "A"))
 
 
+def to_raw_ids(given: ArrayLike, what: str) -> Array:
+    """The same, except that an unsigned id stands for the int64 with its bits."""
+    if isinstance(given, list | tuple):  # NumPy makes floats of a mix of signed and unsigned
+        given = [each - 2**64 if type(each) is int and 2**63 <= each < 2**64 else each for each in given]
+    array = to_numpy(given, what)
+    return to_ids(array.astype(INT64) if array.dtype.kind == "u" else array, what)
+
+
 def to_floats(given: ArrayLike, what: str) -> Array:
     """Contiguous float32, in the given shape."""
     array = given if type(given) is np.ndarray else to_numbers(given, what)
@@ -144,6 +152,13 @@ def to_names(given: Iterable[str], what: str) -> tuple[str, ...]:
     if type(given) is not list and (isinstance(given, str | bytes) or not isinstance(given, Iterable)):
         raise WrongType(f"{what} must be a list of str, not {type(given).__name__}")
     return tuple(given)
+
+
+def to_choice(choice: str | None, choices: Sequence[str | None], what: str) -> int:
+    """The choices are in the order of their C enum."""
+    if not isinstance(choice, str | None) or choice not in choices:
+        raise ValueError(f"{what} is {choice!r}, not one of {', '.join(map(repr, choices))}")
+    return choices.index(choice)
 
 
 def same_entries(a: Held | None, b: Held | None) -> bool:

@@ -64,6 +64,11 @@ def _train_tables(
     groups: dict[Optimizer | None, list[str]] = {}
     for name in weights:
         groups.setdefault(collection._optimizer_of(name), []).append(name)
+    if growing := [name for name in groups.get(None, ()) if name in collection._growing]:
+        raise ValueError(
+            f"table '{growing[0]}' has a vocabulary, whose rows torch.optim cannot follow; make and keep a "
+            "kjt.Optimizer for it, or freeze it with requires_grad_(False)"
+        )
     dense = {}
     for optimizer, names in groups.items():
         if optimizer is not None:
@@ -108,10 +113,7 @@ def record_pooled(
         if reread and not set(map(id, reread)) <= set(map(id, held())):
             raise ValueError("this gradient depends on a weight that was replaced after the lookup")
         others = _gradients.of_position_weights(ebc, list(positions), batch, grad) if positions else []
-        others += [
-            _native.ebc_weights_gradient(ebc._bind().handle, batch._handle, grad).reshape(shape)
-            for shape in shapes
-        ]
+        others += [_gradients.of_id_weights(ebc, batch, grad).reshape(shape) for shape in shapes]
         dense = _train_tables(ebc, weights, batch, [grad])
         return [*map(dense.get, weights), *map(torch.from_numpy, others)]
 
@@ -194,7 +196,7 @@ def record_function(given: dict[str, Any], output: Array) -> torch.Tensor:
             )
             result[0] = _scatter(weight, *used, given["sparse"])
         if trains_per_id:
-            dots = _native.ebc_weights_gradient(collection._bind().handle, batch._handle, grad)
+            dots = _gradients.of_id_weights(collection, batch, grad)
             shape = given["per_sample_weights"].shape
             result[1] = torch.from_numpy(np.pad(dots, (0, shape.numel() - len(dots)))).reshape(shape)
         return result

@@ -9,14 +9,14 @@ from __future__ import annotations
 import sys
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 
-from . import _native, _tables
+from . import _native, _tables, _vocabularies
 from ._arrays import (
     A,
     Array,
@@ -35,7 +35,9 @@ from ._batch import KeyedJaggedTensor, handle_of
 from ._configs import BaseEmbeddingConfig, EmbeddingBagConfig, EmbeddingConfig
 from ._jagged import JaggedTensor
 from ._keyed import Blocks, KeyedTensor
+from ._locks import Guard, VocabularyGuard
 from ._native import WrongType
+from ._vocabularies import STATE_PARTS, GrowingTable, VocabularyView
 
 if TYPE_CHECKING:
     from ._training import Optimizer
@@ -54,6 +56,7 @@ class Bound(NamedTuple):
     blocks: Blocks
     features: list[str]
     tables: dict[str, BoundTable]
+    forward: Callable[..., Any]  # the library's, under the collection's guard
 
 
 def _to_write(out: Held) -> Array:
@@ -77,7 +80,8 @@ class Holder(ABC):
     @abstractmethod
     def _hold(
         self, configs: list[BaseEmbeddingConfig], rows: list[Held], position_weights: dict[str, Array]
-    ) -> None: ...
+    ) -> None:
+        """For a table with a vocabulary, `rows` has its GrowingTable."""
 
     @abstractmethod
     def _rows(self, name: str) -> Array:
@@ -100,9 +104,19 @@ class Holder(ABC):
     def _note_change(self, name: str) -> None:
         """The library has written to a table's weight."""
 
+    @abstractmethod
+    def _note_growth(self, name: str) -> None:
+        """A table with a vocabulary may have another number of rows."""
+
+    @abstractmethod
+    def _require_in_place(self, name: str) -> None:
+        """The weight of a table with a vocabulary must still be a view of the library's rows."""
+
 
 class Collection(Holder):
     """What both collections do alike. `spec`, `extra` and `metadata` are those of the file it came from."""
+
+    _native_forward: ClassVar[Callable[..., Any]]
 
     def _set_up(
         self,
@@ -126,13 +140,10 @@ class Collection(Holder):
         if unknown := weights.keys() - names:
             raise KeyError(f"weights has {unknown.pop()!r}, but no table has that name")
 
-        _tables.check_room([each for each in self._configs if each.name not in weights])
-        rows = [
-            _tables.adopt(config, weights[config.name])
-            if config.name in weights
-            else _tables.initial_weight(config, self._front)
-            for config in self._configs
-        ]
+        self._guard = VocabularyGuard() if any(each.vocabulary for each in self._configs) else Guard()
+        _tables.check_room([each for each in self._configs if not (each.name in weights or each.vocabulary)])
+        rows = [self._first_rows(config, weights) for config in self._configs]
+        self._growing = {each.config.name: each for each in rows if isinstance(each, GrowingTable)}
         positions = {
             feature: to_floats(given, "position_weights").flatten()
             for feature, given in dict(position_weights or {}).items()
@@ -145,6 +156,13 @@ class Collection(Holder):
         self._bound: Bound | None = None
         self._bind()
 
+    def _first_rows(self, config: BaseEmbeddingConfig, weights: Mapping[str, ArrayLike]) -> Held:
+        if config.vocabulary:
+            return _vocabularies.start(config, weights.get(config.name), self._front, self._guard)
+        if config.name in weights:
+            return _tables.adopt(config, weights[config.name])
+        return _tables.initial_weight(config, self._front)
+
     @abstractmethod
     def _create(
         self, tables: list[_native.Table]
@@ -156,16 +174,33 @@ class Collection(Holder):
             tables = {each.name: self._bind_table(each) for each in self._configs}
             handle, outputs = self._create([each.handle for each in tables.values()])
             blocks = Blocks((name for name, _, _ in outputs), (dim for _, _, dim in outputs))
-            bound = self._bound = Bound(state, handle, blocks, [feature for _, feature, _ in outputs], tables)
+            features = [feature for _, feature, _ in outputs]
+            forward = self._guard.for_reading(type(self)._native_forward)
+            bound = self._bound = Bound(state, handle, blocks, features, tables, forward)
         return bound
 
     def _bind_table(self, config: BaseEmbeddingConfig) -> BoundTable:
         """A table whose rows have not moved keeps its handle, which is how an optimizer knows it."""
+        if config.vocabulary:
+            self._require_in_place(config.name)
+            return BoundTable(None, self._growing[config.name].handle)
         rows = self._rows(config.name)
         place = rows.__array_interface__
         if self._bound is not None and self._bound.tables[config.name].place == place:
             return self._bound.tables[config.name]
         return BoundTable(place, _tables.create(config, rows))
+
+    def _compact_table(self, config: BaseEmbeddingConfig) -> _native.Table:
+        """On rows with no gaps of the caller's between them."""
+        if config.vocabulary:
+            return self._bind_table(config).handle
+        return _tables.create(config, np.ascontiguousarray(self._rows(config.name)))
+
+    def _stand_in(self, config: BaseEmbeddingConfig) -> _native.Table:
+        """An optimizer does not know this handle, and so leaves that table alone."""
+        if config.vocabulary:
+            return self._growing[config.name].stand_in()
+        return _tables.create(config, self._rows(config.name))
 
     def _optimizer_of(self, name: str) -> Optimizer | None:
         """The latest that was made for this table, if it is still in use."""
@@ -185,11 +220,8 @@ class Collection(Holder):
         bound = self._bind()
         handle = bound.handle
         if only is not None and len(only) < len(bound.tables):
-            # The optimizer does not know a new handle on the same rows, and so leaves that table alone.
             tables = [
-                bound.tables[each.name].handle
-                if each.name in only
-                else _tables.create(each, self._rows(each.name))
+                bound.tables[each.name].handle if each.name in only else self._stand_in(each)
                 for each in self._configs
             ]
             handle, _ = self._create(tables)
@@ -197,6 +229,40 @@ class Collection(Holder):
             _native.ebc_backward(handle, batch, grads[0], optimizer, step)
         else:
             _native.ec_backward(handle, batch, grads, optimizer, step, compact)
+
+    def admit(self, features: KeyedJaggedTensor[Any]) -> None:
+        """Counts the batch's ids in each vocabulary, and gives rows to those that are due."""
+        if not self._growing:
+            raise ValueError("no table has a vocabulary to admit ids to")
+        self._admit(features, list(self._growing))
+
+    def _admit(self, features: KeyedJaggedTensor[Any], names: list[str]) -> None:
+        handle, batch = self._bind().handle, handle_of(features, "features")
+        admit = _native.ebc_admit if isinstance(self, Pooled) else _native.ec_admit
+        for name in names:
+            self._growing[name].require_writable()
+        if len(names) < len(self._growing):
+            handle, _ = _native.ec_create([self._growing[name].handle for name in names])
+            admit = _native.ec_admit
+        with self._guard.writing():
+            try:
+                admit(handle, batch)
+            finally:  # an interrupt comes after the admission
+                for name in names:
+                    self._note_growth(name)
+
+    def _note_restore(self) -> None:
+        """The library has loaded a checkpoint into the tables."""
+        for name, table in self._growing.items():
+            table.note_seed()
+            self._note_growth(name)
+        for config in self._configs:
+            self._note_change(config.name)
+
+    def _vocabulary(self, name: str) -> VocabularyView[Any]:
+        if not self._config(name).vocabulary:
+            raise ValueError(f"table '{name}' has no vocabulary")
+        return VocabularyView(self._growing[name], self._front)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_bound": None, "_optimizers": {}}
@@ -213,18 +279,27 @@ class Collection(Holder):
         raise KeyError(f"no table is named {name!r}")
 
     def reset_parameters(self) -> None:
+        """Seeds the tables again. One with a vocabulary forgets its ids."""
         for config in self._configs:
+            if config.vocabulary:
+                with self._guard.writing():
+                    self._growing[config.name].reset()
+                    self._note_growth(config.name)
+                continue
             rows = self._rows(config.name)
             stored_as = _tables.FLOAT_TYPES.get(rows.dtype, config.data_type)  # torch's half() changes it
             fresh = _tables.initial_weight(replace(config, data_type=stored_as), self._front)
             np.copyto(*_tables.common_bytes(rows, fresh))
 
     def _decode(self, name: str) -> Array:
-        return _native.table_read(_tables.create(self._config(name), self._rows(name)))
+        table = self._bind_table(self._config(name)).handle
+        with self._guard.reading():
+            return _native.table_read(table)
 
 
 class Pooled(Collection, Generic[A]):
     _attribute = "embedding_bags"
+    _native_forward = _native.ebc_forward
     _keyed_type: ClassVar[type[KeyedTensor[Any]]] = KeyedTensor
 
     def __init__(
@@ -258,8 +333,8 @@ class Pooled(Collection, Generic[A]):
         """
         bound, batch = self._bind(), handle_of(features, "features")
         if out is None:
-            return self._keyed_type._of(bound.blocks, _native.ebc_forward(bound.handle, batch, None))
-        _native.ebc_forward(bound.handle, batch, _to_write(out))
+            return self._keyed_type._of(bound.blocks, bound.forward(bound.handle, batch, None))
+        bound.forward(bound.handle, batch, _to_write(out))
         return self._keyed_type._of(bound.blocks, out)
 
     def is_weighted(self) -> bool:
@@ -271,6 +346,7 @@ class Pooled(Collection, Generic[A]):
 
 class Sequences(Collection, Generic[A]):
     _attribute = "embeddings"
+    _native_forward = _native.ec_forward
     _jagged_type: ClassVar[type[JaggedTensor[Any]]] = JaggedTensor
 
     def __init__(
@@ -298,7 +374,7 @@ class Sequences(Collection, Generic[A]):
         """
         bound, batch = self._bind(), handle_of(features, "features")
         target = None if out is None else _to_write(out)
-        scalars, counts = _native.ec_forward(bound.handle, batch, bool(compact), target)
+        scalars, counts = bound.forward(bound.handle, batch, bool(compact), target)
         places = features.index_per_key()
         results, first = {}, 0
         for name, dim, feature, count in zip(
@@ -356,6 +432,22 @@ class Table:
         return f"Table({self.num_embeddings}, {self.embedding_dim}, {self._config.data_type})"
 
 
+class VocabularyTable(Table):
+    """Its weight is a view of the rows so far. One that is assigned is copied into those."""
+
+    def __init__(self, table: GrowingTable) -> None:
+        self._config, self._table = table.config, table
+        self.num_embeddings, self.embedding_dim = table.config.num_embeddings, table.config.embedding_dim
+
+    @property
+    def weight(self) -> Array:
+        return self._table.weight()
+
+    @weight.setter
+    def weight(self, weight: ArrayLike) -> None:
+        self._table.assign(weight)
+
+
 def _pinned(weight: Held) -> Array:
     """Copies a tensor, whose memory torch frees when it moves it."""
     rows: Array = _tables.stored_bits(weight, "weight").copy() if is_torch(weight) else weight
@@ -389,7 +481,9 @@ class NumpyHolder(Collection):
     ) -> None:
         self._replacements = [0]
         self._tables = {
-            config.name: Table(config, _pinned(weight), self._replacements)
+            config.name: VocabularyTable(weight)
+            if config.vocabulary
+            else Table(config, _pinned(weight), self._replacements)
             for config, weight in zip(configs, rows, strict=True)
         }
         self._positions = position_weights
@@ -417,6 +511,12 @@ class NumpyHolder(Collection):
     def _note_change(self, name: str) -> None:
         pass
 
+    def _note_growth(self, name: str) -> None:
+        pass
+
+    def _require_in_place(self, name: str) -> None:
+        pass
+
     def to(self, device: Device, non_blocking: bool = False) -> Self:
         require_cpu(device)
         return self
@@ -425,13 +525,23 @@ class NumpyHolder(Collection):
         return self
 
     def state_dict(self) -> dict[str, Array]:
-        """Views of the weights, under TorchRec's names."""
-        state = {f"{self._attribute}.{name}.weight": table.weight for name, table in self._tables.items()}
+        """Views of the weights, under TorchRec's names. A table with a vocabulary gives copies of both."""
+        state: dict[str, Array] = {}
+        with self._guard.reading():
+            for name, table in self._tables.items():
+                parts = self._growing[name].state() if name in self._growing else {"weight": table.weight}
+                state |= {f"{self._attribute}.{name}.{part}": each for part, each in parts.items()}
         return state | {f"position_weights.{name}": each for name, each in self._positions.items()}
 
     def load_state_dict(self, state_dict: Mapping[str, ArrayLike], strict: bool = True) -> IncompatibleKeys:
         """Copies weights in, encoding floats as each table stores them. If it fails, nothing has changed."""
-        own = self.state_dict()
+        growing = {f"{self._attribute}.{name}.": table for name, table in self._growing.items()}
+        configs = {
+            f"{self._attribute}.{each.name}.weight": each for each in self._configs if not each.vocabulary
+        }
+        targets = {key: self._rows(config.name) for key, config in configs.items()}
+        targets |= {f"position_weights.{name}": each for name, each in self._positions.items()}
+        own = dict.fromkeys([*targets, *(prefix + part for prefix in growing for part in STATE_PARTS)])
         keys = IncompatibleKeys(
             [k for k in own if k not in state_dict], [k for k in state_dict if k not in own]
         )
@@ -439,15 +549,21 @@ class NumpyHolder(Collection):
             raise KeyError(
                 f"the state_dict lacks {keys.missing_keys}, and should not have {keys.unexpected_keys}"
             )
-        configs = dict(zip(own, self._configs, strict=False))
         copies = [
             _prepare_copy(key, target, state_dict[key], configs.get(key))
-            for key, target in own.items()
+            for key, target in targets.items()
             if key in state_dict
         ]
-        for target, values in copies:
-            target[...] = values
+        with self._guard.writing():
+            loads = [table.prepare_load(state_dict, prefix) for prefix, table in growing.items()]
+            for load in loads:
+                load()
+            for target, values in copies:
+                target[...] = values
         return keys
+
+    def vocabulary(self, table: str) -> VocabularyView[Array]:
+        return self._vocabulary(table)
 
     def dequantized(self, name: str) -> Array:
         """A float32 copy of a table's rows, however they are stored."""

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from numbers import Integral
 from typing import Any, Self
 
-from ._arrays import to_names
+from ._arrays import require_type, to_choice, to_names
+from ._native import WrongType
 
 
 class _Choice(Enum):
@@ -60,6 +62,41 @@ class RowLayout(_Choice):
     TBE = "TBE"  # before the codes, fp16, as in TorchRec's quantised modules
 
 
+@dataclass(frozen=True)
+class Vocabulary:
+    """Gives each raw 64-bit id a row of its own. The table's num_embeddings is then a capacity, or 0 for any.
+
+    An id gets its row once admissions have seen it `min_count` times. Until then it reads one of
+    `unknown_rows` "shared" rows, or `unknown` is "skip" or "error". A full table makes room by `eviction`:
+    "none", "lru" or "lfu". With a `max_age`, an id also goes when more admissions have not seen it.
+    """
+
+    min_count: int = 1
+    unknown: str = "shared"
+    unknown_rows: int = 1
+    eviction: str = "none"
+    max_age: int = 0
+
+    def __post_init__(self) -> None:
+        self._numbers()
+        for name, least in (
+            ("min_count", 1),
+            ("unknown_rows", int(self.unknown == "shared")),
+            ("max_age", 0),
+        ):
+            value = getattr(self, name)
+            if not isinstance(value, Integral):
+                raise WrongType(f"{name} must be an integer, not {type(value).__name__}")
+            if int(value) < least:
+                raise ValueError(f"{name} is {value}, but must be at least {least}")
+
+    def _numbers(self) -> tuple[int, ...]:
+        """In the order of the C fields."""
+        unknown = to_choice(self.unknown, ("shared", "skip", "error"), "unknown")
+        eviction = to_choice(self.eviction, ("none", "lru", "lfu"), "eviction")
+        return self.min_count, unknown, eviction, self.unknown_rows, self.max_age
+
+
 @dataclass
 class BaseEmbeddingConfig:
     num_embeddings: int
@@ -75,20 +112,26 @@ class BaseEmbeddingConfig:
     bad_ids: BadIdPolicy = field(default=BadIdPolicy.ERROR, kw_only=True)
     layout: RowLayout = field(default=RowLayout.TORCH, kw_only=True)
     seed: int | None = field(default=None, kw_only=True)
+    vocabulary: Vocabulary | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self.data_type = DataType(self.data_type)
         self.bad_ids = BadIdPolicy(self.bad_ids)
         self.layout = RowLayout(self.layout)
+        if self.vocabulary is not None:
+            require_type(self.vocabulary, Vocabulary, "vocabulary")
 
     def _copy(self) -> Self:
         return replace(self, feature_names=list(to_names(self.feature_names, "feature_names")))
 
+    def _default_bound(self) -> float:
+        return 0.01 if self.vocabulary else math.sqrt(1 / self.num_embeddings)
+
     def get_weight_init_max(self) -> float:
-        return math.sqrt(1 / self.num_embeddings) if self.weight_init_max is None else self.weight_init_max
+        return self._default_bound() if self.weight_init_max is None else self.weight_init_max
 
     def get_weight_init_min(self) -> float:
-        return -math.sqrt(1 / self.num_embeddings) if self.weight_init_min is None else self.weight_init_min
+        return -self._default_bound() if self.weight_init_min is None else self.weight_init_min
 
     def num_features(self) -> int:
         return len(self.feature_names)

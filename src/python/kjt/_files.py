@@ -12,9 +12,11 @@ from . import _extras, _native, _tables
 from ._arrays import Array, ArrayLike, Front, to_floats, to_numpy
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
-from ._configs import EmbeddingBagConfig, EmbeddingConfig
+from ._configs import EmbeddingBagConfig, EmbeddingConfig, Vocabulary
+from ._locks import Guard, holding
 from ._native import WrongType
 from ._reading import Path, Spec, existing, parse_spec, to_path
+from ._vocabularies import Filled
 
 Loaded: TypeAlias = Any  # a collection, or a pair of them: pooled, then sequence
 Output: TypeAlias = Any  # what a collection of kjt or TorchRec returns, or a pooled matrix
@@ -23,10 +25,8 @@ _MODEL_FIELDS = ("tables", "weighted", "position_weights")
 
 
 def _compact(collection: Collection) -> _native.Collection:
-    """On rows with no gaps between them, which would otherwise be saved too."""
-    configs = collection._configs
-    rows = [np.ascontiguousarray(collection._rows(config.name)) for config in configs]
-    return collection._create([_tables.create(*table) for table in zip(configs, rows, strict=True)])[0]
+    """Gaps between rows would be saved too."""
+    return collection._create([collection._compact_table(each) for each in collection._configs])[0]
 
 
 def read_pooled(collection: Collection, output: Output, what: str) -> Array:
@@ -49,6 +49,11 @@ def one_of_each_kind(given: Collection | Sequence[Collection], taker: str) -> li
     if not kinds or (False, False) in kinds or len(set(kinds)) < len(kinds):
         raise WrongType(f"{taker} takes a collection of kjt's, or a list with one of each kind")
     return collections
+
+
+def guards_of(collections: list[Collection]) -> list[Guard]:
+    """In the order in which every thread takes them."""
+    return [each._guard for each in sorted(collections, key=lambda each: each._attribute) if each._growing]
 
 
 def other_parts(
@@ -100,13 +105,17 @@ def save(
 
     parts = other_parts(collections[0], spec, extra, metadata)
     recorded = None if batch is None else handle_of(batch, "batch")
-    _native.model_save(to_path(path), ebc, ec, *parts, recorded, pooled, sequences, None)
+    with holding([guard.reading for guard in guards_of(collections)]):
+        _native.model_save(to_path(path), ebc, ec, *parts, recorded, pooled, sequences, None)
 
 
 def _config(table: dict[str, Any]) -> EmbeddingBagConfig | EmbeddingConfig:
     same = ("num_embeddings", "embedding_dim", "name", "data_type", "feature_names", "padding_idx", "bad_ids")
     fields = {name: table[name] for name in (*same, "weight_init_min", "weight_init_max") if name in table}
     fields["layout"] = table.get("row_layout") or "torch"
+    if settings := table.get("vocabulary"):
+        # The spec spells out that unknown ids share no rows. A Vocabulary leaves its default.
+        fields["vocabulary"] = Vocabulary(**settings | {"unknown_rows": settings["unknown_rows"] or 1})
     return (
         EmbeddingBagConfig(**fields, pooling=table["pooling"])
         if table["kind"] == "bag"
@@ -128,12 +137,14 @@ def load_as(
     saved = json.loads(text)
     bags: list[EmbeddingBagConfig] = []
     sequences: list[EmbeddingConfig] = []
-    weights: dict[type, dict[str, Array]] = {EmbeddingBagConfig: {}, EmbeddingConfig: {}}
-    for table, (rows, size) in zip(saved.get("tables", ()), tables, strict=True):
+    weights: dict[type, dict[str, Array | Filled]] = {EmbeddingBagConfig: {}, EmbeddingConfig: {}}
+    for table, (handle, size) in zip(saved.get("tables", ()), tables, strict=True):
         config = _config(table)
-        # Quantised rows keep TorchRec's padding, so that the state_dict is the same as there.
-        keeps_padding = config.data_type not in _tables.FLOAT_DTYPES and rows.shape[1] % 16 == 0
-        weights[type(config)][config.name] = _tables.typed(config, rows if keeps_padding else rows[:, :size])
+        weights[type(config)][config.name] = (
+            Filled(handle)
+            if config.vocabulary
+            else _tables.weight_of(config, _native.table_bytes(handle), size)
+        )
         if isinstance(config, EmbeddingBagConfig):
             bags.append(config)
         else:

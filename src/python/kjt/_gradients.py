@@ -23,10 +23,11 @@ def of_tables(
     bound = collection._bind()
     tables = [bound.tables[name].handle for name in names]
     gradient = _native.gradient_create(tables, [], bool(scale_grad_by_freq))
-    if isinstance(collection, Pooled):
-        _native.gradient_add_ebc(gradient, bound.handle, batch._handle, grads[0])
-    else:
-        _native.gradient_add_ec(gradient, bound.handle, batch._handle, grads, compact)
+    with collection._guard.reading():
+        if isinstance(collection, Pooled):
+            _native.gradient_add_ebc(gradient, bound.handle, batch._handle, grads[0])
+        else:
+            _native.gradient_add_ec(gradient, bound.handle, batch._handle, grads, compact)
     return [_native.gradient_of_table(gradient, index) for index in range(len(names))]
 
 
@@ -35,5 +36,12 @@ def of_position_weights(
 ) -> list[Array]:
     """For each named feature, a gradient for each of its position weights."""
     gradient = _native.gradient_create([], features, False)
-    _native.gradient_add_ebc(gradient, ebc._bind().handle, batch._handle, grad)
+    with ebc._guard.reading():
+        _native.gradient_add_ebc(gradient, ebc._bind().handle, batch._handle, grad)
     return [_native.gradient_of_position_weights(gradient, index) for index in range(len(features))]
+
+
+def of_id_weights(ebc: Collection, batch: KeyedJaggedTensor[Any], grad: Array) -> Array:
+    """A gradient for each of the batch's weights."""
+    with ebc._guard.reading():
+        return _native.ebc_weights_gradient(ebc._bind().handle, batch._handle, grad)

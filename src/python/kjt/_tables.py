@@ -52,8 +52,13 @@ def has_contiguous_rows(matrix: Array) -> bool:
     )
 
 
-def create(config: BaseEmbeddingConfig, rows: Array | None = None) -> _native.Table:
-    """A table on the given rows, whose type wins over the config's, or else on seeded ones."""
+def create(
+    config: BaseEmbeddingConfig, rows: Array | None = None, *, ids: Array | None = None
+) -> _native.Table:
+    """A table on the given rows, whose type wins over the config's, or else on seeded ones.
+
+    One with a vocabulary takes no rows, but may start with ids.
+    """
     pooling = PoolingType(getattr(config, "pooling", PoolingType.SUM))
     if pooling is PoolingType.NONE:
         raise ValueError(f"table '{config.name}' has no pooling, so it belongs in an EmbeddingCollection")
@@ -76,13 +81,38 @@ def create(config: BaseEmbeddingConfig, rows: Array | None = None) -> _native.Ta
         config.weight_init_min,
         config.weight_init_max,
         rows,
+        config.vocabulary._numbers() if config.vocabulary else None,
+        ids,
     )
+
+
+def without_vocabulary(config: BaseEmbeddingConfig, num_rows: int) -> BaseEmbeddingConfig:
+    """Of a plain table whose rows are stored alike."""
+    return replace(
+        config,
+        num_embeddings=num_rows,
+        vocabulary=None,
+        padding_idx=None,
+        weight_init_min=0,
+        weight_init_max=0,
+    )
+
+
+def row_size(config: BaseEmbeddingConfig) -> int:
+    return _native.table_bytes(create(without_vocabulary(config, 1))).nbytes
 
 
 def typed(config: BaseEmbeddingConfig, row_bytes: Array) -> Array:
     """Rows of floats as floats, unless they are padded."""
     dtype = FLOAT_DTYPES.get(DataType(config.data_type), BYTES)
     return row_bytes.view(dtype) if row_bytes.shape[1] == config.embedding_dim * dtype.itemsize else row_bytes
+
+
+def weight_of(config: BaseEmbeddingConfig, row_bytes: Array, size: int) -> Array:
+    """From rows of that size, which may be padded."""
+    # Quantised rows keep TorchRec's padding, so that the state_dict is the same as there.
+    keeps_padding = config.data_type not in FLOAT_DTYPES and row_bytes.shape[1] % 16 == 0
+    return typed(config, row_bytes if keeps_padding else row_bytes[:, :size])
 
 
 def store(config: BaseEmbeddingConfig, weight: ArrayLike) -> Array:
@@ -117,11 +147,7 @@ def common_bytes(a: Array, b: Array) -> tuple[Array, Array]:
 
 def check_room(configs: list[BaseEmbeddingConfig]) -> None:
     """Refuses tables that would not fit in memory together, before the first is filled."""
-    rows = [to_ids(each.num_embeddings, "num_embeddings").item() for each in configs]
-    one_row = (replace(each, num_embeddings=1, padding_idx=None, seed=0) for each in configs)
-    size = sum(
-        count * _native.table_bytes(create(each)).nbytes for count, each in zip(rows, one_row, strict=True)
-    )
+    size = sum(to_ids(each.num_embeddings, "num_embeddings").item() * row_size(each) for each in configs)
     _native.check_room(min(size, 2**63 - 1))
 
 

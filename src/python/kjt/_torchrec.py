@@ -8,18 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
+from . import _collisions
 from ._arrays import Held
 from ._batch import KeyedJaggedTensor
 from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
 from ._configs import DataType, EmbeddingBagConfig, EmbeddingConfig, RowLayout
+from ._foreign import Foreign, UnsupportedError, behaviour_of, class_name, refuse, require_unaltered, snapshot
 from ._jagged import JaggedTensor
 from ._keyed import KeyedTensor
 from ._native import WrongType
 from ._tables import FLOAT_DTYPES
 
-Foreign: TypeAlias = Any  # an object of TorchRec's or torch's
 Converted: TypeAlias = Any  # a collection or a tensor, of the same kind as what was given
 
 
@@ -45,9 +46,9 @@ class _Parts:
 
     def add_table(self, config: Foreign, rows: Held, **fields: Any) -> None:  # noqa: ANN401
         if getattr(config, "num_embeddings_post_pruning", None) is not None:
-            _refuse(f"table '{config.name}' is pruned")
+            refuse(f"table '{config.name}' is pruned")
         if getattr(config, "use_virtual_table", False):
-            _refuse(f"table '{config.name}' is virtual")
+            refuse(f"table '{config.name}' is virtual")
         self.weights[config.name] = rows
         self.configs.append(
             (EmbeddingBagConfig if self.is_pooled else EmbeddingConfig)(
@@ -60,43 +61,6 @@ class _Parts:
                 **fields,
             )
         )
-
-
-class _UnsupportedError(Exception):
-    """Says why. `convert` adds what."""
-
-
-def _refuse(reason: str) -> NoReturn:
-    raise _UnsupportedError(reason)
-
-
-def _name(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}"
-
-
-def _behaviour(module: Foreign) -> str:
-    """The class that decides what a call does. A subclass that only builds leaves that to its base."""
-    deciding = (cls for cls in type(module).__mro__ if {"forward", "__call__"} & vars(cls).keys())
-    return _name(next(deciding, type(module)))
-
-
-def _require_unaltered(module: Foreign) -> None:
-    for path, part in module.named_modules():
-        where = f"its submodule '{path}'" if path else "it"
-        if part._forward_hooks or part._forward_pre_hooks:
-            _refuse(f"{where} has forward hooks")
-        if "forward" in vars(part):
-            _refuse(f"{where} has had its forward replaced")
-        if "parametrizations" in part._modules:
-            _refuse(f"{where} is parametrized")
-
-
-def _snapshot(tensor: Foreign, what: str) -> Foreign:
-    if tensor.is_meta:
-        _refuse(f"{what} is on the meta device, and has no values")
-    if _name(type(tensor)) not in ("torch.Tensor", "torch.nn.parameter.Parameter"):
-        _refuse(f"{what} is a {_name(type(tensor))}, not a whole tensor")
-    return tensor.detach().to("cpu", copy=True)
 
 
 def _own(tensor: Foreign) -> Held:
@@ -113,13 +77,13 @@ def _add_float_tables(parts: _Parts, configs: list[Foreign], tables: Mapping[str
     expected = "torch.nn.modules.sparse." + ("EmbeddingBag" if parts.is_pooled else "Embedding")
     for config, table in zip(configs, tables.values(), strict=True):
         what = f"table '{config.name}'"
-        if _behaviour(table) != expected:
-            _refuse(f"{what} is a {_behaviour(table)}")
+        if behaviour_of(table) != expected:
+            refuse(f"{what} is a {behaviour_of(table)}")
         if table.max_norm is not None:
-            _refuse(f"{what} has a max_norm")
-        rows = _snapshot(table.weight, what)
+            refuse(f"{what} has a max_norm")
+        rows = snapshot(table.weight, what)
         if str(rows.dtype) not in _FLOAT_TYPES:
-            _refuse(f"{what} holds {rows.dtype}")
+            refuse(f"{what} holds {rows.dtype}")
         pooling = {"pooling": table.mode} if parts.is_pooled else {}
         data_type = _FLOAT_TYPES[str(rows.dtype)]
         parts.add_table(config, _own(rows), data_type=data_type, padding_idx=table.padding_idx, **pooling)
@@ -143,20 +107,20 @@ def _float_sequences(module: Foreign) -> _Parts:
 def _add_quantised_tables(parts: _Parts, module: Foreign) -> _Parts:
     """TorchRec groups tables into FBGEMM operators, whose rows stay whole if the state_dict splits them."""
     if str(module.output_dtype()) != "torch.float32":
-        _refuse(f"its output_dtype is {module.output_dtype()}, and kjt's is float32")
+        refuse(f"its output_dtype is {module.output_dtype()}, and kjt's is float32")
     for configs, operator in zip(module._key_to_tables.values(), module._emb_modules, strict=True):
         if type(operator).__name__ != "IntNBitTableBatchedEmbeddingBagsCodegen":
-            _refuse(f"table '{configs[0].name}' is in a {_name(type(operator))}")
+            refuse(f"table '{configs[0].name}' is in a {class_name(type(operator))}")
         if operator.index_remappings_array.numel() or operator.index_remapping_hash_table.numel():
-            _refuse(f"table '{configs[0].name}' is pruned")
-        _require_unaltered(operator)
+            refuse(f"table '{configs[0].name}' is pruned")
+        require_unaltered(operator)
         stored = operator.split_embedding_weights(split_scale_shifts=False)
         for config, (*_, row_type, _), (weight, _) in zip(
             configs, operator.embedding_specs, stored, strict=True
         ):
             if row_type.name not in DataType.__members__:
-                _refuse(f"table '{config.name}' holds {row_type.name}")
-            rows = _snapshot(weight, f"table '{config.name}'").numpy()
+                refuse(f"table '{config.name}' holds {row_type.name}")
+            rows = snapshot(weight, f"table '{config.name}'").numpy()
             if dtype := FLOAT_DTYPES.get(DataType(row_type)):
                 rows = rows[:, : config.embedding_dim * dtype.itemsize].view(dtype)
             pooling = {"pooling": config.pooling} if parts.is_pooled else {}
@@ -180,13 +144,13 @@ _PROCESSORS = "torchrec.modules.feature_processor_."
 
 def _position_weights(processors: Foreign) -> dict[str, Foreign]:
     def require(processor: Foreign, expected: str) -> Foreign:
-        if _behaviour(processor) != _PROCESSORS + expected:
-            _refuse(f"it has the feature processor {_name(type(processor))}")
+        if behaviour_of(processor) != _PROCESSORS + expected:
+            refuse(f"it has the feature processor {class_name(type(processor))}")
         if getattr(processor, "_pre_processed", False):
-            _refuse("its feature processor reads positions from the batch's weights")
+            refuse("its feature processor reads positions from the batch's weights")
         return processor
 
-    if _behaviour(processors) == "torchrec.modules.fp_embedding_modules.FeatureProcessorDictWrapper":
+    if behaviour_of(processors) == "torchrec.modules.fp_embedding_modules.FeatureProcessorDictWrapper":
         processors = processors._feature_processors
     if type(processors).__name__ == "ModuleDict":
         return {
@@ -198,11 +162,11 @@ def _position_weights(processors: Foreign) -> dict[str, Foreign]:
 def _weigh_by_position(parts: _Parts, processors: Foreign) -> _Parts:
     """The batch's own weights never count, even for features with no position weights."""
     if parts.position_weights:
-        _refuse("it has feature processors within feature processors")
+        refuse("it has feature processors within feature processors")
     features = {feature for config in parts.configs for feature in config.feature_names}
     for feature, weights in _position_weights(processors).items():
         if feature in features and parts.is_weighted:
-            parts.position_weights[feature] = _snapshot(weights, f"the position weight of '{feature}'")
+            parts.position_weights[feature] = snapshot(weights, f"the position weight of '{feature}'")
     parts.is_weighted = False
     return parts
 
@@ -215,12 +179,26 @@ def _quantised_processed(module: Foreign) -> _Parts:
     return _weigh_by_position(_quantised_bags(module), module.feature_processor)
 
 
+# ---- Managed collisions ----
+
+
+def _managed(module: Foreign) -> _Parts:
+    parts = _read(module._embedding_module)
+    managers = _collisions.managers_of(module._managed_collision_collection)
+    for index, config in enumerate(parts.configs):
+        parts.configs[index], parts.weights[config.name] = _collisions.with_vocabulary(
+            config, parts.weights[config.name], managers[config.name]
+        )
+    return parts
+
+
 # ---- Modules ----
 
 _READERS: dict[str, Callable[[Foreign], _Parts]] = {
     "torchrec.modules.embedding_modules.EmbeddingBagCollection": _float_bags,
     "torchrec.modules.embedding_modules.EmbeddingCollection": _float_sequences,
     "torchrec.modules.fp_embedding_modules.FeatureProcessedEmbeddingBagCollection": _float_processed,
+    "torchrec.modules.mc_embedding_modules.BaseManagedCollisionEmbeddingCollection": _managed,
     "torchrec.quant.embedding_modules.EmbeddingBagCollection": _quantised_bags,
     "torchrec.quant.embedding_modules.EmbeddingCollection": _quantised_sequences,
     "torchrec.quant.embedding_modules.FeatureProcessedEmbeddingBagCollection": _quantised_processed,
@@ -228,22 +206,24 @@ _READERS: dict[str, Callable[[Foreign], _Parts]] = {
 
 
 def _why_unknown(module: Foreign) -> str:
-    behaviour = _behaviour(module)
+    behaviour = behaviour_of(module)
     if behaviour.startswith("torchrec.distributed."):
         return "it is sharded; gather its weights into an unsharded collection, and convert that"
-    if "ManagedCollision" in behaviour:
-        return "kjt has no managed collisions, and the tables mean nothing without them"
-    if any(_name(cls) in _READERS for cls in type(module).__mro__):
+    if "QuantManagedCollision" in behaviour:
+        return (
+            "it is quantised with its managed collisions; convert the float module, and quantise that in kjt"
+        )
+    if any(class_name(cls) in _READERS for cls in type(module).__mro__):
         return f"{behaviour} changes forward"
-    inside = [repr(path) for path, part in module.named_modules() if _behaviour(part) in _READERS]
+    inside = [repr(path) for path, part in module.named_modules() if behaviour_of(part) in _READERS]
     return f"{behaviour} is not a collection that kjt knows" + (f", but holds {inside[0]}" if inside else "")
 
 
 def _read(module: Foreign) -> _Parts:
-    if _behaviour(module) not in _READERS:
-        _refuse(_why_unknown(module))
-    _require_unaltered(module)
-    return _READERS[_behaviour(module)](module)
+    if behaviour_of(module) not in _READERS:
+        refuse(_why_unknown(module))
+    require_unaltered(module)
+    return _READERS[behaviour_of(module)](module)
 
 
 def _collection(module: Foreign, classes: Classes) -> Collection:
@@ -257,7 +237,9 @@ def _collection(module: Foreign, classes: Classes) -> Collection:
         collection = classes.sequences(parts.configs, need_indices=parts.need_indices, weights=parts.weights)
     names = list(collection._bind().blocks.keys)
     if names != parts.output_names:
-        _refuse(f"it names its outputs {parts.output_names}, where its tables give {names}")
+        refuse(f"it names its outputs {parts.output_names}, where its tables give {names}")
+    if collection._growing and not module.training:
+        cast(Any, collection).eval()  # so that it does not begin to admit
     return collection
 
 
@@ -289,7 +271,7 @@ def _batch(given: Foreign, classes: Classes) -> KeyedJaggedTensor[Any]:
 
 
 def _bases(given: object) -> set[str]:
-    return {_name(cls).removeprefix("torchrec.sparse.jagged_tensor.") for cls in type(given).__mro__}
+    return {class_name(cls).removeprefix("torchrec.sparse.jagged_tensor.") for cls in type(given).__mro__}
 
 
 def is_batch(given: object) -> bool:
@@ -306,18 +288,21 @@ def convert(given: Foreign, classes: Classes) -> Converted:
         keyed_type = classes.pooled._keyed_type
         return keyed_type(given.keys(), given.length_per_key(), given.values().cpu(), given.key_dim())
     if "torch.nn.modules.module.Module" not in bases:
-        raise WrongType(f"from_torchrec takes a module or tensor of TorchRec's, not {_name(type(given))}")
+        raise WrongType(
+            f"from_torchrec takes a module or tensor of TorchRec's, not {class_name(type(given))}"
+        )
     try:
         return _collection(given, classes)
-    except _UnsupportedError as reason:
-        raise ValueError(f"kjt cannot reproduce this {_name(type(given))}: {reason}") from None
+    except UnsupportedError as reason:
+        raise ValueError(f"kjt cannot reproduce this {class_name(type(given))}: {reason}") from None
 
 
 def from_torchrec(module: Foreign) -> Converted:
     """kjt's counterpart of a TorchRec collection, KeyedJaggedTensor, JaggedTensor or KeyedTensor.
 
-    A collection may be plain, quantised or position-weighted, and its weights are copied. One whose results
-    kjt cannot reproduce raises a ValueError that says why. A tensor on the CPU lends its values.
+    A collection may be plain, quantised or position-weighted, and its weights are copied. Managed collisions
+    become vocabularies. A collection whose results kjt cannot reproduce raises a ValueError that says why. A
+    tensor on the CPU lends its values.
     """
     return convert(module, Classes(EmbeddingBagCollection, EmbeddingCollection, KeyedJaggedTensor))
 
@@ -328,7 +313,7 @@ def to_torchrec(tensor: KeyedJaggedTensor[Any] | JaggedTensor[Any] | KeyedTensor
     A batch keeps its inverse indices. A JaggedTensor is expanded, since TorchRec's has no place for them.
     """
     if not isinstance(tensor, KeyedJaggedTensor | JaggedTensor | KeyedTensor):
-        raise WrongType(f"to_torchrec takes one of kjt's three tensor types, not {_name(type(tensor))}")
+        raise WrongType(f"to_torchrec takes one of kjt's three tensor types, not {class_name(type(tensor))}")
     import torchrec
 
     from ._torch_front import TORCH_FRONT

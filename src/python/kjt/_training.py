@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import _files, _native
-from ._arrays import Array, ArrayLike, Held, to_names
+from ._arrays import Array, ArrayLike, Held, to_choice, to_names
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
 from ._files import Output
-from ._locks import Locked
+from ._locks import Hold, Locked, holding
 from ._reading import Path, Spec, existing, to_path
 
 # In the order of their C enums. Each algorithm has the names of its state.
@@ -43,18 +43,12 @@ class Settings:
     steps: int
 
 
-def _number(choice: str | None, choices: Sequence[str | None], what: str) -> int:
-    if not isinstance(choice, str | None) or choice not in choices:
-        raise ValueError(f"{what} is {choice!r}, not one of {', '.join(map(repr, choices))}")
-    return choices.index(choice)
-
-
 def _create(tables: list[_native.Table], settings: Settings) -> _native.Optimizer:
     beta1, beta2 = settings.betas
     return _native.optimizer_create(
         tables,
-        _number(settings.algorithm, list(_ALGORITHMS), "algorithm"),
-        _number(settings.decay_mode, _DECAY_MODES, "decay_mode"),
+        to_choice(settings.algorithm, list(_ALGORITHMS), "algorithm"),
+        to_choice(settings.decay_mode, _DECAY_MODES, "decay_mode"),
         settings.lr,
         settings.eps,
         beta1,
@@ -101,11 +95,19 @@ class Optimizer(Locked):
             algorithm, lr, eps, betas, weight_decay, decay_mode, max_gradient, scale_grad_by_freq, seed, 0
         )
         self._create_lock()  # the library's calls release the GIL
+        self._guards = _files.guards_of(self._collections)
         self._names: list[str] = []
         names = to_names(tables, "tables")
         if not names:
             raise ValueError("there is no table to train")
-        self._adopt(_create(self._find_tables(names), settings))
+        with self._between_admissions():
+            self._adopt(_create(self._find_tables(names), settings))
+
+    def _between_admissions(self) -> Hold:
+        """The optimizer's lock and more, since an admission changes state and pending gradient."""
+        if not self._guards:
+            return self._lock
+        return holding([lambda: self._lock, *(guard.reading for guard in self._guards)])
 
     def _find_tables(self, names: Sequence[str]) -> list[_native.Table]:
         bound = {name: each for owner in self._collections for name, each in owner._bind().tables.items()}
@@ -150,7 +152,7 @@ class Optimizer(Locked):
         step: bool = False,
         only: Sequence[str] | None = None,
     ) -> None:
-        with self._lock:
+        with self._between_admissions():
             collection._backward(batch, grads, compact, self._current(), step, only)
             if step:
                 self._note_step()
@@ -183,13 +185,13 @@ class Optimizer(Locked):
 
     def step(self) -> None:
         """Applies the pending gradient, and clears it."""
-        with self._lock:
+        with self._between_admissions():
             _native.optimizer_step(self._current())
             self._note_step()
 
     def zero_grad(self) -> None:
         """Clears the pending gradient without a step."""
-        with self._lock:
+        with self._between_admissions():
             _native.optimizer_discard(self._handle)
 
     # ---- Looking inside ----
@@ -197,7 +199,7 @@ class Optimizer(Locked):
     def pending(self) -> dict[str, tuple[Held, Held]]:
         """For each table, copies of the distinct rows that have a gradient, in rising order, and of that."""
         result = {}
-        with self._lock:
+        with self._between_admissions():
             for index, name in enumerate(self._names):
                 rows, gradient = _native.optimizer_pending(self._handle, index)
                 front = self._owners[name]._front
@@ -206,7 +208,7 @@ class Optimizer(Locked):
 
     def state(self, table: str) -> dict[str, Held]:
         """Writable views of a table's float32 state, under PyTorch's names."""
-        with self._lock:
+        with self._between_admissions():
             if table not in self._names:
                 raise KeyError(f"the optimizer trains no table named {table!r}")
             arrays = _native.optimizer_state(self._current(), self._names.index(table))
@@ -249,7 +251,7 @@ class Optimizer(Locked):
         metadata: Mapping[str, str] | None = None,
     ) -> None:
         """Writes what kjt.save does for the collections, and with it the optimizer's settings and state."""
-        with self._lock:
+        with self._between_admissions():
             handle = self._current()
             handles = {isinstance(each, Pooled): each._bind().handle for each in self._collections}
             parts = _files.other_parts(self._collections[0], spec, extra, metadata)
@@ -266,7 +268,7 @@ class Optimizer(Locked):
         loaded = _files.load_as(EmbeddingBagCollection, EmbeddingCollection, path, None, None, True, front)
         stored = loaded[0] if isinstance(loaded, tuple) else loaded
         positions = stored._position_weights()
-        with self._lock:
+        with self._lock, holding([guard.writing for guard in self._guards]):
             ebc = ec = None
             for each in self._collections:
                 if isinstance(each, Pooled):
@@ -274,8 +276,8 @@ class Optimizer(Locked):
                 else:
                     ec = each._bind().handle
             self._adopt(_native.checkpoint_restore(existing(path), ebc, ec))
-            for name, owner in self._owners.items():
-                owner._note_change(name)
+            for each in self._collections:
+                each._note_restore()
         for each in self._collections:
             each.spec, each.extra, each.metadata = stored.spec, stored.extra, stored.metadata
             if isinstance(each, Pooled):

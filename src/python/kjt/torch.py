@@ -19,6 +19,7 @@ from . import (
     PoolingType,
     RowLayout,
     Rows,
+    Vocabulary,
     _autograd,
     _batch,
     _collections,
@@ -32,6 +33,7 @@ from . import (
     get_num_threads,
     isa,
     last_bad_ids,
+    last_unknown_ids,
     propose_spec,
     save,
     set_num_threads,
@@ -41,8 +43,11 @@ from . import (
 )
 from ._arrays import Array, ArrayLike, Held, needs_grad, placement, to_floats
 from ._configs import BaseEmbeddingConfig
+from ._foreign import Foreign
 from ._tables import stored_bits
 from ._torch_front import TORCH_FRONT
+from ._torch_tables import Table, VocabularyTable
+from ._vocabularies import VocabularyView
 
 __all__ = [
     "BadIdPolicy",
@@ -60,12 +65,14 @@ __all__ = [
     "Reader",
     "RowLayout",
     "Rows",
+    "Vocabulary",
     "embedding",
     "embedding_bag",
     "from_torchrec",
     "get_num_threads",
     "isa",
     "last_bad_ids",
+    "last_unknown_ids",
     "load",
     "propose_spec",
     "save",
@@ -97,7 +104,7 @@ def _refuse_tracing() -> None:
         raise ValueError("torch.jit.trace would record this lookup's result as a constant; use kjt.save")
 
 
-def _own_batch(features: _torchrec.Foreign) -> _Batch:
+def _own_batch(features: Foreign) -> _Batch:
     """TorchRec's own batches are taken too, since its data sets make them."""
     if isinstance(features, _batch.KeyedJaggedTensor) or not _torchrec.is_batch(features):
         return cast(_Batch, features)
@@ -167,24 +174,6 @@ class KeyedTensor(_keyed.KeyedTensor[torch.Tensor]):
     _front = TORCH_FRONT
 
 
-class Table(torch.nn.Module):
-    """One table of a collection. Its weight is a parameter or, if it is bytes, a buffer."""
-
-    def __init__(self, config: BaseEmbeddingConfig, rows: Held) -> None:
-        super().__init__()
-        self.num_embeddings, self.embedding_dim = config.num_embeddings, config.embedding_dim
-        if isinstance(rows, np.ndarray) and rows.dtype == np.uint16:
-            rows = TORCH_FRONT.array(rows.view(np.int16)).view(torch.bfloat16)
-        weight = TORCH_FRONT.array(rows)
-        if weight.dtype == torch.uint8:
-            self.register_buffer("weight", weight)
-        else:
-            self.weight = weight if isinstance(weight, torch.nn.Parameter) else torch.nn.Parameter(weight)
-
-    def extra_repr(self) -> str:
-        return f"{self.num_embeddings}, {self.embedding_dim}"
-
-
 class _TorchHolder(_collections.Collection, torch.nn.Module):
     """Torch may replace or move a weight at any time, so each lookup checks where they lie."""
 
@@ -193,7 +182,10 @@ class _TorchHolder(_collections.Collection, torch.nn.Module):
     def _hold(
         self, configs: list[BaseEmbeddingConfig], rows: list[Held], position_weights: dict[str, Array]
     ) -> None:
-        tables = {config.name: Table(config, weight) for config, weight in zip(configs, rows, strict=True)}
+        tables = {
+            config.name: VocabularyTable(weight) if config.vocabulary else Table(config, weight)
+            for config, weight in zip(configs, rows, strict=True)
+        }
         setattr(self, self._attribute, torch.nn.ModuleDict(tables))
         if position_weights:
             self.position_weights = torch.nn.ParameterDict(
@@ -242,6 +234,37 @@ class _TorchHolder(_collections.Collection, torch.nn.Module):
     def _note_change(self, name: str) -> None:
         torch.autograd.graph.increment_version(self._modules[self._attribute][name].weight)
 
+    def _note_growth(self, name: str) -> None:
+        self._modules[self._attribute][name]._follow()
+
+    def _require_in_place(self, name: str) -> None:
+        table = self._modules[self._attribute][name]
+        if not (isinstance(table, VocabularyTable) and table._is_in_place(self._growing[name])):
+            raise ValueError(
+                f"table '{name}' has a vocabulary, so its weight cannot be replaced or moved; change it in "
+                "place, or assign to the table's weight, which copies"
+            )
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        for name in self._growing:  # before any other table is converted
+            self._modules[self._attribute][name]._refuse_conversion(fn)
+        return cast(Self, super()._apply(fn, recurse))
+
+    def _admit_while_training(self, features: _Batch) -> None:
+        """Only to tables that learn. Others would get rows that stay random, at the cost of trained ones."""
+        tables = self._modules[self._attribute]._modules
+        if names := [
+            name for name in self._growing if tables[name].training and tables[name].weight.requires_grad
+        ]:
+            self._admit(features, names)
+
+    def admit(self, features: _Batch) -> None:
+        """As in kjt, and in any mode."""
+        super().admit(_own_batch(features))
+
+    def vocabulary(self, table: str) -> VocabularyView[torch.Tensor]:
+        return self._vocabulary(table)
+
     def dequantized(self, name: str) -> torch.Tensor:
         """A float32 copy of a table's rows, however they are stored."""
         return torch.from_numpy(self._decode(name))
@@ -255,6 +278,8 @@ class EmbeddingBagCollection(_collections.Pooled[torch.Tensor], _TorchHolder):
     ) -> _keyed.KeyedTensor[torch.Tensor]:
         _refuse_tracing()
         features = _own_batch(features)
+        if self._growing and self.training:
+            self._admit_while_training(features)
         pooled = super().forward(features, out=out)
         if torch.is_grad_enabled():
             positions = dict(self._modules.get("position_weights", {}).items())
@@ -272,6 +297,8 @@ class EmbeddingCollection(_collections.Sequences[torch.Tensor], _TorchHolder):
     ) -> dict[str, _jagged.JaggedTensor[torch.Tensor]]:
         _refuse_tracing()
         features = _own_batch(features)
+        if self._growing and self.training:
+            self._admit_while_training(features)
         results = super().forward(features, compact=compact, out=out)
         if torch.is_grad_enabled():
             sequences = [results[name] for name in self._bind().blocks.keys]
@@ -297,7 +324,7 @@ def load(
     return _files.load_as(EmbeddingBagCollection, EmbeddingCollection, path, spec, prefix, mmap=False)
 
 
-def from_torchrec(module: _torchrec.Foreign) -> _torchrec.Converted:
+def from_torchrec(module: Foreign) -> _torchrec.Converted:
     """As kjt.from_torchrec."""
     classes = _torchrec.Classes(EmbeddingBagCollection, EmbeddingCollection, KeyedJaggedTensor)
     return _torchrec.convert(module, classes)

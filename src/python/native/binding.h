@@ -28,7 +28,8 @@ typedef struct kjtpy_function {
 /* Each list ends with a NULL name. */
 extern const kjtpy_function kjtpy_tensor_functions[], kjtpy_reshape_functions[], kjtpy_table_functions[],
     kjtpy_lookup_functions[], kjtpy_transform_functions[], kjtpy_exchange_functions[],
-    kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[];
+    kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[],
+    kjtpy_vocabulary_functions[];
 
 /* ---- Calling the library (call.c) ---- */
 
@@ -107,8 +108,6 @@ kjt_workspace *kjtpy_workspace(kjtpy_call *call);
 const kjt_matrix *kjtpy_output_matrices(kjtpy_call *call, PyObject *list, const kjt_ec *ec, const char *what);
 /* The stream in an Arrow capsule (exchange.c). */
 struct ArrowArrayStream *kjtpy_stream(PyObject *capsule);
-/* The rows of a table that owner keeps alive, as a matrix of bytes (table.c). */
-PyObject *kjtpy_table_bytes(PyObject *owner, const kjt_table *table);
 
 /* ---- NumPy arrays (arrays.c) ---- */
 

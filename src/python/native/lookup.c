@@ -46,6 +46,13 @@ static PyObject *bad_ids(kjtpy_call *call, PyObject *const *args)
     return workspace ? kjtpy_copy(call, kjtpy_flat(kjt_workspace_bad_ids(workspace))) : NULL;
 }
 
+static PyObject *unknown_ids(kjtpy_call *call, PyObject *const *args)
+{
+    (void)args;
+    const kjt_workspace *workspace = kjtpy_workspace(call);
+    return workspace ? kjtpy_copy(call, kjtpy_flat(kjt_workspace_unknown_ids(workspace))) : NULL;
+}
+
 static kjt_collection_desc describe(kjtpy_call *call, PyObject *tables)
 {
     kjt_collection_desc desc = {.struct_size = sizeof desc};
@@ -140,6 +147,7 @@ const kjtpy_function kjtpy_lookup_functions[] = {
     {"set_num_threads", set_num_threads, 1},
     {"get_num_threads", get_num_threads, 0},
     {"bad_ids", bad_ids, 0},
+    {"unknown_ids", unknown_ids, 0},
     {"ebc_create", ebc_create, 4},
     {"ebc_forward", ebc_forward, 3},
     {"ec_create", ec_create, 1},

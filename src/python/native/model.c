@@ -105,13 +105,14 @@ static PyObject *model_verify(kjtpy_call *call, PyObject *const *args)
 
 /* ---- A loaded model's parts ---- */
 
-static PyObject *list_tables(PyObject *owner, const kjt_model *model)
+static PyObject *list_tables(const kjt_model *model)
 {
     PyObject *list = PyList_New(0);
     for (int64_t i = 0; list && i < kjt_spec_num_tables(kjt_model_spec(model)); i++) {
         const kjt_table *table = kjt_model_table(model, i);
+        kjti_retain(&table->references);
         list = kjtpy_append(
-            list, Py_BuildValue("NL", kjtpy_table_bytes(owner, table), (long long)table->rows.size));
+            list, Py_BuildValue("NL", kjtpy_wrap(KJTPY_TABLE, (void *)table), (long long)table->rows.size));
     }
     return list;
 }
@@ -147,7 +148,7 @@ static PyObject *model_parts(kjtpy_call *call, PyObject *const *args)
     if (!model || !KJTPY_OK(call, kjti_spec_text(kjt_model_spec(model), &json, &call->err)))
         return NULL;
     const kjt_model_desc *desc = kjt_model_describe(model);
-    return Py_BuildValue("NNNNNN", kjtpy_take_text(json), list_tables(args[0], model),
+    return Py_BuildValue("NNNNNN", kjtpy_take_text(json), list_tables(model),
                          list_position_weights(call, desc->ebc), list_extras(call, args[0], desc),
                          kjtpy_text_list(desc->metadata_keys, desc->num_metadata),
                          kjtpy_text_list(desc->metadata_values, desc->num_metadata));

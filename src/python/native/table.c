@@ -32,6 +32,26 @@ static void check_extent(const kjt_table *table, const Py_buffer *rows)
                      rows->shape[0], size);
 }
 
+/* From None, or five settings in the order of their fields. */
+static const kjt_vocabulary_desc *describe_vocabulary(kjtpy_call *call, PyObject *settings, PyObject *ids,
+                                                      kjt_vocabulary_desc *desc)
+{
+    int64_t count = 0;
+    PyObject *items = kjtpy_items(call, settings, "vocabulary", &count);
+    if (count != 5)
+        return NULL;
+    *desc = (kjt_vocabulary_desc){
+        .struct_size = sizeof *desc,
+        .min_count = kjtpy_int(PyTuple_GET_ITEM(items, 0), "min_count"),
+        .unknown = (kjt_unknown_policy)kjtpy_int(PyTuple_GET_ITEM(items, 1), "unknown"),
+        .eviction = (kjt_eviction)kjtpy_int(PyTuple_GET_ITEM(items, 2), "eviction"),
+        .unknown_rows = kjtpy_int(PyTuple_GET_ITEM(items, 3), "unknown_rows"),
+        .max_age = kjtpy_int(PyTuple_GET_ITEM(items, 4), "max_age"),
+        .ids = kjtpy_array(call, ids, "ids"),
+    };
+    return desc;
+}
+
 static PyObject *table_create(kjtpy_call *call, PyObject *const *args)
 {
     const kjtpy_names features = kjtpy_texts(call, args[3], "feature_names");
@@ -54,7 +74,10 @@ static PyObject *table_create(kjtpy_call *call, PyObject *const *args)
                  (args[10] != Py_None ? KJT_TABLE_INIT_MIN : 0) |
                  (args[11] != Py_None ? KJT_TABLE_INIT_MAX : 0),
     };
-    const Py_buffer *rows = describe_rows(call, args[12], &desc);
+    kjt_vocabulary_desc vocabulary;
+    desc.vocabulary = describe_vocabulary(call, args[13], args[14], &vocabulary);
+    /* With a vocabulary, rows would be copied before their extent could be checked. */
+    const Py_buffer *rows = desc.vocabulary ? NULL : describe_rows(call, args[12], &desc);
     if (rows) {
         desc.release = kjtpy_release;
         desc.release_context = kjtpy_lend(call, &args[12], 1);
@@ -68,20 +91,17 @@ static PyObject *table_create(kjtpy_call *call, PyObject *const *args)
     return kjtpy_wrap(KJTPY_TABLE, table);
 }
 
-PyObject *kjtpy_table_bytes(PyObject *owner, const kjt_table *table)
-{
-    const kjt_table_desc *desc = kjt_table_describe(table);
-    return kjtpy_view(owner,
-                      kjt_matrix_of(KJT_NONE, (void *)desc->data, desc->num_embeddings, desc->row_stride),
-                      desc->flags & KJT_TABLE_WRITABLE);
-}
-
-/* Only for a table that owns its rows: the last of a borrowed table's may lack its padding. */
+/* Only for a table that owns its rows, or a model's: the last of a borrowed table's may lack its padding. */
 static PyObject *table_bytes(kjtpy_call *call, PyObject *const *args)
 {
     (void)call;
     const kjt_table *table = kjtpy_unwrap(KJTPY_TABLE, args[0]);
-    return table ? kjtpy_table_bytes(args[0], table) : NULL;
+    if (!table)
+        return NULL;
+    const kjt_table_desc *desc = kjt_table_describe(table);
+    return kjtpy_view(
+        args[0], kjt_matrix_of(KJT_NONE, (void *)desc->data, kjt_table_num_rows(table), desc->row_stride),
+        desc->flags & KJT_TABLE_WRITABLE);
 }
 
 static PyObject *table_read(kjtpy_call *call, PyObject *const *args)
@@ -175,7 +195,7 @@ static PyObject *check_room(kjtpy_call *call, PyObject *const *args)
 }
 
 const kjtpy_function kjtpy_table_functions[] = {
-    {"check_room", check_room, 1},        {"table_create", table_create, 13},
+    {"check_room", check_room, 1},        {"table_create", table_create, 15},
     {"table_bytes", table_bytes, 1},      {"table_read", table_read, 1},
     {"table_write", table_write, 2},      {"embedding", embedding, 5},
     {"embedding_bag", embedding_bag, 11}, {NULL, NULL, 0},
