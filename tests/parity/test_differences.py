@@ -267,7 +267,7 @@ def test_a_new_id_in_an_evicted_row():
     theirs = mc_embedding_modules.ManagedCollisionEmbeddingBagCollection(inner, collisions)
     old, new = (make(torchrec, "u", [raw], [1]) for raw in (70, 80))
     trained = theirs(old)[0].values()
-    ours = kjt.torch.from_torchrec(theirs)
+    ours = kjt.from_torchrec(theirs)
     assert torch.equal(ours(old).values(), trained)
     assert torch.equal(theirs(new)[0].values(), trained)
     assert not torch.equal(ours(new).values(), trained)

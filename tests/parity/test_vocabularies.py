@@ -2,6 +2,7 @@
 
 import copy
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import draw
 import kjt
@@ -93,6 +94,21 @@ def test_each_table_has_its_own_way_to_learn():
     assert optimizers[1].pending()["t"][1].tolist() == [[2] * 4]
     assert ebc.embedding_bags["plain"].weight.grad[7].tolist() == [1] * 4
     torch.testing.assert_close(ebc.position_weights["t"].grad, ebc.dequantized("t").sum(1))
+
+
+def test_threads_train_one_module():
+    ebc = kjt.torch.EmbeddingBagCollection([config(), kjt.EmbeddingBagConfig(2000, 4, "plain")])
+    optimizer = kjt.Optimizer(ebc, "adagrad")
+
+    def train(first):
+        for start in range(first, 2000, 20):
+            ebc(one_each(*range(start, start + 5), keys=["t", "plain"])).values().sum().backward()
+            optimizer.step()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(train, range(0, 20, 5)))
+    assert ebc.embedding_bags["t"].weight.shape == (2001, 4)
+    assert optimizer.state("t")["sum"][:, 0].tolist() == [0] + [1] * 2000
 
 
 def pickled(given):
@@ -219,7 +235,8 @@ def test_sorted_collisions_agree_for_known_and_unknown_ids(rng, pooled, tmp_path
         managers, pooled, pooling=rng.choice([torchrec.PoolingType.SUM, torchrec.PoolingType.MEAN])
     )
     precision = rng.choice([torch.float32, torch.float16, torch.bfloat16]) if pooled else torch.float32
-    ids = dict.fromkeys("abc", [0, -1, -(2**63), *(rng.randrange(-(2**63), 2**63 - 1) for _ in range(40))])
+    drawn = [0, -1, -(2**63), *(rng.randrange(-(2**63), 2**63 - 1) for _ in range(40))]
+    ids = dict.fromkeys("abc", drawn)
     for _ in range(rng.choice([0, 2, 7])):
         theirs(batch_of(rng, ids))
     ours = agree(theirs.to(precision), batch_of(rng, ids), tmp_path / "model", precision)

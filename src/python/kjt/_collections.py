@@ -245,11 +245,13 @@ class Collection(Holder):
             handle, _ = _native.ec_create([self._growing[name].handle for name in names])
             admit = _native.ec_admit
         with self._guard.writing():
+            before = {name: _native.table_num_rows(self._growing[name].handle) for name in names}
             try:
                 admit(handle, batch)
             finally:  # an interrupt comes after the admission
-                for name in names:
-                    self._note_growth(name)
+                for name, num_rows in before.items():
+                    if _native.table_num_rows(self._growing[name].handle) != num_rows:
+                        self._note_growth(name)
 
     def _note_restore(self) -> None:
         """The library has loaded a checkpoint into the tables."""
@@ -285,6 +287,7 @@ class Collection(Holder):
                 with self._guard.writing():
                     self._growing[config.name].reset()
                     self._note_growth(config.name)
+                self._note_change(config.name)
                 continue
             rows = self._rows(config.name)
             stored_as = _tables.FLOAT_TYPES.get(rows.dtype, config.data_type)  # torch's half() changes it

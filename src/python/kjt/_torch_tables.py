@@ -48,11 +48,11 @@ class VocabularyTable(Table):
         self._table, self._placed = table, placement(self.weight)
 
     def _follow(self) -> None:
-        with self._table.guard.reading(), torch.inference_mode(False):
-            rows, weight = self._table.weight(), self.weight
-            if len(rows) != len(weight) or placement(weight) != self._placed:
-                weight.data = _to_tensor(rows)
-                self._placed = placement(weight)
+        """Needs the guard for writing."""
+        weight = self.weight
+        with torch.inference_mode(False):
+            weight.data = _to_tensor(self._table.weight())
+        self._placed = placement(weight)
 
     def _is_in_place(self, table: GrowingTable) -> bool:
         with table.guard.reading():

@@ -252,10 +252,8 @@ class _TorchHolder(_collections.Collection, torch.nn.Module):
 
     def _admit_while_training(self, features: _Batch) -> None:
         """Only to tables that learn. Others would get rows that stay random, at the cost of trained ones."""
-        tables = self._modules[self._attribute]._modules
-        if names := [
-            name for name in self._growing if tables[name].training and tables[name].weight.requires_grad
-        ]:
+        tables, weights = self._modules[self._attribute]._modules, self._weights()
+        if names := [name for name in self._growing if tables[name].training and weights[name].requires_grad]:
             self._admit(features, names)
 
     def admit(self, features: _Batch) -> None:

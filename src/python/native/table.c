@@ -104,6 +104,13 @@ static PyObject *table_bytes(kjtpy_call *call, PyObject *const *args)
         desc->flags & KJT_TABLE_WRITABLE);
 }
 
+static PyObject *table_num_rows(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    const kjt_table *table = kjtpy_unwrap(KJTPY_TABLE, args[0]);
+    return table ? PyLong_FromLongLong(kjt_table_num_rows(table)) : NULL;
+}
+
 static PyObject *table_read(kjtpy_call *call, PyObject *const *args)
 {
     const kjt_table *table = kjtpy_unwrap(KJTPY_TABLE, args[0]);
@@ -195,8 +202,13 @@ static PyObject *check_room(kjtpy_call *call, PyObject *const *args)
 }
 
 const kjtpy_function kjtpy_table_functions[] = {
-    {"check_room", check_room, 1},        {"table_create", table_create, 15},
-    {"table_bytes", table_bytes, 1},      {"table_read", table_read, 1},
-    {"table_write", table_write, 2},      {"embedding", embedding, 5},
-    {"embedding_bag", embedding_bag, 11}, {NULL, NULL, 0},
+    {"check_room", check_room, 1},
+    {"table_create", table_create, 15},
+    {"table_bytes", table_bytes, 1},
+    {"table_num_rows", table_num_rows, 1},
+    {"table_read", table_read, 1},
+    {"table_write", table_write, 2},
+    {"embedding", embedding, 5},
+    {"embedding_bag", embedding_bag, 11},
+    {NULL, NULL, 0},
 };
