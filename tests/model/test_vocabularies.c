@@ -337,6 +337,18 @@ TEST(a_mapped_vocabulary_is_used_in_place_and_admits_nothing)
     FAILS(kjt_table_admit(kjt_model_table(model, 0), I64(1), NULL, &err), KJT_ERR_INVALID, "read-only");
 }
 
+TEST(a_run_does_not_resume_with_other_bounds_for_new_rows)
+{
+    enter_test_folder();
+    const kjt_model *saved =
+        init_model(SPEC({"tables": [{"name": "t", "embedding_dim": 4, "vocabulary": {}}]}), 1);
+    OK(kjt_checkpoint_save(saved, OPTIMIZER(TABLES(kjt_model_table(saved, 0))), "run", NULL, &err));
+    kjt_model *other = init_model(
+        SPEC({"tables": [{"name": "t", "embedding_dim": 4, "vocabulary": {}, "weight_init_max": 1}]}), 1);
+    FAILS(kjt_checkpoint_restore(other, "run", &(kjt_optimizer *){NULL}, &err), KJT_ERR_INVALID,
+          "draws new rows between -0.01 and 1");
+}
+
 TEST(quantising_keeps_the_vocabulary)
 {
     enter_test_folder();

@@ -1,13 +1,16 @@
 import doctest
 from pathlib import Path
 
-MANUAL = Path(__file__).parents[2] / "docs" / "python.md"
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "least"), [("python.md", 10), ("vocabularies.md", 5)])
+def test_the_manuals_examples_run(tmp_path, monkeypatch, name, least):
     monkeypatch.chdir(tmp_path)
-    text = MANUAL.read_text(encoding="utf-8").replace("```", "\n")
-    examples = doctest.DocTestParser().get_doctest(text, {}, MANUAL.name, str(MANUAL), 0)
+    text = (DOCS / name).read_text(encoding="utf-8").replace("```", "\n")
+    examples = doctest.DocTestParser().get_doctest(text, {}, name, name, 0)
     result = doctest.DocTestRunner().run(examples)
-    assert result.attempted == text.count("\n>>> ") > 10
+    assert result.attempted == text.count("\n>>> ") > least
     assert result.failed == 0

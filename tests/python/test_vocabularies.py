@@ -265,3 +265,11 @@ def test_threads_see_only_whole_admissions(tmp_path):
         users = [pool.submit(repeat, action) for action in (look_up, look_up, save, resume, train)]
         for each in admissions + users:
             each.result()
+
+
+def test_a_proposal_with_vocabularies_reads_whole_hashes():
+    rows = b"name,city\nAda,Bonn\nBo,Oslo\nAda,Rome\n"
+    spec = kjt.propose_spec(rows, vocabulary=True)
+    assert [table["vocabulary"] for table in spec["tables"]] == [{}, {}]
+    (batch,) = kjt.Reader(spec, rows)
+    assert min(abs(int(each)) for each in batch.features.values()) > 2**40

@@ -190,7 +190,14 @@ _Fields: TypeAlias = Sequence[str | bytes | _Array]
 def spec_parse(json: bytes, /) -> Spec: ...
 def spec_load(path: str, /) -> Spec: ...
 def spec_propose(
-    source: str | bytes, separator: _Text, quote: _Text, encoding: _Text, decimal: _Text, escape: _Text, /
+    source: str | bytes,
+    separator: _Text,
+    quote: _Text,
+    encoding: _Text,
+    decimal: _Text,
+    escape: _Text,
+    vocabulary: bool,
+    /,
 ) -> str: ...
 def reader_open(
     spec: Spec,

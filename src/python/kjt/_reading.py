@@ -61,10 +61,11 @@ def propose_spec(
     encoding: str | None = None,
     decimal: str | None = None,
     escape: str | None = None,
+    vocabulary: bool = False,
 ) -> dict[str, Any]:
     """Guesses a spec, with tables, from a delimited file's first rows. Review it before you rely on it."""
     spec: dict[str, Any] = json.loads(
-        _native.spec_propose(_file(source), separator, quote, encoding, decimal, escape)
+        _native.spec_propose(_file(source), separator, quote, encoding, decimal, escape, bool(vocabulary))
     )
     return spec
 

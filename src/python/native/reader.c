@@ -41,7 +41,10 @@ static PyObject *spec_propose(kjtpy_call *call, PyObject *const *args)
 {
     const kjt_file_desc file = describe_file(call, args);
     char *json = NULL;
-    return KJTPY_OK_UNLOCKED(call, kjt_spec_propose(&file, &json, &call->err)) ? kjtpy_take_text(json) : NULL;
+    const kjt_propose_options options = {sizeof options, args[6] == Py_True ? KJT_PROPOSE_VOCABULARIES : 0};
+    return KJTPY_OK_UNLOCKED(call, kjt_spec_propose_with(&file, &options, &json, &call->err))
+               ? kjtpy_take_text(json)
+               : NULL;
 }
 
 /* ---- Readers ---- */
@@ -145,7 +148,7 @@ static PyObject *request_encode(kjtpy_call *call, PyObject *const *args)
 const kjtpy_function kjtpy_reader_functions[] = {
     {"spec_parse", spec_parse, 1},
     {"spec_load", spec_load, 1},
-    {"spec_propose", spec_propose, 6},
+    {"spec_propose", spec_propose, 7},
     {"reader_open", reader_open, 8},
     {"reader_open_arrow", reader_open_arrow, 3},
     {"reader_next", reader_next, 2},
