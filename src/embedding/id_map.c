@@ -65,13 +65,21 @@ static inline kjti_bucket *next_of(const kjti_id_map *map, const kjti_bucket *bu
     return bucket->next ? (kjti_bucket *)map->overflow.data + (bucket->next - 1) : NULL;
 }
 
-/* Without a branch. An empty slot may seem to hold id 0, but its value is 0 too. */
+/* Without a branch. An empty slot may seem to hold id 0, but it follows those in use, and its value is 0. */
 static inline uint32_t value_in(const kjti_bucket *bucket, int64_t id)
 {
     uint32_t value = 0;
 #pragma GCC unroll 5
-    for (int slot = 0; slot < SLOTS; slot++)
+    for (int slot = SLOTS - 1; slot >= 0; slot--) {
+#ifdef __x86_64__ /* compilers would branch, or spend five instructions */
+        __asm__("cmp %2, %1\n\tcmove %3, %0"
+                : "+r"(value)
+                : "r"(id), "m"(bucket->ids[slot]), "m"(bucket->values[slot])
+                : "cc");
+#else
         value |= bucket->values[slot] & -(uint32_t)(bucket->ids[slot] == id);
+#endif
+    }
     return value;
 }
 
@@ -107,34 +115,30 @@ void kjti_map_prefetch(const kjti_id_map *map, int64_t id)
 }
 
 enum {
-    BLOCK = 1024,
-    AHEAD = 32,
+    BLOCK = 2048,
+    AHEAD = 48,
 };
 
 /* Ids that their first bucket does not settle wait until the end, while the next is fetched. */
-KJTI_ALWAYS_INLINE void find_block(const kjti_id_map *map, kjt_array ids, int64_t first, int64_t end,
-                                   uint32_t *restrict values)
+KJTI_ALWAYS_INLINE void find_block(const kjti_id_map *map, kjt_array ids, uint32_t *restrict values)
 {
-    const kjti_bucket *ring[AHEAD];
-    const kjti_bucket *unsettled[BLOCK];
-    int64_t places[BLOCK];
+    const kjti_bucket *buckets[BLOCK];
+    uint16_t unsettled[BLOCK];
     int64_t num_unsettled = 0;
-    for (int64_t i = first; i < kjti_min(first + AHEAD, end); i++)
-        __builtin_prefetch(ring[(uint64_t)i % AHEAD] = home_of(map, kjt_int_at(ids, i)));
-    for (int64_t i = first; i < end; i++) {
-        const kjti_bucket *bucket = ring[(uint64_t)i % AHEAD];
-        if (i + AHEAD < end)
-            __builtin_prefetch(ring[(uint64_t)i % AHEAD] = home_of(map, kjt_int_at(ids, i + AHEAD)));
-        values[i] = value_in(bucket, kjt_int_at(ids, i));
-        unsettled[num_unsettled] = bucket;
-        places[num_unsettled] = i;
-        num_unsettled += (values[i] == 0) & (bucket->next != 0);
+    for (int64_t i = 0; i < kjti_min(AHEAD, ids.count); i++)
+        __builtin_prefetch(buckets[i] = home_of(map, kjt_int_at(ids, i)));
+    for (int64_t i = 0; i < ids.count; i++) {
+        if (i + AHEAD < ids.count)
+            __builtin_prefetch(buckets[i + AHEAD] = home_of(map, kjt_int_at(ids, i + AHEAD)));
+        values[i] = value_in(buckets[i], kjt_int_at(ids, i));
+        if (__builtin_expect((values[i] == 0) & (buckets[i]->next != 0), 0)) {
+            __builtin_prefetch(next_of(map, buckets[i]));
+            unsettled[num_unsettled++] = (uint16_t)i;
+        }
     }
-    for (int64_t k = 0; k < num_unsettled; k++)
-        __builtin_prefetch(unsettled[k] = next_of(map, unsettled[k]));
     for (int64_t k = 0; k < num_unsettled; k++) {
-        const int64_t i = places[k];
-        for (const kjti_bucket *bucket = unsettled[k]; bucket && !values[i]; bucket = next_of(map, bucket))
+        const int64_t i = unsettled[k];
+        for (const kjti_bucket *bucket = buckets[i]; !values[i] && (bucket = next_of(map, bucket));)
             values[i] = value_in(bucket, kjt_int_at(ids, i));
     }
 }
@@ -143,11 +147,11 @@ void kjti_map_find_all(const kjti_id_map *map, kjt_array ids, uint32_t *values)
 {
     const kjti_id_map unchanging = *map;
     for (int64_t first = 0; first < ids.count; first += BLOCK) {
-        const int64_t end = kjti_min(first + BLOCK, ids.count);
+        const int64_t count = kjti_min(BLOCK, ids.count - first);
         if (ids.type == KJT_I32)
-            find_block(&unchanging, kjt_i32(ids.data, ids.count), first, end, values);
+            find_block(&unchanging, kjt_i32((const int32_t *)ids.data + first, count), values + first);
         else
-            find_block(&unchanging, kjt_i64(ids.data, ids.count), first, end, values);
+            find_block(&unchanging, kjt_i64((const int64_t *)ids.data + first, count), values + first);
     }
 }
 
