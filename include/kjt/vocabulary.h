@@ -43,7 +43,7 @@ typedef struct kjt_vocabulary_desc {
     kjt_array ids;
 } kjt_vocabulary_desc;
 
-/* ---- Admission. Ids count once for each sample that has them. If a call fails, nothing has changed. ---- */
+/* ---- Admission. An id counts each time a sample has it. If a call fails, nothing has changed. ---- */
 
 /* Admits the batch's ids to each table of the collection that has a vocabulary. A new row depends only on
  * the table's seed, name and bounds, and on the id. An evicted row loses its values, its optimizer state and

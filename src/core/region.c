@@ -9,25 +9,63 @@
 enum {
     SMALL = 64 << 10, /* so little is allocated at once. Also a multiple of every page size */
     HUGE_PAGE = 2 << 20,
-    SHARE_OF_ADDRESSES = 16,
+    FIRST_SHARE = 64,
+    MOST_PLOTS_TRIED = 1024,
 };
 
+#define ALL_ADDRESSES (INT64_C(1) << 46) /* half of a process's */
+#define FIRST_PLOT (INT64_C(1) << 40)
+
 static atomic_int_fast64_t all_reserved;
+static atomic_int_fast64_t num_reserving;
 
 static int64_t round_up(int64_t bytes, int64_t unit)
 {
     return kjti_ceil_div(bytes, unit) * unit;
 }
 
-/* No more than could ever be filled, and never so much that the process runs out of addresses. */
-static int64_t most_to_reserve(void)
+/* Under a limit on addresses, reserved ones count as used. So a region maps only what it uses, in a plot of
+ * its own, far from where the system puts anything. A plot is taken while its first bytes are mapped. */
+static bool map_at(char *start, int64_t size)
 {
-    int64_t addresses = INT64_C(1) << 46;
+    char *range = mmap(start, (size_t)size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    if (range == start)
+        (void)madvise(range, (size_t)size, MADV_HUGEPAGE);
+    else if (range != MAP_FAILED) /* older kernels take the address as a hint */
+        (void)munmap(range, (size_t)size);
+    return range == start;
+}
+
+static bool take_plot(kjti_region *region, int64_t most_bytes, int64_t limit)
+{
+    static atomic_int_fast64_t next_plot;
+    const int64_t plot_size = round_up(kjti_min(limit, kjti_usable_memory()), HUGE_PAGE);
+    const int64_t num_plots = (ALL_ADDRESSES - FIRST_PLOT) / plot_size;
+    for (int64_t tries = 0; tries < kjti_min(num_plots, MOST_PLOTS_TRIED); tries++) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address is ours to choose */
+        char *start = (char *)(uintptr_t)(FIRST_PLOT + next_plot++ % num_plots * plot_size);
+        if (map_at(start, SMALL)) {
+            *region = (kjti_region){start, SMALL, round_up(kjti_min(most_bytes, plot_size), SMALL), true};
+            return true;
+        }
+    }
+    return false;
+}
+
+static int64_t address_limit(void)
+{
     struct rlimit limit;
-    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < (rlim_t)addresses)
-        addresses = (int64_t)limit.rlim_cur;
-    return kjti_max(kjti_min((addresses - all_reserved) / SHARE_OF_ADDRESSES, kjti_usable_memory()),
-                    HUGE_PAGE);
+    const bool has_one = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < (rlim_t)ALL_ADDRESSES;
+    return has_one ? kjti_max((int64_t)limit.rlim_cur, 1) : 0;
+}
+
+/* No more than could ever be filled. The share falls with the number of regions, so that thousands get much.
+ */
+static int64_t most_to_reserve(int64_t addresses)
+{
+    const int64_t share = (addresses - all_reserved) / (FIRST_SHARE + num_reserving);
+    return kjti_max(kjti_min(share, kjti_usable_memory()), HUGE_PAGE);
 }
 
 /* Starting on a huge page; or NULL. */
@@ -51,12 +89,17 @@ kjt_status kjti_region_init(kjti_region *region, int64_t most_bytes, kjt_error *
         *region = (kjti_region){kjti_alloc_zeroed(size, 1, err), size, size};
         return region->data ? KJT_OK : KJT_ERR_NO_MEMORY;
     }
+    const int64_t limit = address_limit();
+    if (limit > 0 && take_plot(region, most_bytes, limit))
+        return KJT_OK;
     /* A debugger or a sandbox may have fewer addresses than the limits say. */
-    for (int64_t wanted = kjti_min(most_bytes, most_to_reserve()); wanted > SMALL; wanted /= 2) {
+    const int64_t most = most_to_reserve(limit > 0 ? limit / 2 : ALL_ADDRESSES);
+    for (int64_t wanted = kjti_min(most_bytes, most); wanted > SMALL; wanted /= 2) {
         const int64_t size = round_up(wanted, SMALL);
         *region = (kjti_region){reserve(size), 0, size};
         if (region->data) {
             all_reserved += size;
+            num_reserving++;
             return KJT_OK;
         }
     }
@@ -66,9 +109,12 @@ kjt_status kjti_region_init(kjti_region *region, int64_t most_bytes, kjt_error *
 
 void kjti_region_free(kjti_region *region)
 {
-    if (region->data && region->reserved > SMALL) {
+    if (region->is_plot) {
+        (void)munmap(region->data, (size_t)region->usable);
+    } else if (region->data && region->reserved > SMALL) {
         (void)munmap(region->data, (size_t)region->reserved);
         all_reserved -= region->reserved;
+        num_reserving--;
     } else if (region->reserved > 0) {
         kjt_free(region->data);
     }
@@ -81,14 +127,14 @@ kjt_status kjti_region_grow(kjti_region *region, int64_t bytes, kjt_error *err)
         return KJT_OK;
     if (bytes > region->reserved)
         return kjti_fail(err, KJT_ERR_NO_MEMORY,
-                         "out of memory: growing takes %" PRId64
-                         " bytes, and this machine has room for %" PRId64,
+                         "out of memory: growing takes %" PRId64 " bytes, and there is room for %" PRId64,
                          bytes, region->reserved);
     /* A small table must not pay for a huge page, which it gets once a whole one is usable. */
     const int64_t usable =
         kjti_min(round_up(bytes, bytes < HUGE_PAGE / 4 ? SMALL : HUGE_PAGE), region->reserved);
-    if (mprotect(region->data + region->usable, (size_t)(usable - region->usable), PROT_READ | PROT_WRITE) !=
-        0)
+    char *end = region->data + region->usable;
+    const int64_t more = usable - region->usable;
+    if (region->is_plot ? !map_at(end, more) : mprotect(end, (size_t)more, PROT_READ | PROT_WRITE) != 0)
         return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory: cannot grow to %" PRId64 " bytes", bytes);
     region->usable = usable;
     return KJT_OK;

@@ -10,6 +10,7 @@ typedef struct kjti_region {
     char *data;
     int64_t usable;
     int64_t reserved;
+    bool is_plot; /* only its usable bytes are mapped */
 } kjti_region;
 
 /* most_bytes may be far more than the machine has. */

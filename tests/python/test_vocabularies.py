@@ -3,6 +3,8 @@
 import copy
 import gc
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -273,3 +275,23 @@ def test_a_proposal_with_vocabularies_reads_whole_hashes():
     assert [table["vocabulary"] for table in spec["tables"]] == [{}, {}]
     (batch,) = kjt.Reader(spec, rows)
     assert min(abs(int(each)) for each in batch.features.values()) > 2**40
+
+
+@pytest.mark.parametrize(("num_tables", "address_limit"), [(500, 0), (26, 2**31)])
+def test_the_last_of_many_tables_can_grow(num_tables, address_limit):
+    script = f"""
+import resource, kjt, numpy as np
+if {address_limit}:
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + {address_limit}, resource.RLIM_INFINITY))
+names = [f"t{{i}}" for i in range({num_tables})]
+settings = kjt.Vocabulary(min_count=2, eviction="lru")
+ebc = kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(10**10, 64, t, vocabulary=settings) for t in names])
+optimizer = kjt.Optimizer(ebc, "adam")
+ids = np.arange(50_000).repeat(2)
+ebc.admit(kjt.KeyedJaggedTensor(names, ids, lengths=[0] * (len(names) - 1) + [len(ids)]))
+assert len(ebc.vocabulary(names[-1])) == 50_000
+assert not optimizer.state(names[-1])["exp_avg"].any()
+np.empty(2**30, np.uint8)  # the rest of the process still has addresses
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
