@@ -45,12 +45,17 @@ kjt_status kjti_kept_reserve_index(kjti_kept *kept, int64_t most_new_rows, kjt_e
     return KJT_OK;
 }
 
-void kjti_kept_match(kjti_kept *kept, kjti_row_sums call, const int64_t *offsets, kjti_addition *additions)
+static void update_index(kjti_kept *kept)
 {
     for (; kept->num_indexed < kept->sums.count; kept->num_indexed++) {
         const int64_t row = kept->sums.rows[kept->num_indexed];
         *find_entry(kept, row) = (kjti_occurrence){row, (int32_t)kept->num_indexed};
     }
+}
+
+void kjti_kept_match(kjti_kept *kept, kjti_row_sums call, const int64_t *offsets, kjti_addition *additions)
+{
+    update_index(kept);
     for (int64_t i = 0; i < call.count; i++) {
         const int32_t slot = find_entry(kept, call.rows[i])->staged;
         additions[i] = (kjti_addition){slot};
@@ -209,9 +214,21 @@ static bool mark_row(kjti_row_sums sums, int64_t row)
     return true;
 }
 
+static bool index_has_any(kjti_kept *kept, const kjti_row_change *changes, int64_t count)
+{
+    update_index(kept);
+    for (int64_t i = 0; i < count; i++)
+        if (find_entry(kept, changes[i].row)->row >= 0)
+            return true;
+    return false;
+}
+
 void kjti_kept_drop(kjti_kept *kept, const kjti_row_change *changes, int64_t count, int64_t last_row)
 {
     kjti_row_sums *sums = &kept->sums;
+    /* Most admissions only add rows, and must not cost as much as all that is kept. */
+    if (kept->index_size > 0 && !index_has_any(kept, changes, count))
+        return;
     kjti_kept_order(kept, last_row);
     bool any = false;
     for (int64_t i = 0; i < count; i++)

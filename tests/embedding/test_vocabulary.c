@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include "embedding/table.h"
+#include "train/gradient.h"
 #include "support/tables.h"
 
 #define VOCABULARY(...)                                                                                      \
@@ -144,6 +145,19 @@ TEST(an_evicted_row_loses_its_values_its_state_and_its_pending_gradient)
     admit(table, I64(1));
     SAME(embed(table, I64(1)), first_row);
     ck_assert_int_eq(kjt_table_num_rows(table), 3);
+}
+
+TEST(admitting_to_new_rows_does_not_sort_a_pending_gradient)
+{
+    kjt_table *table = WORDS(VOCABULARY(.ids = I64(1, 2)));
+    kjt_gradient *gradient = GRADIENT(TABLES(table));
+    const kjt_matrix ones = kjt_matrix_f32((float[]){1, 1}, 1, 2);
+    OK(kjt_gradient_add_embedding(gradient, table, I64(2), NULL, ones, &err));
+    OK(kjt_gradient_add_embedding(gradient, table, I64(1), NULL, ones, &err));
+    admit(table, I64(3));
+    ck_assert(gradient->tables[0].kept.out_of_order);
+    OK(kjt_gradient_add_embedding(gradient, table, I64(1), NULL, ones, &err));
+    SAME(flat(kjt_gradient_sums(gradient, 0)), F32(2, 2, 1, 1));
 }
 
 TEST(waiting_ids_are_forgotten_after_two_generations)
