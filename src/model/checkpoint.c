@@ -158,7 +158,8 @@ static kjt_status check_table(resumption *job, int64_t index, const kjt_table_de
                          "], but the model's table has [%" PRId64 ", %" PRId64 "]",
                          name, stored->num_embeddings, stored->embedding_dim, live->num_embeddings,
                          live->embedding_dim);
-    if (stored->vocabulary && (stored->init_min != live->init_min || stored->init_max != live->init_max))
+    if (stored->vocabulary && live->vocabulary &&
+        (stored->init_min != live->init_min || stored->init_max != live->init_max))
         return kjti_fail(err, KJT_ERR_INVALID,
                          "table '%s' draws new rows between %g and %g, but the file's between %g and %g",
                          live->name, live->init_min, live->init_max, stored->init_min, stored->init_max);

@@ -17,10 +17,10 @@ static bool same_features(const kjt_table_desc *a, const kjt_table_desc *b)
 static const char *differing_field(const kjt_table_desc *a, const kjt_table_desc *b, kjt_table_kind kind,
                                    bool states_policy)
 {
-    if (a->num_embeddings != b->num_embeddings)
-        return "num_embeddings";
     if (!kjti_same_vocabulary_desc(a->vocabulary, b->vocabulary))
         return "vocabulary";
+    if (a->num_embeddings != b->num_embeddings)
+        return "num_embeddings";
     if (a->embedding_dim != b->embedding_dim)
         return "embedding_dim";
     if (!same_features(a, b))

@@ -99,8 +99,9 @@ static void read_hashing(kjti_fields *fields, kjti_id_rule *rule)
     int64_t seed = 0;
     read_buckets(fields, rule);
     if (!rule->all_bits && rule->buckets == 0)
-        kjti_fields_fail(fields,
-                         "\"buckets\" is required, unless a table with a \"vocabulary\" reads the feature");
+        kjti_fields_fail(
+            fields,
+            "\"buckets\" is required, or \"all_bits\" for a vocabulary that is not among the spec's tables");
     if (!kjti_field_integer(fields, "seed", 0, INT64_MAX, &seed))
         kjti_field_set(fields, "seed", json_integer(0));
     rule->seed = (uint64_t)seed;

@@ -347,6 +347,10 @@ TEST(a_run_does_not_resume_with_other_bounds_for_new_rows)
         SPEC({"tables": [{"name": "t", "embedding_dim": 4, "vocabulary": {}, "weight_init_max": 1}]}), 1);
     FAILS(kjt_checkpoint_restore(other, "run", &(kjt_optimizer *){NULL}, &err), KJT_ERR_INVALID,
           "draws new rows between -0.01 and 1");
+    kjt_model *plain =
+        init_model(SPEC({"tables": [{"name": "t", "embedding_dim": 4, "num_embeddings": 1}]}), 1);
+    FAILS(kjt_checkpoint_restore(plain, "run", &(kjt_optimizer *){NULL}, &err), KJT_ERR_INVALID,
+          "differ in the vocabulary of table 't'");
 }
 
 TEST(quantising_keeps_the_vocabulary)

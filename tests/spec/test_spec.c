@@ -123,7 +123,7 @@ static const fault FAULTS[] = {
     {FEATURE_JSON("bucket": 5), "features[0] ('a'): unknown field \"bucket\""},
      {FEATURE_JSON("seed": 5), "unknown field \"seed\""},
       {FEATURE_JSON("ids": "text"), "\"ids\" is \"text\", not one of: int, hex, hash, number"},
-       {FEATURE_JSON("ids": "hash"), "\"buckets\" is required"},
+       {FEATURE_JSON("ids": "hash"), "\"buckets\" is required, or \"all_bits\""},
         {FEATURE_JSON("buckets": 0), "\"buckets\" is 0, but must be at least 1"},
          {FEATURE_JSON("buckets": "5"), "\"buckets\" must be an integer"},
           {FEATURE_JSON("column": 3), "must state \"header\""},
