@@ -60,7 +60,7 @@ typedef struct kjt_table_desc {
     uint64_t flags;
 
     /* Optional: see vocabulary.h. num_embeddings is then only a capacity, and may be 0 for the largest. The
-     * default bounds are -+0.01, there is no padding_idx, and bad_ids has no use. */
+     * default bounds are -+0.01, and padding_idx and bad_ids are refused. */
     const struct kjt_vocabulary_desc *vocabulary;
 } kjt_table_desc;
 

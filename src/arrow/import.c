@@ -91,7 +91,8 @@ static kjt_status store(const kjti_value *value, kjt_type type, void *values, in
     int64_t id = value->integer;
     if (value->kind == KJTI_UNSIGNED)
         return kjti_fail(err, KJT_ERR_FORMAT,
-                         "%" PRIu64 " is 2^63 or more, so it needs a spec with \"buckets\"", (uint64_t)id);
+                         "%" PRIu64 " is 2^63 or more, so it needs a spec with \"buckets\" or a vocabulary",
+                         (uint64_t)id);
     if (value->kind != KJTI_INTEGER)
         KJTI_TRY(kjti_id_of_value(&unchanged, NULL, value, &id, err));
     if (type == KJT_I32 && id != (int32_t)id)

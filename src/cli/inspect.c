@@ -89,17 +89,21 @@ static void end_row(kjti_printout *text, const char *name)
 static void print_features(kjti_printout *text, const kjt_spec *spec, const file_summary *summary)
 {
     const double samples = (double)summary->samples;
-    kjti_printout_append(text, "\n%10s %8s %7s %9s %12s %12s  feature\n", "ids/sample", "longest", "empty",
-                         "repeated", "min id", "max id");
+    int width = 12;
+    for (const feature_summary *f = summary->features; f < summary->features + spec->num_features; f++)
+        if (f->ids && (f->min_id < -99999999999 || f->max_id > 999999999999))
+            width = 20;
+    kjti_printout_append(text, "\n%10s %8s %7s %9s %*s %*s  feature\n", "ids/sample", "longest", "empty",
+                         "repeated", width, "min id", width, "max id");
     for (int64_t k = 0; k < spec->num_features; k++) {
         const feature_summary *f = &summary->features[k];
         kjti_printout_append(text, "%10.2f %8" PRId64 " %6.1f%% %8.1f%%", (double)f->ids / samples,
                              f->longest_bag, 100 * (double)f->empty_bags / samples,
                              100 * (1 - (double)f->distinct_bags / samples));
         if (f->ids)
-            kjti_printout_append(text, " %12" PRId64 " %12" PRId64, f->min_id, f->max_id);
+            kjti_printout_append(text, " %*" PRId64 " %*" PRId64, width, f->min_id, width, f->max_id);
         else
-            kjti_printout_append(text, " %12s %12s", "-", "-");
+            kjti_printout_append(text, " %*s %*s", width, "-", width, "-");
         end_row(text, spec->feature_names[k]);
     }
 }

@@ -11,6 +11,7 @@ enum {
     HUGE_PAGE = 2 << 20,
     FIRST_SHARE = 64,
     MOST_PLOTS_TRIED = 1024,
+    BETWEEN_CHECKS = 64 << 20, /* bytes of growth */
 };
 
 #define ALL_ADDRESSES (INT64_C(1) << 46) /* half of a process's */
@@ -18,6 +19,7 @@ enum {
 
 static atomic_int_fast64_t all_reserved;
 static atomic_int_fast64_t num_reserving;
+static atomic_int_fast64_t all_grown; /* what regions have made usable since they began */
 
 static int64_t round_up(int64_t bytes, int64_t unit)
 {
@@ -60,8 +62,7 @@ static int64_t address_limit(void)
     return has_one ? kjti_max((int64_t)limit.rlim_cur, 1) : 0;
 }
 
-/* No more than could ever be filled. The share falls with the number of regions, so that thousands get much.
- */
+/* No more than could ever be filled. The share falls with the number of regions, so thousands get much. */
 static int64_t most_to_reserve(int64_t addresses)
 {
     const int64_t share = (addresses - all_reserved) / (FIRST_SHARE + num_reserving);
@@ -109,6 +110,8 @@ kjt_status kjti_region_init(kjti_region *region, int64_t most_bytes, kjt_error *
 
 void kjti_region_free(kjti_region *region)
 {
+    if (region->reserved > SMALL && region->data)
+        all_grown -= region->usable - (region->is_plot ? SMALL : 0);
     if (region->is_plot) {
         (void)munmap(region->data, (size_t)region->usable);
     } else if (region->data && region->reserved > SMALL) {
@@ -134,8 +137,16 @@ kjt_status kjti_region_grow(kjti_region *region, int64_t bytes, kjt_error *err)
         kjti_min(round_up(bytes, bytes < HUGE_PAGE / 4 ? SMALL : HUGE_PAGE), region->reserved);
     char *end = region->data + region->usable;
     const int64_t more = usable - region->usable;
+    /* Each alone may fit, and the kernel then end the process for using them all. */
+    const int64_t grown = all_grown;
+    if ((grown + more) / BETWEEN_CHECKS > grown / BETWEEN_CHECKS && grown + more > kjti_usable_memory())
+        return kjti_fail(err, KJT_ERR_NO_MEMORY,
+                         "out of memory: growing tables would take %" PRId64
+                         " bytes in all, and this machine has %" PRId64,
+                         grown + more, kjti_usable_memory());
     if (region->is_plot ? !map_at(end, more) : mprotect(end, (size_t)more, PROT_READ | PROT_WRITE) != 0)
         return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory: cannot grow to %" PRId64 " bytes", bytes);
     region->usable = usable;
+    all_grown += more;
     return KJT_OK;
 }

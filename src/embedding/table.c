@@ -93,6 +93,9 @@ static kjt_status resolve(kjt_table_desc *desc, kjt_error *err)
     KJTI_TRY(kjti_check_choice((int)desc->layout, KJT_LAYOUT_TBE, "layout", err));
     KJTI_TRY(resolve_shape(desc, err));
     desc->struct_size = desc->vocabulary ? sizeof *desc : offsetof(kjt_table_desc, vocabulary);
+    if (desc->vocabulary && desc->bad_ids != KJT_BAD_ID_ERROR)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "with a vocabulary no id is bad; in place of bad_ids, set its unknown");
     if (desc->vocabulary && (desc->flags & KJT_TABLE_PADDING))
         return kjti_fail(err, KJT_ERR_INVALID,
                          "padding_idx cannot go with a vocabulary; leave the padding id out of the batch");

@@ -103,8 +103,6 @@ static const char *counts_fault(const kjti_vocabulary *vocabulary)
             return fault;
     }
     const int64_t count = vocabulary->maps[KJTI_ADMITTED].shape.count;
-    if (vocabulary->num_slots > vocabulary->capacity)
-        return "it has more rows than num_embeddings allows";
     if (kjti_evicts(vocabulary) ? count > vocabulary->num_slots : count != vocabulary->num_slots)
         return "its ids are not as many as its rows";
     return kjti_evicts(vocabulary) ? kjti_tenants_fault(&vocabulary->tenants, vocabulary->num_slots, count,
@@ -135,5 +133,11 @@ kjt_status kjti_vocabulary_view(kjti_vocabulary *vocabulary, kjti_byte_run store
     }
     if (!fault && !has_its_checksum(vocabulary, stored))
         fault = "its checksum is wrong";
-    return fault ? kjti_fail(err, KJT_ERR_FORMAT, "the vocabulary is damaged: %s", fault) : KJT_OK;
+    if (fault)
+        return kjti_fail(err, KJT_ERR_FORMAT, "the vocabulary is damaged: %s", fault);
+    if (vocabulary->num_slots > vocabulary->capacity)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "the vocabulary has more rows than num_embeddings allows: %" PRId64,
+                         vocabulary->num_slots);
+    return KJT_OK;
 }

@@ -163,6 +163,12 @@ static kjt_status check_table(resumption *job, int64_t index, const kjt_table_de
         return kjti_fail(err, KJT_ERR_INVALID,
                          "table '%s' draws new rows between %g and %g, but the file's between %g and %g",
                          live->name, live->init_min, live->init_max, stored->init_min, stored->init_max);
+    const kjti_vocabulary *vocabulary = job->stored->tables[index]->vocabulary;
+    if (vocabulary && vocabulary->num_slots > live->num_embeddings)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "table '%s' has a capacity of %" PRId64 ", but the file has rows for %" PRId64
+                         " ids",
+                         live->name, live->num_embeddings, vocabulary->num_slots);
     if (kjti_needs_conversion(stored, live))
         return kjti_fail(err, KJT_ERR_INVALID, "tensor '%s' has %s rows, but the model's table has %s rows%s",
                          name, kjti_data_type_names[stored->format], kjti_data_type_names[live->format],

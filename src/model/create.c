@@ -19,7 +19,7 @@ static const char *differing_field(const kjt_table_desc *a, const kjt_table_desc
 {
     if (!kjti_same_vocabulary_desc(a->vocabulary, b->vocabulary))
         return "vocabulary";
-    if (a->num_embeddings != b->num_embeddings)
+    if (a->num_embeddings != b->num_embeddings && !a->vocabulary)
         return "num_embeddings";
     if (a->embedding_dim != b->embedding_dim)
         return "embedding_dim";
@@ -120,8 +120,13 @@ kjt_status kjti_take_policies(const kjti_model_spec *from, kjti_model_spec *mode
     int64_t positions[KJT_KIND_SEQUENCE + 1] = {0};
     for (int64_t t = 0; t < model->num_tables; t++) {
         const kjt_table_desc *listed = next_table(from, model->kinds[t], &positions[model->kinds[t]]);
-        if (listed && strcmp(listed->name, tables[t].name) == 0 && states_policy(from, listed))
+        if (!listed || strcmp(listed->name, tables[t].name) != 0)
+            continue;
+        if (states_policy(from, listed))
             tables[t].bad_ids = listed->bad_ids;
+        if (listed->vocabulary && tables[t].vocabulary &&
+            (from->stated[listed - from->tables] & KJTI_STATES_ROWS))
+            tables[t].num_embeddings = listed->num_embeddings;
     }
     model->tables = tables;
     return KJT_OK;

@@ -78,7 +78,8 @@ kjt_status kjti_model_attach_given(kjt_model *model, const kjt_model_desc *desc,
 kjt_status kjti_model_merge_spec(const kjt_spec *given, const kjti_model_spec *actual, kjt_spec **spec,
                                  kjt_error *err);
 
-/* Gives model the policies for bad ids that from has for its tables of the same name and place. */
+/* Gives model the policies for bad ids and the capacities that from states for its tables of the same name
+ * and place. */
 kjt_status kjti_take_policies(const kjti_model_spec *from, kjti_model_spec *model, kjti_arena *arena,
                               kjt_error *err);
 

@@ -61,6 +61,7 @@ enum {
     KJTI_STATES_DATA_TYPE = 1,
     KJTI_STATES_ROW_LAYOUT = 2,
     KJTI_STATES_BAD_IDS = 4,
+    KJTI_STATES_ROWS = 8,
 };
 
 /* The half of a spec that describes the model. */

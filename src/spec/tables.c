@@ -147,12 +147,13 @@ static void read_table(kjti_fields *fields, int64_t index, void *element, void *
     if (!json_is_object(json_object_get(fields->given, "vocabulary")))
         kjti_field_require(fields, "num_embeddings");
     kjti_field_require(fields, "embedding_dim");
-    (void)kjti_field_integer(fields, "num_embeddings", 0, INT64_MAX, &table->num_embeddings);
+    if (kjti_field_integer(fields, "num_embeddings", 0, INT64_MAX, &table->num_embeddings))
+        model->stated[index] = KJTI_STATES_ROWS;
     (void)kjti_field_integer(fields, "embedding_dim", 0, INT64_MAX, &table->embedding_dim);
     read_feature_names(fields, table);
     model->kinds[index] = kjti_field_choice(fields, "kind", kjti_kind_names);
     table->pooling = kjti_field_choice(fields, "pooling", kjti_pooling_names);
-    model->stated[index] = kjti_field(fields, "bad_ids") ? KJTI_STATES_BAD_IDS : 0;
+    model->stated[index] |= kjti_field(fields, "bad_ids") ? KJTI_STATES_BAD_IDS : 0;
     table->bad_ids = kjti_field_choice(fields, "bad_ids", kjti_bad_id_names);
     if (kjti_field_integer(fields, "padding_idx", INT64_MIN, INT64_MAX, &table->padding_idx))
         table->flags |= KJT_TABLE_PADDING;

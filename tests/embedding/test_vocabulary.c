@@ -265,6 +265,7 @@ TEST(bad_vocabularies_are_named)
     REFUSED("data needs the vocabulary's ids", KJT_ERR_INVALID, .data = rows_w, VOCABULARY());
     REFUSED("padding_idx cannot go", KJT_ERR_INVALID, .flags = KJT_TABLE_PADDING, VOCABULARY());
     REFUSED("share no rows", KJT_ERR_INVALID, VOCABULARY(.unknown = KJT_UNKNOWN_SKIP, .unknown_rows = 2));
+    REFUSED("no id is bad", KJT_ERR_INVALID, .bad_ids = KJT_BAD_ID_SKIP, VOCABULARY());
     REFUSED("min_count", KJT_ERR_INVALID, VOCABULARY(.min_count = -1));
     REFUSED("cannot be stored", KJT_ERR_INVALID, .format = KJT_ROW_FP16, .init_max = 1e6F,
             .flags = KJT_TABLE_INIT_MAX, VOCABULARY(.unknown = KJT_UNKNOWN_SKIP));

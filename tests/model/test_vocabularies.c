@@ -353,6 +353,33 @@ TEST(a_run_does_not_resume_with_other_bounds_for_new_rows)
           "differ in the vocabulary of table 't'");
 }
 
+#define WITH_CAPACITY(n)                                                                                     \
+    parse_spec(                                                                                              \
+        "{\"tables\": [{\"name\": \"t\", \"embedding_dim\": 4, \"vocabulary\": {}, \"num_embeddings\": " #n  \
+        "}]}")
+
+TEST(a_full_table_loads_and_resumes_with_a_larger_capacity)
+{
+    enter_test_folder();
+    const kjt_model *full = init_model(WITH_CAPACITY(2), 1);
+    OK(kjt_table_admit(kjt_model_table(full, 0), I64(7, 8, 9), NULL, &err));
+    OK(kjt_checkpoint_save(full, OPTIMIZER(TABLES(kjt_model_table(full, 0))), "run", NULL, &err));
+    kjt_optimizer *optimizer = NULL;
+    FAILS(kjt_checkpoint_restore(init_model(WITH_CAPACITY(1), 1), "run", &optimizer, &err), KJT_ERR_INVALID,
+          "capacity of 1");
+    FAILS(try_load("run", LOADING(.spec = WITH_CAPACITY(1))), KJT_ERR_FORMAT,
+          "more rows than num_embeddings");
+    kjt_model *models[] = {init_model(WITH_CAPACITY(3), 1),
+                           load_model("run", LOADING(.spec = WITH_CAPACITY(3), .flags = KJT_LOAD_COPY)),
+                           load_model("run", LOADING(.spec = WITH_CAPACITY(null), .flags = KJT_LOAD_COPY))};
+    OK(kjt_checkpoint_restore(models[0], "run", &optimizer, &err));
+    kjt_optimizer_free(optimizer);
+    for (int i = 0; i < COUNT(models); i++) {
+        OK(kjt_table_admit(kjt_model_table(models[i], 0), I64(9, 10), NULL, &err));
+        ck_assert_int_eq(kjt_vocabulary_size(kjt_model_table(models[i], 0)), i < 2 ? 3 : 2);
+    }
+}
+
 TEST(quantising_keeps_the_vocabulary)
 {
     enter_test_folder();

@@ -39,8 +39,6 @@ def start(config: BaseEmbeddingConfig, given: ArrayLike | None, front: Front, gu
         raise ValueError(f"{what} weights cannot tell whose rows they are; use load_state_dict")
     if config.init_fn is not None:
         raise ValueError(f"{what} it has no rows for an init_fn yet; use weight_init_min and weight_init_max")
-    if config.bad_ids is not BadIdPolicy.ERROR:
-        raise ValueError(f"{what} no id is bad; in place of bad_ids, use the vocabulary's unknown")
     seed = front.default_seed() if config.seed is None else config.seed
     return GrowingTable(config, _tables.create(replace(config, seed=seed)), guard)
 
