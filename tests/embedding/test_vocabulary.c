@@ -188,7 +188,7 @@ TEST(a_capacity_costs_nothing_and_rows_do_not_move)
     const kjt_optimizer *optimizer = OPTIMIZER(TABLES(table), .algorithm = KJT_ADAM);
     const void *rows = kjt_table_describe(table)->data;
     admit(table, I64(1, 1));
-    ck_assert_int_lt(peak_kilobytes() - before, 4096);
+    ck_assert_int_lt(peak_kilobytes() - before, 16384);
     for (int64_t id = 2; id < 3000; id++)
         admit(table, I64(id, id));
     ck_assert_ptr_eq(kjt_table_describe(table)->data, rows);

@@ -63,7 +63,7 @@ def test_embed_writes_what_one_process_does(kjt, kjt_shard, rows, ranks, shardin
 def give_vocabularies(kjt, rows, unknown):
     """Makes model.safetensors one that knows the ids of the first 40 rows."""
     tables = [
-        {**table, "num_embeddings": 10_000_000_000, "vocabulary": {"unknown": unknown}}
+        {**table, "num_embeddings": 10_000_000_000, "bad_ids": None, "vocabulary": {"unknown": unknown}}
         for table in SPEC["tables"]
     ]
     Path("spec.json").write_text(json.dumps({**SPEC, "tables": tables}))
