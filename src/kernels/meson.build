@@ -18,7 +18,9 @@ kernel_flags = ['-fno-trapping-math']
 # The sanitizers check the loops that ship, which only an optimiser makes. These flags keep that to minutes.
 kernel_options = []
 unchecked_offsets = []
-if sanitized
+if get_option('b_sanitize') == 'thread'
+  kernel_options = ['optimization=0'] # a race does not depend on which loop runs
+elif sanitized
   kernel_options = ['optimization=2', 'debug=false']
   kernel_flags += '-g1'
   if cc.get_id() == 'clang'

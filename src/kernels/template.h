@@ -22,8 +22,12 @@
 #define MOST_VECTORS 8
 #endif
 
-/* A shape is a constant after inlining. */
+/* A shape is a constant after inlining. Without an optimiser, inlining would only make the build slow. */
+#ifdef __OPTIMIZE__
 #define SPECIALISED __attribute__((always_inline)) static inline
+#else
+#define SPECIALISED static inline
+#endif
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef struct shape {

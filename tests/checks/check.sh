@@ -3,7 +3,10 @@
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
-all_steps=(format scripts gcc rooms abi core_only sanitizers threads neon tidy package)
+# The slow steps do not touch the release build, so CI runs its tests beside them.
+quick_steps=(format scripts gcc rooms abi)
+slow_steps=(core_only sanitizers threads neon tidy package)
+all_steps=("${quick_steps[@]}" "${slow_steps[@]}")
 out=$PWD/build-checks
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kjt
 
@@ -134,7 +137,11 @@ step_package() {
     tests/checks/package.sh
 }
 
-(($#)) || set -- "${all_steps[@]}"
+case $* in
+'') set -- "${all_steps[@]}" ;;
+quick) set -- "${quick_steps[@]}" ;;
+slow) set -- "${slow_steps[@]}" ;;
+esac
 failed=()
 for step; do
     if [[ $(type -t "step_$step") != function ]]; then
