@@ -39,6 +39,7 @@ typedef struct kjt_file_desc {
     uint64_t flags;
     int64_t num_threads; /* that parse, as for kjt_workspace_create. Results do not depend on it */
     const char *escape;  /* what comes before a quote inside a field; by default the quote [--escape] */
+    const char *format;  /* "delimited", "jsonl", "libsvm", "libffm" or "parquet" [--input-format] */
 } kjt_file_desc;
 
 /* Opens the file and finds the spec's columns in it. */

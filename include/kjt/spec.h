@@ -11,6 +11,8 @@ extern "C" {
 #endif
 
 #define KJT_MAX_SPEC_BYTES 67108864
+#define KJT_MAX_JOINS 64
+#define KJT_MAX_SIDE_ROWS 2000000000
 
 typedef struct kjt_spec kjt_spec;
 
@@ -20,13 +22,17 @@ typedef enum kjt_table_kind {
     KJT_KIND_SEQUENCE = 1,
 } kjt_table_kind;
 
-/* json is size bytes of UTF-8, and needs no terminator. */
+/* json is size bytes of UTF-8, and needs no terminator. The files of joins are read when something first
+ * needs them, from the folder of path, or for text from the folder that is now the current one. */
 kjt_status kjt_spec_parse(const char *json, int64_t size, kjt_spec **spec, kjt_error *err);
 kjt_status kjt_spec_load(const char *path, kjt_spec **spec, kjt_error *err);
 void kjt_spec_free(kjt_spec *spec);
 
 /* The spec with every default spelled out. Free the text with kjt_free. */
 kjt_status kjt_spec_to_json(const kjt_spec *spec, char **json, kjt_error *err);
+
+/* The name of the join at this index, or NULL if there is none. */
+const char *kjt_spec_join(const kjt_spec *spec, int64_t index);
 
 int64_t kjt_spec_num_tables(const kjt_spec *spec);
 /* A table's description, with every default filled in and no data. NULL if there is no such index. */

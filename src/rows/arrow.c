@@ -3,7 +3,6 @@
 
 #include "arrow/column.h"
 #include "rows/format.h"
-#include "rows/header.h"
 
 typedef struct arrow_rows {
     const kjti_layout *layout;
@@ -14,8 +13,9 @@ typedef struct arrow_rows {
     int64_t row;   /* the next one, in the batch */
     int64_t index; /* and in the stream */
 
-    /* For each of the layout's columns. Rows have their cells in that order too. */
-    int64_t *fields; /* its place in the schema, or -1 */
+    /* For each column of the schema. */
+    int64_t width;
+    bool *is_read;
     const char **names;
     kjti_arrow_column *columns;
     kjti_cell *cells;
@@ -30,41 +30,17 @@ static kjt_status stream_failure(struct ArrowArrayStream *stream, int code, kjt_
 
 /* ---- Finding the columns ---- */
 
-static kjt_status find_field(kjti_header *header, kjti_column column, int64_t *field, kjt_error *err)
-{
-    if (!column.name && *field >= header->count)
-        return kjti_fail(err, KJT_ERR_FORMAT,
-                         "the spec reads column %" PRId64 " (from 0), but the Arrow schema has %" PRId64
-                         " columns",
-                         *field, header->count);
-    if (!column.name)
-        return KJT_OK;
-    KJTI_TRY(kjti_header_find(header, column.name, field, err));
-    return *field < 0 ? kjti_header_refuse(header, column.name, *field, "the Arrow schema", "", err) : KJT_OK;
-}
-
-/* The schema's names are matched as a file's header is. */
 static kjt_status find_fields(arrow_rows *rows, kjti_layout *layout, kjt_error *err)
 {
-    const char **names = NULL;
-    int64_t count = 0;
-    KJTI_TRY(kjti_arrow_names(&rows->schema, &names, &count, err));
-    kjti_span *spans = kjti_alloc(count, sizeof *spans, err);
-    for (int64_t i = 0; spans && i < count; i++)
-        spans[i] = kjti_span_of(names[i]);
-    kjti_header header = {0};
-    kjt_status status = spans ? kjti_header_fill(&header, spans, count, err) : KJT_ERR_NO_MEMORY;
-    for (int64_t i = 0; status == KJT_OK && i < layout->num_columns; i++) {
-        rows->fields[i] = layout->positions[i];
-        status = find_field(&header, layout->columns[i], &rows->fields[i], err);
-        const bool found = status == KJT_OK && rows->fields[i] >= 0;
-        rows->names[i] = found ? names[rows->fields[i]] : NULL;
-        layout->positions[i] = found ? i : -1;
-    }
-    kjti_header_free(&header);
-    kjt_free(spans);
-    kjt_free(names);
-    return status;
+    KJTI_TRY(kjti_arrow_names(&rows->schema, &rows->names, &rows->width, err));
+    rows->is_read = kjti_alloc(rows->width, sizeof *rows->is_read, err);
+    rows->columns = kjti_alloc(rows->width, sizeof *rows->columns, err);
+    rows->cells = kjti_alloc_zeroed(rows->width, sizeof *rows->cells, err);
+    if (!rows->is_read || !rows->columns || !rows->cells)
+        return KJT_ERR_NO_MEMORY;
+    KJTI_TRY(kjti_layout_place(layout, rows->names, rows->width, "the Arrow schema", err));
+    kjti_layout_mark_read(layout, rows->is_read, rows->width);
+    return KJT_OK;
 }
 
 static bool is_text_cell(const kjti_arrow_column *column)
@@ -75,8 +51,6 @@ static bool is_text_cell(const kjti_arrow_column *column)
 static kjt_status check_feature(const kjti_feature_spec *feature, const kjti_arrow_key *key, kjt_error *err)
 {
     const kjti_arrow_column *weights = &key->weight_column;
-    if (key->column.vectors.kind)
-        return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' holds lists of lists, not ids", key->column.name);
     if (is_text_cell(&key->column) && feature->list.split.size > 0 && weights->name && !is_text_cell(weights))
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "column '%s' is text to split, so its weights in '%s' must be such text too",
@@ -88,27 +62,42 @@ static kjt_status check_feature(const kjti_feature_spec *feature, const kjti_arr
     return KJT_OK;
 }
 
-/* With no array, this checks the types alone. */
-static kjt_status open_columns(arrow_rows *rows, const struct ArrowArray *array, kjt_error *err)
+static kjt_status check_types(const arrow_rows *rows, kjt_error *err)
 {
     const kjti_layout *layout = rows->layout;
+    const int64_t *positions = layout->positions;
     kjti_arrow_key key;
     for (int64_t k = 0; k < layout->spec->num_features; k++) {
-        if (rows->fields[k] < 0)
+        if (positions[k] < 0)
             continue;
-        const int64_t weights = kjti_weights_of(layout, k);
-        KJTI_TRY(kjti_arrow_open(&rows->schema, array, rows->fields[k], rows->fields[weights], &key, err));
+        KJTI_TRY(kjti_arrow_open(&rows->schema, NULL, positions[k], positions[kjti_weights_of(layout, k)],
+                                 &key, err));
         KJTI_TRY(check_feature(&layout->spec->features[k], &key, err));
         if (key.column.pairs.kind && !layout->spec->has_weights)
             return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' has weights, but the spec is not \"weighted\"",
                              key.column.name);
-        rows->columns[k] = key.column;
-        rows->columns[weights] = key.weight_column;
     }
-    for (int64_t i = kjti_first_number(layout); i < layout->num_columns; i++) {
-        KJTI_TRY(kjti_arrow_open(&rows->schema, array, rows->fields[i], -1, &key, err));
+    for (int64_t i = kjti_first_number(layout); i < kjti_key_of(layout, 0); i++) {
+        if (positions[i] < 0 || positions[i] == positions[kjti_exploded_column(layout)])
+            continue;
+        KJTI_TRY(kjti_arrow_open(&rows->schema, NULL, positions[i], -1, &key, err));
         if (key.column.lists.kind || key.column.pairs.kind)
             return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' is nested, but must hold one number a row",
+                             key.column.name);
+    }
+    return KJT_OK;
+}
+
+/* With no array, this checks the types alone. */
+static kjt_status open_columns(arrow_rows *rows, const struct ArrowArray *array, kjt_error *err)
+{
+    for (int64_t i = 0; i < rows->width; i++) {
+        kjti_arrow_key key;
+        if (!rows->is_read[i])
+            continue;
+        KJTI_TRY(kjti_arrow_open(&rows->schema, array, i, -1, &key, err));
+        if (key.column.vectors.kind)
+            return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' holds lists of lists, not ids",
                              key.column.name);
         rows->columns[i] = key.column;
     }
@@ -128,16 +117,10 @@ static kjt_status open_stream(void *state, kjti_opening *opening, kjt_error *err
         return stream_failure(stream, code, err);
     rows->schema = schema;
     rows->layout = layout;
-    rows->fields = kjti_alloc(layout->num_columns, sizeof *rows->fields, err);
-    rows->names = kjti_alloc(layout->num_columns, sizeof *rows->names, err);
-    rows->columns = kjti_alloc(layout->num_columns, sizeof *rows->columns, err);
-    rows->cells = kjti_alloc_zeroed(layout->num_columns, sizeof *rows->cells, err);
-    if (!rows->fields || !rows->names || !rows->columns || !rows->cells)
-        return KJT_ERR_NO_MEMORY;
     KJTI_TRY(find_fields(rows, layout, err));
+    KJTI_TRY(check_types(rows, err));
     KJTI_TRY(open_columns(rows, NULL, err));
     layout->row_noun = "row";
-    layout->names = rows->names;
     rows->stream = *stream;
     stream->release = NULL;
     return KJT_OK;
@@ -161,7 +144,7 @@ static void close_stream(void *state)
     kjt_free(rows->cells);
     kjt_free(rows->columns);
     kjt_free(rows->names);
-    kjt_free(rows->fields);
+    kjt_free(rows->is_read);
 }
 
 /* ---- Cells ---- */
@@ -232,16 +215,16 @@ static kjt_status next_row(void *state, kjti_cursor *text, kjti_row *row, kjt_er
         KJTI_TRY(next_batch(rows, err));
     if (rows->ended)
         return KJT_OK;
-    for (int64_t i = 0; i < rows->layout->num_columns; i++) {
+    for (int64_t i = 0; i < rows->width; i++) {
         const kjt_status status =
-            rows->names[i] ? read_cell(&rows->columns[i], rows->row, &rows->cells[i], err) : KJT_OK;
+            rows->is_read[i] ? read_cell(&rows->columns[i], rows->row, &rows->cells[i], err) : KJT_OK;
         if (status != KJT_OK) {
             kjti_prefix_error(err, "row %" PRId64 ", column '%s'", rows->index, rows->names[i]);
             return status;
         }
     }
     rows->row++;
-    *row = (kjti_row){KJTI_SAMPLE_ROW, NULL, rows->cells, rows->layout->num_columns, rows->index++};
+    *row = (kjti_row){KJTI_SAMPLE_ROW, NULL, rows->cells, rows->width, rows->index++};
     return KJT_OK;
 }
 

@@ -24,7 +24,7 @@ kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64
         return kjti_fail(err, KJT_ERR_INVALID,
                          "the spec has no \"features\", so it does not say how to read rows");
     for (int64_t n = 0; n < encoder->num_dense + encoder->num_labels && encoder->logs[2] == 0; n++)
-        for (int i = 2; i < KJTI_KNOWN_LOGS && number_spec(encoder, n)->log; i++)
+        for (int i = 2; i < KJTI_KNOWN_LOGS && number_spec(encoder, n)->transform == KJTI_LOG; i++)
             encoder->logs[i] = (float)log(i);
     const kjt_builder_desc desc = {
         .struct_size = sizeof desc,
@@ -94,7 +94,7 @@ static inline kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti_valu
     if (!present)
         return KJT_OK;
     int64_t id = 0;
-    if (value.kind == KJTI_INTEGER && feature->ids.kind != KJTI_IDS_BOOL)
+    if (value.kind == KJTI_INTEGER && feature->ids.kind < KJTI_IDS_BOOL)
         id = kjti_id_of_integer(&feature->ids, value.integer);
     else
         KJTI_TRY(kjti_id_of_value(&feature->ids, &encoder->lexer, &value, &id, err));
@@ -210,7 +210,7 @@ static inline kjt_status store_number(kjti_encoder *encoder, int64_t number, dou
 {
     const kjti_number_spec *spec = number_spec(encoder, number);
     float *slot = kjti_encoder_slot(encoder, number);
-    if (!spec->log)
+    if (spec->transform != KJTI_LOG)
         return narrow(value, slot, err);
     value += spec->shift;
     if (value >= 0 && value < KJTI_KNOWN_LOGS && value == (int)value) {
@@ -342,7 +342,8 @@ static kjt_status blame_row(const kjti_layout *layout, const kjti_row *row, kjt_
 static kjt_status blame_cell(const kjti_layout *layout, const kjti_row *row, int64_t column,
                              const char *reader, kjt_status status, kjt_error *err)
 {
-    const char *name = layout->names ? layout->names[column] : layout->columns[column].name;
+    const char *name =
+        layout->names ? layout->names[layout->positions[column]] : layout->columns[column].name;
     if (name)
         kjti_prefix_error(err, "%s %" PRId64 ", column '%s'", layout->row_noun, row->line, name);
     else
@@ -410,7 +411,7 @@ static kjt_status encode_cells(kjti_encoder *encoder, const kjti_layout *layout,
                                kjt_error *err)
 {
     KJTI_TRY(encode_features(encoder, layout, *row, err));
-    for (int64_t n = 0, column = kjti_first_number(layout); column < layout->num_columns; n++, column++) {
+    for (int64_t n = 0, column = kjti_first_number(layout); n < layout->num_numbers; n++, column++) {
         const kjt_status status = encode_number(encoder, row, n, layout->positions[column], err);
         if (status != KJT_OK)
             return blame_cell(layout, row, column, number_spec(encoder, n)->name, status, err);

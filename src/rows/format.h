@@ -11,6 +11,8 @@ typedef struct kjti_opening {
     /* The text of a file, with its first rows at hand. Move its cursor past any header. */
     kjti_window *window;
     struct ArrowArrayStream *stream; /* instead of a window */
+    const kjti_origin *file;         /* or this, for a format that reads the stored bytes itself */
+    int64_t num_threads;             /* that such a format may use */
     kjti_layout *layout;
 
     /* For a format that has to choose between ways of reading: fails unless the row would make a sample
@@ -37,6 +39,9 @@ typedef struct kjti_format {
 
     /* Frees what the state holds, also after a failure to open. May be NULL. */
     void (*close)(void *state);
+
+    /* Set by a format that takes a file and no window: how far it has come, in stored bytes. */
+    void (*progress)(const void *state, int64_t *position, int64_t *total);
 } kjti_format;
 
 /* The formats of files. rows/meson.build lists them. */

@@ -1,36 +1,54 @@
 #include "rows/layout.h"
 
+#include "rows/header.h"
+
 static int64_t without_labels(const kjt_spec *spec, int64_t position)
 {
     int64_t before = 0;
-    for (int64_t i = 0; i < spec->num_labels; i++)
-        before += !spec->labels[i].column.name && spec->labels[i].column.position < position;
+    for (const kjti_number_spec *label = spec->labels; label < spec->labels + spec->num_labels; label++)
+        before += !label->column.name && label->origin == KJTI_OF_ROW && label->column.position < position;
     return position - before;
+}
+
+static kjti_column in_row(kjti_column column, kjti_origin_of origin)
+{
+    return origin >= KJTI_OF_JOIN ? KJTI_NO_COLUMN : column;
+}
+
+static void list_columns(const kjti_layout *layout, int64_t num_dense)
+{
+    const kjt_spec *spec = layout->spec;
+    kjti_column *columns = layout->columns;
+    for (int64_t k = 0; k < spec->num_features; k++) {
+        const kjti_feature_spec *feature = &spec->features[k];
+        columns[k] = in_row(feature->column, feature->origin);
+        columns[kjti_weights_of(layout, k)] = in_row(feature->weight_column, feature->origin);
+        columns[kjti_last_of(layout, k)] = in_row(feature->last_column, feature->origin);
+    }
+    for (int64_t n = 0; n < layout->num_numbers; n++) {
+        const kjti_number_spec *number = n < num_dense ? &spec->dense[n] : &spec->labels[n - num_dense];
+        columns[kjti_first_number(layout) + n] = in_row(number->column, number->origin);
+    }
+    for (int64_t j = 0; j < spec->num_joins; j++)
+        columns[kjti_key_of(layout, j)] = spec->joins[j].on;
+    columns[kjti_exploded_column(layout)] = spec->explode.column;
 }
 
 kjt_status kjti_layout_init(kjti_layout *layout, const kjt_spec *spec, uint64_t flags, kjt_error *err)
 {
     const int64_t num_dense = flags & KJT_READ_DENSE ? spec->num_dense : 0;
     const int64_t num_labels = flags & KJT_READ_LABELS ? spec->num_labels : 0;
-    const int64_t count = 2 * spec->num_features + num_dense + num_labels;
-    *layout = (kjti_layout){spec, flags, .num_columns = count, .decimal = '.', .row_noun = "line"};
+    *layout =
+        (kjti_layout){spec, flags, .num_numbers = num_dense + num_labels, .decimal = '.', .row_noun = "line"};
     if (flags & KJT_READ_UNLABELED && num_labels > 0)
         return kjti_fail(err, KJT_ERR_INVALID, "labels cannot be read from a file that is --unlabeled");
-    kjti_column *next = kjti_alloc(count, sizeof *next, err);
-    layout->columns = next;
-    layout->positions = kjti_alloc(count, sizeof *layout->positions, err);
-    if (!next || !layout->positions)
+    layout->num_columns = kjti_last_of(layout, spec->num_features);
+    layout->columns = kjti_alloc(layout->num_columns, sizeof *layout->columns, err);
+    layout->positions = kjti_alloc(layout->num_columns, sizeof *layout->positions, err);
+    if (!layout->columns || !layout->positions)
         return KJT_ERR_NO_MEMORY;
-
-    for (int64_t k = 0; k < spec->num_features; k++)
-        *next++ = spec->features[k].column;
-    for (int64_t k = 0; k < spec->num_features; k++)
-        *next++ = spec->features[k].weight_column;
-    for (int64_t n = 0; n < num_dense; n++)
-        *next++ = spec->dense[n].column;
-    for (int64_t n = 0; n < num_labels; n++)
-        *next++ = spec->labels[n].column;
-    for (int64_t i = 0; i < count; i++) {
+    list_columns(layout, num_dense);
+    for (int64_t i = 0; i < layout->num_columns; i++) {
         const int64_t position = layout->columns[i].position;
         layout->positions[i] = flags & KJT_READ_UNLABELED ? without_labels(spec, position) : position;
     }
@@ -41,4 +59,97 @@ void kjti_layout_free(kjti_layout *layout)
 {
     kjt_free(layout->positions);
     kjt_free(layout->columns);
+}
+
+/* ---- Placing ---- */
+
+static kjt_status find(kjti_header *header, const char *name, const char *place, int64_t *position,
+                       kjt_error *err)
+{
+    if (!name && *position >= header->count)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "the spec reads column %" PRId64 " (from 0), but %s has %" PRId64 " columns",
+                         *position, place, header->count);
+    if (!name)
+        return KJT_OK;
+    KJTI_TRY(kjti_header_find(header, name, position, err));
+    return *position < 0 ? kjti_header_refuse(header, name, *position, place, "", err) : KJT_OK;
+}
+
+kjt_status kjti_layout_place(kjti_layout *layout, const char *const *names, int64_t count, const char *place,
+                             kjt_error *err)
+{
+    kjti_span *spans = kjti_alloc(count, sizeof *spans, err);
+    for (int64_t i = 0; spans && i < count; i++)
+        spans[i] = kjti_span_of(names[i]);
+    kjti_header header = {0};
+    kjt_status status = spans ? kjti_header_fill(&header, spans, count, err) : KJT_ERR_NO_MEMORY;
+    for (int64_t i = 0; status == KJT_OK && i < layout->num_columns; i++)
+        status = find(&header, layout->columns[i].name, place, &layout->positions[i], err);
+    kjti_header_free(&header);
+    kjt_free(spans);
+    layout->names = names;
+    layout->num_names = count;
+    return status;
+}
+
+/* ---- Once placed ---- */
+
+static kjt_status check_reader(const kjti_layout *layout, int64_t column, bool reads_item, const char *name,
+                               kjt_error *err)
+{
+    const int64_t exploded = layout->positions[kjti_exploded_column(layout)];
+    if (exploded >= 0 && layout->positions[column] == exploded && !reads_item)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "'%s' reads the column of \"explode\", so it must name it in the same way", name);
+    return KJT_OK;
+}
+
+kjt_status kjti_layout_check(const kjti_layout *layout, kjt_error *err)
+{
+    const kjt_spec *spec = layout->spec;
+    for (int64_t k = 0; k < spec->num_features; k++) {
+        const int64_t last = layout->positions[kjti_last_of(layout, k)];
+        if (last >= 0 && last < layout->positions[k])
+            return kjti_fail(err, KJT_ERR_FORMAT,
+                             "feature '%s': its \"last\" column comes before its \"first\"",
+                             spec->features[k].name);
+        KJTI_TRY(
+            check_reader(layout, k, spec->features[k].origin == KJTI_OF_ITEM, spec->features[k].name, err));
+    }
+    for (int64_t j = 0; j < spec->num_joins; j++)
+        KJTI_TRY(
+            check_reader(layout, kjti_key_of(layout, j), spec->joins[j].on_item, spec->joins[j].name, err));
+    return KJT_OK;
+}
+
+static bool reads_rest(const kjti_layout *layout, int64_t feature)
+{
+    return layout->spec->features[feature].is_range && layout->positions[feature] >= 0 &&
+           !kjti_has_column(layout->columns[kjti_last_of(layout, feature)]);
+}
+
+void kjti_layout_mark_read(const kjti_layout *layout, bool *is_read, int64_t count)
+{
+    memset(is_read, layout->reads_all, (size_t)count);
+    for (int64_t i = 0; i < layout->num_columns; i++) {
+        const int64_t first = layout->positions[i];
+        int64_t last = first;
+        if (i < layout->spec->num_features && layout->spec->features[i].is_range)
+            last = reads_rest(layout, i) ? count : layout->positions[kjti_last_of(layout, i)];
+        for (int64_t position = first; position >= 0 && position <= last && position < count; position++)
+            is_read[position] = true;
+    }
+}
+
+int64_t kjti_layout_least_width(const kjti_layout *layout)
+{
+    bool has_rest = false;
+    int64_t width = 0;
+    for (int64_t i = 0; i < layout->num_columns; i++) {
+        const bool is_rest = i < layout->spec->num_features && reads_rest(layout, i);
+        has_rest |= is_rest;
+        width = kjti_max(width, layout->positions[i] + !is_rest);
+    }
+    return has_rest ? width : -1;
 }

@@ -9,6 +9,8 @@ static const char *own_name(const kjti_layout *layout, int64_t column)
     const int64_t number = column - kjti_first_number(layout);
     if (number < 0)
         return column < spec->num_features ? spec->features[column].name : NULL;
+    if (number >= layout->num_numbers)
+        return NULL;
     return number < spec->num_dense ? spec->dense[number].name : spec->labels[number - spec->num_dense].name;
 }
 

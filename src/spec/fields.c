@@ -170,6 +170,25 @@ void kjti_fields_refuse_repeats(kjti_fields *fields, const char *list, const cha
     json_decref(seen);
 }
 
+bool kjti_field_object(kjti_fields *fields, const char *name, kjti_read_part_fn *read, void *part)
+{
+    json_t *given = kjti_field(fields, name);
+    if (!given)
+        return false;
+    if (!json_is_object(given))
+        kjti_fields_fail(fields, "\"%s\" must be an object, such as {}", name);
+    kjti_fields inner = {given, json_object(), fields->spec, KJT_OK, fields->err};
+    kjti_field_set(fields, name, inner.full);
+    if (fields->status != KJT_OK)
+        return false;
+    read(&inner, part);
+    kjti_fields_refuse_unknown(&inner);
+    if (inner.status != KJT_OK)
+        kjti_prefix_error(fields->err, "%s", name);
+    fields->status = inner.status;
+    return true;
+}
+
 static void locate_failure(const kjti_fields *item, const char *list, int64_t index)
 {
     const char *name = json_string_value(json_object_get(item->given, "name"));

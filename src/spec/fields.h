@@ -75,6 +75,10 @@ json_t *kjti_field_list(kjti_fields *fields, const char *name, unsigned types, c
 /* The required "name" of an object. */
 const char *kjti_field_name(kjti_fields *fields);
 
+/* Reads a field that is an object, and returns whether it was given. */
+typedef void kjti_read_part_fn(kjti_fields *fields, void *part);
+bool kjti_field_object(kjti_fields *fields, const char *name, kjti_read_part_fn *read, void *part);
+
 /* Reads each object of a list into an element of a new array. Elements that were not read are zero. */
 typedef void kjti_read_object_fn(kjti_fields *fields, int64_t index, void *element, void *context);
 void *kjti_field_objects(kjti_fields *fields, const char *name, size_t element_size,

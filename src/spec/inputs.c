@@ -4,59 +4,16 @@
 #include <math.h>
 
 #include "core/names.h"
+#include "spec/columns.h"
+#include "spec/joins.h"
 #include "text/numbers.h"
-
-static void read_format(kjti_fields *fields)
-{
-#define FORMAT(name) #name,
-    static const char *const names[] = {KJTI_INPUT_FORMATS NULL};
-#undef FORMAT
-    fields->spec->format = kjti_field_choice(fields, "format", names);
-    if (fields->spec->format == 0)
-        kjti_field_omit(fields, "format");
-}
-
-static void read_dialect(kjti_fields *fields)
-{
-    kjti_dialect_text stated;
-    stated.separator = kjti_field_string(fields, "separator", NULL);
-    stated.quote = kjti_field_string(fields, "quote", "\"");
-    stated.escape = kjti_field_string(fields, "escape", NULL);
-    stated.decimal = kjti_field_string(fields, "decimal", NULL);
-    stated.encoding = kjti_field_string(fields, "encoding", "UTF-8");
-    if (!stated.escape)
-        kjti_field_omit(fields, "escape");
-    KJTI_FIELDS_CHECK(fields, kjti_dialect_override(&fields->spec->dialect, stated, fields->err));
-}
 
 /* ---- What features and numbers have in common ---- */
 
 typedef struct input_context {
-    bool header_stated;
     kjti_name_index features;
     bool *has_vocabulary; /* for each feature, whether such a table reads it */
 } input_context;
-
-static kjti_column read_column(kjti_fields *fields, const char *field, const char *fallback,
-                               const input_context *context)
-{
-    kjti_column column = {NULL, -1};
-    const json_t *given = kjti_field(fields, field);
-    if (json_is_integer(given))
-        (void)kjti_field_integer(fields, field, 0, KJT_MAX_KEYS - 1, &column.position);
-    else if (!given || json_is_string(given))
-        column.name = kjti_field_string(fields, field, fallback);
-    else
-        kjti_fields_fail(fields, "\"%s\" must be a header name or a position from 0", field);
-
-    if (column.position >= 0 && !context->header_stated)
-        kjti_fields_fail(fields,
-                         "\"%s\" is a position, so the top of the spec must state \"header\": true or false",
-                         field);
-    if (column.name && !fields->spec->header)
-        kjti_fields_fail(fields, "\"header\" is false, so \"%s\" must be a position from 0", field);
-    return column;
-}
 
 static kjti_missing read_missing(kjti_fields *fields, const kjti_id_rule *rule)
 {
@@ -120,14 +77,32 @@ static void read_boundaries(kjti_fields *fields, kjti_id_rule *rule)
     rule->buckets = rule->num_boundaries + 1;
 }
 
+static void read_time(kjti_fields *fields, kjti_id_rule *rule)
+{
+    static const char *const formats[] = {"iso", "unix", "unix_ms"};
+    static const char *const parts[] = {"hour", "weekday", "day", "month", NULL};
+    kjti_time_rule *time = &rule->time;
+    time->pattern = kjti_field_string(fields, "format", formats[0]);
+    while (time->format < KJTI_TIME_PATTERN && strcmp(time->pattern, formats[time->format]) != 0)
+        time->format++;
+    kjti_field_require(fields, "part");
+    time->part = kjti_field_choice(fields, "part", parts);
+    if (!kjti_field_integer(fields, "utc_offset", -1439, 1439, &time->utc_offset))
+        kjti_field_set(fields, "utc_offset", json_integer(0));
+    KJTI_FIELDS_CHECK(fields, kjti_check_time_rule(time, fields->err));
+    rule->buckets = kjti_time_buckets(time->part);
+}
+
 static void read_id_rule(kjti_fields *fields, kjti_id_rule *rule)
 {
-    static const char *const kinds[] = {"int", "hex", "hash", "number", "bool", NULL};
+    static const char *const kinds[] = {"int", "hex", "hash", "number", "bool", "time", NULL};
     rule->kind = kjti_field_choice(fields, "ids", kinds);
     if (rule->kind == KJTI_IDS_NUMBER) {
         read_boundaries(fields, rule);
     } else if (rule->kind == KJTI_IDS_BOOL) {
         rule->buckets = 2;
+    } else if (rule->kind == KJTI_IDS_TIME) {
+        read_time(fields, rule);
     } else if (rule->kind == KJTI_IDS_HASH) {
         read_hashing(fields, rule);
         rule->fold_case = kjti_field_bool(fields, "fold_case", false);
@@ -140,24 +115,49 @@ static void read_id_rule(kjti_fields *fields, kjti_id_rule *rule)
     }
 }
 
-static kjti_span read_delimiter(kjti_fields *fields, const char *field)
+typedef struct range {
+    kjti_feature_spec *feature;
+    const kjt_spec *file;
+} range;
+
+static void read_ends(kjti_fields *fields, void *object)
 {
-    const char *text = kjti_field_string(fields, field, NULL);
-    if (text && !*text)
-        kjti_fields_fail(fields, "\"%s\" is empty", field);
-    return kjti_span_of(text ? text : "");
+    const range *columns = object;
+    kjti_field_require(fields, "first");
+    columns->feature->column = kjti_read_column(fields, "first", NULL, columns->file);
+    columns->feature->last_column = kjti_read_column(fields, "last", NULL, columns->file);
+    /* It may stand here or beside "columns". */
+    columns->feature->flags = kjti_field_bool(fields, "flags", false);
 }
 
-static void read_cells(kjti_fields *fields, kjti_feature_spec *feature, const input_context *context)
+static void read_columns(kjti_fields *fields, kjti_feature_spec *feature)
 {
-    feature->column = read_column(fields, "column", feature->name, context);
+    const kjt_spec *file = kjti_read_from(fields, &feature->origin);
+    feature->weight_column = feature->last_column = KJTI_NO_COLUMN;
+    feature->is_range = kjti_field_object(fields, "columns", read_ends, &(range){feature, file});
+    if (feature->is_range) {
+        feature->flags = kjti_field_bool(fields, "flags", feature->flags);
+        return;
+    }
+    kjti_field_omit(fields, "columns");
+    feature->column = kjti_read_column(fields, "column", feature->name, file);
+    feature->origin = kjti_origin_of_column(fields->spec, feature->column, feature->origin);
+    feature->weight_column = kjti_read_column(fields, "weight_column", NULL, file);
+}
+
+static void read_cells(kjti_fields *fields, kjti_feature_spec *feature)
+{
+    read_columns(fields, feature);
     read_id_rule(fields, &feature->ids);
     feature->missing = read_missing(fields, &feature->ids);
-    feature->list.split = read_delimiter(fields, "split");
+    feature->list.split = kjti_read_delimiter(fields, "split");
     feature->list.brackets = kjti_field_bool(fields, "brackets", false);
-    feature->weight_column = read_column(fields, "weight_column", NULL, context);
-    feature->weight_separator = read_delimiter(fields, "weight_separator");
+    feature->weight_separator = kjti_read_delimiter(fields, "weight_separator");
 
+    if (feature->flags && (feature->ids.kind != KJTI_IDS_INT || feature->list.split.size > 0 ||
+                           feature->weight_separator.size > 0))
+        kjti_fields_fail(
+            fields, "\"flags\" gives offsets as ids, so it takes no other \"ids\", \"split\" or weights");
     if (feature->list.brackets && feature->list.split.size == 0)
         kjti_fields_fail(fields, "\"brackets\" needs \"split\"");
     if (feature->weight_separator.size > 0 && kjti_has_column(feature->weight_column))
@@ -181,7 +181,7 @@ static void read_cross(kjti_fields *fields, int64_t index, kjti_feature_spec *fe
             kjti_fields_fail(fields, "\"cross\" names '%.60s', which is not an earlier feature", name);
     }
     feature->is_cross = true;
-    feature->column = feature->weight_column = (kjti_column){NULL, -1};
+    feature->column = feature->weight_column = feature->last_column = KJTI_NO_COLUMN;
     read_hashing(fields, &feature->ids);
 }
 
@@ -214,7 +214,7 @@ static void read_feature(kjti_fields *fields, int64_t index, void *element, void
     if (json_object_get(fields->given, "cross"))
         read_cross(fields, index, feature, context);
     else
-        read_cells(fields, feature, context);
+        read_cells(fields, feature);
 
     kjti_selection *selection = &feature->selection;
     read_filter(fields, selection);
@@ -269,44 +269,72 @@ static void read_features(kjti_fields *fields, input_context *context)
 
 /* ---- Dense columns and labels ---- */
 
-static void read_label(kjti_fields *fields, int64_t index, void *element, void *context)
+static void read_number(kjti_fields *fields, kjti_number_spec *number, const kjt_spec *file)
 {
-    (void)index;
-    kjti_number_spec *number = element;
-    number->name = kjti_field_name(fields);
-    number->column = read_column(fields, "column", number->name, context);
+    number->column = kjti_read_column(fields, "column", number->name, file);
+    number->origin = kjti_origin_of_column(fields->spec, number->column, number->origin);
     number->missing = read_missing(fields, &(kjti_id_rule){0});
     number->has_default = kjti_field_number(fields, "default", &number->default_value);
     if (fabs(number->default_value) > FLT_MAX)
         kjti_fields_fail(fields, "\"default\" is too large for fp32");
 }
 
+static void read_label(kjti_fields *fields, int64_t index, void *element, void *context)
+{
+    (void)index;
+    (void)context;
+    kjti_number_spec *label = element;
+    label->name = kjti_field_name(fields);
+    read_number(fields, label, fields->spec);
+    if (label->origin == KJTI_OF_ITEM && fields->spec->explode.label_separator.size == 0)
+        kjti_fields_fail(fields,
+                         "it reads the column of \"explode\", which then needs a \"label_separator\"");
+    if (kjti_field_number(fields, "threshold", &label->threshold))
+        label->transform = KJTI_THRESHOLD;
+    else
+        kjti_field_omit(fields, "threshold");
+}
+
+static void read_standardizing(kjti_fields *fields, kjti_number_spec *number)
+{
+    double mean = 0;
+    kjti_field_require(fields, "mean");
+    kjti_field_require(fields, "std");
+    (void)kjti_field_number(fields, "mean", &mean);
+    number->shift = -mean;
+    if (kjti_field_number(fields, "std", &number->std) && number->std <= 0)
+        kjti_fields_fail(fields, "\"std\" is %g, but must be above 0", number->std);
+}
+
 static void read_dense(kjti_fields *fields, int64_t index, void *element, void *context)
 {
-    static const char *const transforms[] = {"none", "log", NULL};
+    (void)index;
+    (void)context;
+    static const char *const transforms[] = {"none", "log", "standardize", NULL};
     kjti_number_spec *number = element;
-    read_label(fields, index, number, context);
+    number->name = kjti_field_name(fields);
+    read_number(fields, number, kjti_read_from(fields, &number->origin));
     if (!number->has_default)
         kjti_field_set(fields, "default", json_integer(0));
     number->has_default = true;
-    number->log = kjti_field_choice(fields, "transform", transforms) == 1;
+    number->transform = kjti_field_choice(fields, "transform", transforms);
     number->shift = 1;
-    if (number->log && !kjti_field_number(fields, "shift", &number->shift))
+    if (number->transform == KJTI_LOG && !kjti_field_number(fields, "shift", &number->shift))
         kjti_field_set(fields, "shift", json_integer(1));
+    if (number->transform == KJTI_STANDARDIZE)
+        read_standardizing(fields, number);
 }
 
 void kjti_read_inputs(kjti_fields *fields)
 {
     kjt_spec *spec = fields->spec;
-    input_context context = {.header_stated = kjti_field(fields, "header") != NULL};
-    spec->header = kjti_field_bool(fields, "header", true);
-    read_format(fields);
-    read_dialect(fields);
+    kjti_read_file_fields(fields, spec, NULL);
+    kjti_read_sources(fields);
     spec->labels =
-        kjti_field_objects(fields, "labels", sizeof *spec->labels, read_label, &context, &spec->num_labels);
+        kjti_field_objects(fields, "labels", sizeof *spec->labels, read_label, NULL, &spec->num_labels);
     spec->dense =
-        kjti_field_objects(fields, "dense", sizeof *spec->dense, read_dense, &context, &spec->num_dense);
+        kjti_field_objects(fields, "dense", sizeof *spec->dense, read_dense, NULL, &spec->num_dense);
     kjti_fields_refuse_repeats(fields, "labels", "name");
     kjti_fields_refuse_repeats(fields, "dense", "name");
-    read_features(fields, &context);
+    read_features(fields, &(input_context){0});
 }

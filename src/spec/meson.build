@@ -1,1 +1,12 @@
-libkjt_io_sources += files('dialect.c', 'fields.c', 'inputs.c', 'json.c', 'parse.c', 'spec.c', 'tables.c')
+libkjt_io_sources += files(
+  'columns.c',
+  'dialect.c',
+  'fields.c',
+  'inputs.c',
+  'joins.c',
+  'json.c',
+  'parse.c',
+  'sides.c',
+  'spec.c',
+  'tables.c',
+)

@@ -1,6 +1,7 @@
 #include "spec/spec.h"
 
 #include "spec/json.h"
+#include "spec/sides.h"
 
 const char *const kjti_kind_names[] = {"bag", "sequence", NULL};
 const char *const kjti_pooling_names[] = {"sum", "mean", "max", NULL};
@@ -14,6 +15,7 @@ void kjt_spec_free(kjt_spec *spec)
 {
     if (!spec || !kjti_release(&spec->references))
         return;
+    kjti_sides_free(spec->sides);
     kjti_arena_free(&spec->arena);
     json_decref(spec->json);
     kjt_free(spec);
@@ -38,6 +40,11 @@ kjt_status kjt_spec_to_json(const kjt_spec *spec, char **json, kjt_error *err)
         kjt_free(text);
     }
     return status;
+}
+
+const char *kjt_spec_join(const kjt_spec *spec, int64_t index)
+{
+    return index >= 0 && index < spec->num_joins ? spec->joins[index].name : NULL;
 }
 
 int64_t kjt_spec_num_tables(const kjt_spec *spec)

@@ -16,19 +16,34 @@ typedef struct kjti_column {
     int64_t position;
 } kjti_column;
 
+#define KJTI_NO_COLUMN ((kjti_column){NULL, -1})
+
 static inline bool kjti_has_column(kjti_column column)
 {
     return column.name || column.position >= 0;
 }
 
+/* Where a feature or a number finds its cell. */
+typedef int kjti_origin_of;
+enum {
+    KJTI_OF_ROW,
+    KJTI_OF_ITEM, /* of the column that "explode" names */
+    KJTI_OF_JOIN, /* and up: that of the first join, and of the others */
+};
+
 typedef struct kjti_feature_spec {
     const char *name;
     kjti_column column;
     kjti_id_rule ids;
+    kjti_origin_of origin;
     kjti_missing missing;
     kjti_list_syntax list;
     kjti_column weight_column;
     kjti_span weight_separator; /* empty: tokens carry no weights */
+
+    bool is_range;           /* of columns, from column on */
+    kjti_column last_column; /* none: the rest of the row */
+    bool flags;              /* the ids are the offsets of the range's true cells */
 
     bool is_cross; /* of two earlier features, with no column of its own */
     int64_t crossed[2];
@@ -44,12 +59,46 @@ typedef struct kjti_feature_spec {
 typedef struct kjti_number_spec {
     const char *name;
     kjti_column column;
+    kjti_origin_of origin;
     kjti_missing missing;
     bool has_default;
     double default_value;
-    bool log; /* log(max(x + shift, 1)) */
+    enum {
+        KJTI_AS_IT_IS,
+        KJTI_LOG,         /* log(max(x + shift, 1)) */
+        KJTI_STANDARDIZE, /* (x + shift) / std */
+        KJTI_THRESHOLD,
+    } transform;
     double shift;
+    double std;
+    double threshold;
 } kjti_number_spec;
+
+/* A key is matched as its text would be hashed, so 12 and 12.0 are one key in any format. */
+#define KJTI_KEY_RULE ((kjti_id_rule){KJTI_IDS_HASH, .all_bits = true})
+
+typedef struct kjti_join_spec {
+    const char *name;
+    const char *file;
+    bool pad_short_rows;
+    kjti_column on;
+    bool on_item;
+    kjti_column key;
+    bool many;
+
+    /* What reads the side table, as indices among the spec's features and its dense columns. */
+    const int64_t *features;
+    int64_t num_features;
+    const int64_t *dense;
+    int64_t num_dense;
+    kjt_spec *side; /* reads the file: it has those, and the key as a last feature */
+} kjti_join_spec;
+
+typedef struct kjti_explode_spec {
+    kjti_column column; /* none: each row is one sample */
+    kjti_list_syntax list;
+    kjti_span label_separator;
+} kjti_explode_spec;
 
 typedef struct kjti_position_spec {
     const char *feature;
@@ -78,7 +127,13 @@ typedef struct kjti_model_spec {
 struct kjt_spec {
     int format; /* its place in KJTI_INPUT_FORMATS */
     bool header;
+    bool header_is_known; /* and not just the default */
     kjti_dialect dialect;
+
+    kjti_explode_spec explode;
+    kjti_join_spec *joins;
+    int64_t num_joins;
+    struct kjti_sides *sides; /* their tables, which specs made from this one share; NULL without joins */
 
     const kjti_feature_spec *features;
     const char *const *feature_names;
@@ -107,6 +162,7 @@ static inline kjt_spec *kjti_spec_retain(const kjt_spec *spec)
 kjt_status kjti_spec_text(const kjt_spec *spec, char **text, kjt_error *err);
 
 /* How a spec spells each enum value, by value. NULL ends each list. */
+extern const char *const kjti_format_names[];
 extern const char *const kjti_kind_names[];
 extern const char *const kjti_pooling_names[];
 extern const char *const kjti_bad_id_names[];

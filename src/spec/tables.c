@@ -98,8 +98,9 @@ static void read_rows(kjti_fields *fields, kjt_table_desc *table)
     kjti_field_set(fields, "weight_init_max", json_real(table->init_max));
 }
 
-static void read_settings(kjti_fields *fields, kjt_vocabulary_desc *desc)
+static void read_settings(kjti_fields *fields, void *part)
 {
+    kjt_vocabulary_desc *desc = part;
     kjt_vocabulary_desc given = {sizeof given};
     (void)kjti_field_integer(fields, "min_count", 1, INT32_MAX, &given.min_count);
     given.unknown = kjti_field_choice(fields, "unknown", kjti_unknown_names);
@@ -114,28 +115,16 @@ static void read_settings(kjti_fields *fields, kjt_vocabulary_desc *desc)
     kjti_field_set(fields, "min_count", json_integer(desc->min_count));
     kjti_field_set(fields, "unknown_rows", json_integer(desc->unknown_rows));
     kjti_field_set(fields, "max_age", json_integer(desc->max_age));
-    kjti_fields_refuse_unknown(fields);
 }
 
 static const kjt_vocabulary_desc *read_vocabulary(kjti_fields *fields)
 {
-    json_t *given = kjti_field(fields, "vocabulary");
-    if (!given) {
+    if (!kjti_field(fields, "vocabulary")) {
         kjti_field_omit(fields, "vocabulary");
         return NULL;
     }
-    if (!json_is_object(given))
-        kjti_fields_fail(fields, "\"vocabulary\" must be an object, such as {}");
     kjt_vocabulary_desc *desc = kjti_fields_alloc(fields, 1, sizeof *desc);
-    kjti_fields settings = {given, json_object(), fields->spec, KJT_OK, fields->err};
-    kjti_field_set(fields, "vocabulary", settings.full);
-    if (fields->status != KJT_OK)
-        return NULL;
-    read_settings(&settings, desc);
-    if (settings.status != KJT_OK)
-        kjti_prefix_error(fields->err, "vocabulary");
-    fields->status = settings.status;
-    return desc;
+    return kjti_field_object(fields, "vocabulary", read_settings, desc) ? desc : NULL;
 }
 
 static void read_table(kjti_fields *fields, int64_t index, void *element, void *context)

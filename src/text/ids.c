@@ -117,6 +117,14 @@ kjti_span kjti_unsigned_text(const kjti_id_rule *rule, uint64_t value, char room
 kjt_status kjti_id_of_value(const kjti_id_rule *rule, kjti_lexer *lexer, const kjti_value *value, int64_t *id,
                             kjt_error *err)
 {
+    if (rule->kind == KJTI_IDS_TIME) {
+        int64_t seconds = 0;
+        KJTI_TRY(kjti_read_time(&rule->time, lexer, value, &seconds, err));
+        *id = kjti_time_id(&rule->time, seconds);
+        return KJT_OK;
+    }
+    if (value->kind == KJTI_TIME)
+        return kjti_fail(err, KJT_ERR_FORMAT, "it holds times, which need \"ids\": \"time\" and a \"part\"");
     if (rule->kind == KJTI_IDS_BOOL)
         return id_of_boolean(lexer, value, id, err);
     char room[KJTI_INTEGER_TEXT + 1];

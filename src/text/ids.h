@@ -5,7 +5,7 @@
 #define KJTI_IDS_H
 
 #include "text/numbers.h"
-#include "text/value.h"
+#include "text/times.h"
 
 typedef enum kjti_id_kind {
     KJTI_IDS_INT,
@@ -13,6 +13,7 @@ typedef enum kjti_id_kind {
     KJTI_IDS_HASH,
     KJTI_IDS_NUMBER, /* the id is the number's place among boundaries */
     KJTI_IDS_BOOL,
+    KJTI_IDS_TIME,
 } kjti_id_kind;
 
 typedef struct kjti_id_rule {
@@ -25,6 +26,7 @@ typedef struct kjti_id_rule {
     bool raw;
     const double *boundaries; /* rising */
     int64_t num_boundaries;
+    kjti_time_rule time;
 } kjti_id_rule;
 
 /* The id of a value that is there. Text must be trimmed and not empty. A number gets the id of its text, but
@@ -33,7 +35,7 @@ typedef struct kjti_id_rule {
 kjt_status kjti_id_of_value(const kjti_id_rule *rule, kjti_lexer *lexer, const kjti_value *value, int64_t *id,
                             kjt_error *err);
 
-/* Under any rule but that for booleans, which can refuse an integer. */
+/* Under any rule but those for booleans and times, which can refuse an integer. */
 int64_t kjti_id_of_integer(const kjti_id_rule *rule, int64_t value);
 
 /* Fails unless the boundaries are finite and rising. */

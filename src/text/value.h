@@ -11,6 +11,7 @@ typedef enum kjti_value_kind {
     KJTI_UNSIGNED, /* only from 2^63 on */
     KJTI_FLOAT,    /* one that was fp32 or narrower */
     KJTI_DOUBLE,
+    KJTI_TIME, /* from a column of times, in whole seconds since 1970 began in UTC */
 } kjti_value_kind;
 
 typedef struct kjti_value {
@@ -43,6 +44,11 @@ static inline kjti_value kjti_unsigned_value(uint64_t integer)
 static inline kjti_value kjti_float_value(double number, bool fp32)
 {
     return (kjti_value){fp32 ? KJTI_FLOAT : KJTI_DOUBLE, .number = number};
+}
+
+static inline kjti_value kjti_time_value(int64_t seconds)
+{
+    return (kjti_value){KJTI_TIME, .integer = seconds, .number = (double)seconds};
 }
 
 /* pandas marks a gap with NaN. */
