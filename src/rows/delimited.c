@@ -13,6 +13,11 @@ typedef struct delimited {
     bool blanks_are_samples;
 } delimited;
 
+static bool has_one_column(const delimited *file)
+{
+    return file->grid.width == 1 && !file->grid.is_ragged;
+}
+
 static kjt_status open_file(void *state, kjti_opening *opening, kjt_error *err)
 {
     delimited *file = state;
@@ -23,7 +28,7 @@ static kjt_status open_file(void *state, kjti_opening *opening, kjt_error *err)
     file->trusts_quotes = window->dialect.escape || window->quote_was_given;
     KJTI_TRY(kjti_buffer_append(&file->header_copy, header.data, header.size, err));
     file->header = (kjti_span){file->header_copy.data, header.size};
-    opening->rows_stand_alone = file->grid.width > 1;
+    opening->rows_stand_alone = !has_one_column(file);
     return KJT_OK;
 }
 
@@ -86,7 +91,7 @@ static kjt_status next_of_column(delimited *file, kjti_cursor *text, kjti_row *r
 static kjt_status next_row(void *state, kjti_cursor *text, kjti_row *row, kjt_error *err)
 {
     delimited *file = state;
-    return file->grid.width == 1 ? next_of_column(file, text, row, err) : next_of_table(file, text, row, err);
+    return has_one_column(file) ? next_of_column(file, text, row, err) : next_of_table(file, text, row, err);
 }
 
 static void copy_state(const void *state, void *copy)

@@ -1,6 +1,9 @@
 # Each is a spec's "format", and has a file of its name that defines kjti_NAME_format. The first is the default.
 input_formats = [
   'delimited',
+  'jsonl',
+  'libsvm',
+  'libffm',
 ]
 
 input_format_list = '-DKJTI_INPUT_FORMATS='
@@ -19,13 +22,20 @@ libkjt_io_sources += files(
   'delimited/splitter.c',
   'encoder.c',
   'header.c',
+  'jsonl/columns.c',
+  'jsonl/keys.c',
+  'jsonl/parser.c',
+  'jsonl/scanner.c',
+  'jsonl/survey.c',
   'layout.c',
+  'lines.c',
   'pieces.c',
   'profile.c',
   'propose.c',
   'reader.c',
   'request.c',
   'samples.c',
+  'sparse.c',
   'window.c',
   'words.c',
 )

@@ -39,23 +39,25 @@ typedef struct survey {
 
 static kjt_status guess_separator(survey *s, kjt_error *err)
 {
-    const char given[] = {s->window.dialect.separator, 0};
-    char best = (char)(*given ? *given : KJTI_NO_SEPARATOR);
+    const char *given = s->window.dialect.separator.text;
+    const char *const *separators =
+        *given ? (const char *[]){given, NULL} : (const char *[]){KJTI_SEPARATORS, NULL};
+    const char *best = *given ? given : KJTI_NO_SEPARATOR;
     int64_t best_rows = 0;
     s->num_columns = 1;
-    for (const char *separator = *given ? given : KJTI_SEPARATORS; *separator; separator++) {
+    for (const char *const *separator = separators; *separator; separator++) {
         kjti_shape shape;
-        s->preview.splitter.separator = *separator;
+        s->preview.splitter.separator = kjti_separator_of(*separator);
         KJTI_TRY(kjti_measure(&s->preview, 1, &shape, err));
         /* Bars are more often inside lists than between columns. */
-        const bool plausible = *given || *separator != '|' || 10 * shape.at_width >= 9 * shape.num_rows;
+        const bool plausible = *given || **separator != '|' || 10 * shape.at_width >= 9 * shape.num_rows;
         if (shape.width > 1 && shape.at_width > best_rows && plausible) {
             best = *separator;
             best_rows = shape.at_width;
             s->num_columns = s->file.flags & KJT_READ_PAD_SHORT_ROWS ? shape.widest : shape.width;
         }
     }
-    s->preview.splitter.separator = best;
+    s->preview.splitter.separator = kjti_separator_of(best);
     return kjti_check_count(s->num_columns, MAX_COLUMNS, "the number of columns to propose a spec for", err);
 }
 
@@ -66,7 +68,7 @@ static kjt_status guess_decimal(survey *s, kjt_error *err)
     static const kjti_lexer commas = {.decimal = ',', .unsure_of_decimal = true};
     int64_t votes = 0;
     kjti_cursor cursor = s->preview.start;
-    for (int64_t r = 0; r < PROFILED_ROWS && s->preview.splitter.separator != ','; r++) {
+    for (int64_t r = 0; r < PROFILED_ROWS && !kjti_separator_is(&s->preview.splitter.separator, ','); r++) {
         kjti_record row;
         KJTI_TRY(kjti_peek_row(&s->preview, &cursor, &row, err));
         for (int64_t i = 0; i < row.count; i++) {
@@ -154,7 +156,7 @@ static kjt_status profile_rows(survey *s, kjti_cursor cursor, kjt_error *err)
 {
     /* In a comma-separated file, 1,5 is a list. */
     bool points_may_group = false;
-    if (!s->window.dialect.decimal && s->preview.splitter.separator != ',')
+    if (!s->window.dialect.decimal && !kjti_separator_is(&s->preview.splitter.separator, ','))
         KJTI_TRY(kjti_points_may_group(&s->preview, cursor, NULL, s->num_columns, &points_may_group, err));
     for (int64_t r = 0; r < PROFILED_ROWS; r++) {
         kjti_record row;

@@ -1,7 +1,13 @@
 #include "spec/dialect.h"
 
-#include "core/error.h"
-#include "text/span.h"
+#include "text/tokens.h"
+
+kjti_separator kjti_separator_of(const char *text)
+{
+    kjti_separator separator = {.size = (int)strlen(text)};
+    memcpy(separator.text, text, (size_t)separator.size);
+    return separator;
+}
 
 static bool is_plain_character(const char *text)
 {
@@ -13,11 +19,43 @@ static bool is_visible_character(const char *text)
     return is_plain_character(text) && !kjti_is_blank(*text);
 }
 
+/* A name such as "comma" or a pattern such as "\s+", which would leave every row in one piece. */
+static bool describes_a_separator(const char *text)
+{
+    const char *end = text;
+    while ((*end | 0x20) >= 'a' && (*end | 0x20) <= 'z')
+        end++;
+    return text[1] && (!*end || strchr(text, '\\'));
+}
+
+static kjt_status check_separator(const char *text, kjt_error *err)
+{
+    const kjti_span span = kjti_span_of(text);
+    if (span.size == 0 || span.size > KJTI_MAX_SEPARATOR || strpbrk(text, "\r\n") || !kjti_is_utf8(span))
+        return kjti_fail(
+            err, KJT_ERR_INVALID,
+            "the separator is '%.20s', not 'tab' or from 1 to %d bytes of UTF-8 with no line end", text,
+            KJTI_MAX_SEPARATOR);
+    if (describes_a_separator(text))
+        return kjti_fail(
+            err, KJT_ERR_INVALID,
+            "the separator is '%s', but must be 'tab' or the very characters, such as ',', ' ' or '::'",
+            text);
+    return KJT_OK;
+}
+
+static kjt_status check_overlap(const kjti_separator *separator, char c, const char *role, kjt_error *err)
+{
+    if (c && strchr(separator->text, c))
+        return kjti_fail(err, KJT_ERR_INVALID, "'%c' is both %sthe separator and the %s", c,
+                         separator->size > 1 ? "in " : "", role);
+    return KJT_OK;
+}
+
 static kjt_status check(kjti_dialect_text stated, kjt_error *err)
 {
-    if (stated.separator && !is_plain_character(stated.separator))
-        return kjti_fail(err, KJT_ERR_INVALID, "the separator is '%.20s', not one ASCII character or 'tab'",
-                         stated.separator);
+    if (stated.separator)
+        KJTI_TRY(check_separator(stated.separator, err));
     if (stated.quote && *stated.quote && !is_visible_character(stated.quote))
         return kjti_fail(err, KJT_ERR_INVALID,
                          "the quote is '%.20s', not one visible ASCII character or 'none'", stated.quote);
@@ -44,7 +82,7 @@ kjt_status kjti_dialect_override(kjti_dialect *dialect, kjti_dialect_text stated
     KJTI_TRY(check(stated, err));
 
     if (stated.separator)
-        dialect->separator = *stated.separator;
+        dialect->separator = kjti_separator_of(stated.separator);
     if (stated.quote)
         dialect->quote = *stated.quote;
     if (stated.escape)
@@ -53,8 +91,6 @@ kjt_status kjti_dialect_override(kjti_dialect *dialect, kjti_dialect_text stated
         dialect->decimal = *stated.decimal;
     if (stated.encoding)
         dialect->encoding = stated.encoding;
-    if (dialect->separator && (dialect->separator == dialect->quote || dialect->separator == dialect->escape))
-        return kjti_fail(err, KJT_ERR_INVALID, "'%c' is both the separator and the %s", dialect->separator,
-                         dialect->separator == dialect->quote ? "quote" : "escape");
-    return KJT_OK;
+    KJTI_TRY(check_overlap(&dialect->separator, dialect->quote, "quote", err));
+    return check_overlap(&dialect->separator, dialect->escape, "escape", err);
 }

@@ -4,9 +4,29 @@
 
 #include <kjt/core.h>
 
-/* Where separator or decimal is 0, the file decides. */
+enum {
+    KJTI_MAX_SEPARATOR = 16 /* bytes */
+};
+
+/* What lies between the cells of a row. */
+typedef struct kjti_separator {
+    char text[KJTI_MAX_SEPARATOR + 1];
+    int size;
+    bool merges_runs; /* of spaces: a run is one separator, and none at either end of a line */
+} kjti_separator;
+
+/* The text must fit. */
+kjti_separator kjti_separator_of(const char *text);
+
+/* Whether it is that one character. */
+static inline bool kjti_separator_is(const kjti_separator *separator, char c)
+{
+    return separator->size == 1 && separator->text[0] == c;
+}
+
+/* Where the separator is empty or decimal is 0, the file decides. */
 typedef struct kjti_dialect {
-    char separator;
+    kjti_separator separator;
     char quote;  /* 0: none */
     char escape; /* comes before a quote inside a field. 0: not stated, so the quote is doubled */
     char decimal;

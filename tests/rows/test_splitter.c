@@ -45,7 +45,7 @@ static const char *split(const char *text, int64_t step)
     size_t size = 0;
     FILE *out = open_memstream(&found, &size);
     const char *end = text + strlen(text);
-    kjti_splitter splitter = {.separator = ';', .quote = '"'};
+    kjti_splitter splitter = {.separator = kjti_separator_of(";"), .quote = '"'};
     for (kjti_cursor cursor = {text, text, false, 1}; cursor.next < end;) {
         kjti_record record;
         OK(kjti_split_record(&splitter, &cursor, &record, &err));

@@ -117,7 +117,7 @@ static const fault FAULTS[] = {
      "features[1] ('a'): an earlier feature has the same"},
     {"{\"dense\": [{\"name\": \"a\"}, {\"name\": \"a\"}]}", "\"dense\" has 'a' twice"},
     {"{\"header\": false, \"features\": [{\"name\": \"a\"}]}", "\"column\" must be a position"},
-    {"{\"separator\": \"::\"}", "not one ASCII character"},
+    {"{\"separator\": \"comma\"}", "the very characters"},
     {"{\"separator\": \"\\\"\"}", "both the separator and the quote"},
     {"{\"encoding\": \"UTF-8//IGNORE\"}", "not the name of an encoding"},
     {FEATURE_JSON("bucket": 5), "features[0] ('a'): unknown field \"bucket\""},

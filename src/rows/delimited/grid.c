@@ -13,9 +13,9 @@ typedef struct plain_lines {
     bool fit;
 } plain_lines;
 
-static bool occurs_in_prose(char separator)
+static bool occurs_in_prose(const kjti_separator *separator)
 {
-    return separator == ',' || separator == ';' || separator == ' ';
+    return separator->size <= 2 && strspn(separator->text, ",; ") == (size_t)separator->size;
 }
 
 static void take_field(plain_lines *lines, kjti_span field)
@@ -32,25 +32,27 @@ static void take_field(plain_lines *lines, kjti_span field)
 static void end_line(plain_lines *lines)
 {
     const int64_t width = lines->grid->width;
-    lines->fit &= lines->column == width || (lines->grid->pad && !occurs_in_prose(lines->grid->separator) &&
-                                             lines->column > 1 && lines->column < width);
+    lines->fit &= lines->column == width || (lines->grid->is_ragged && lines->column > width) ||
+                  (lines->grid->pad && !occurs_in_prose(&lines->grid->separator) && lines->column > 1 &&
+                   lines->column < width);
     lines->id_columns &= lines->ids_in_line;
     lines->ids_in_line = 0;
     lines->column = 0;
 }
 
-static void take_spanning_cell(plain_lines *lines, kjti_span cell, char separator)
+static void take_spanning_cell(plain_lines *lines, kjti_span cell, const kjti_separator *separator)
 {
     int64_t start = 0;
     for (int64_t at = 0; at < cell.size; at++) {
         const bool ends_line = cell.data[at] == '\n' || cell.data[at] == '\r';
-        if (!ends_line && cell.data[at] != separator)
+        if (!ends_line && !kjti_is_separator_at(separator, cell.data + at, cell.data + cell.size))
             continue;
         const bool blank_line = ends_line && at == start && lines->column == 0 && at > 0;
-        if (!blank_line)
+        if (!blank_line && (at > start || !separator->merges_runs))
             take_field(lines, (kjti_span){cell.data + start, at - start});
         if (!blank_line && ends_line)
             end_line(lines);
+        at += ends_line ? 0 : separator->size - 1;
         start = at + 1;
     }
     take_field(lines, kjti_span_from(cell, start));
@@ -61,13 +63,13 @@ bool kjti_swallows_rows(const kjti_grid *grid, const kjti_record *record)
     plain_lines lines = {grid, .id_columns = UINT64_MAX, .fit = true};
     for (const kjti_span *cell = record->cells; cell < record->cells + record->count; cell++) {
         if (kjti_count_lines(cell->data, cell->data + cell->size) > 0)
-            take_spanning_cell(&lines, *cell, grid->separator);
+            take_spanning_cell(&lines, *cell, &grid->separator);
         else
             take_field(&lines, *cell);
     }
     end_line(&lines);
     /* Prose of several lines can have the right number of commas by chance, so that alone proves nothing. */
-    return lines.fit && (lines.id_columns || !occurs_in_prose(grid->separator));
+    return lines.fit && (lines.id_columns || !occurs_in_prose(&grid->separator));
 }
 
 kjt_status kjti_refuse_swallowing(const kjti_record *record, kjt_error *err)
@@ -81,6 +83,16 @@ kjt_status kjti_refuse_swallowing(const kjti_record *record, kjt_error *err)
 }
 
 /* ---- Other faults ---- */
+
+bool kjti_only_spaces_follow(const kjti_grid *grid, const kjti_record *record)
+{
+    const int64_t extra = record->count - grid->width;
+    const char *end = record->text.data + record->text.size;
+    bool only_spaces = kjti_separator_is(&grid->separator, ' ') && !grid->separator.merges_runs;
+    for (int64_t i = 1; only_spaces && i <= extra; i++)
+        only_spaces = end[-i] == ' ';
+    return only_spaces;
+}
 
 static const char *advise_on_quotes(const kjti_grid *grid, const kjti_record *row)
 {
@@ -101,6 +113,8 @@ static kjt_status refuse_quotes(const kjti_grid *grid, const kjti_record *row, k
 static kjt_status refuse_width(const kjti_grid *grid, const kjti_record *row, kjt_error *err)
 {
     const char *advice = "a field that contains the separator must be in quotes";
+    if (kjti_separator_is(&grid->separator, ' ') && !grid->separator.merges_runs)
+        advice = "each space separates two fields, since the first rows read that way";
     if (row->count < grid->width)
         advice = "if empty fields were cut from its end, use --pad-short-rows";
     const bool lacks_labels = !grid->header_line && row->count + grid->num_labels == grid->width;
@@ -108,8 +122,10 @@ static kjt_status refuse_width(const kjti_grid *grid, const kjti_record *row, kj
                      "line %" PRId64 ", column %" PRId64 " (from 0): the row has %" PRId64
                      " field%s, but %s %" PRId64 "; %s%s%s",
                      row->line, kjti_min(row->count, grid->width), row->count, row->count == 1 ? "" : "s",
-                     grid->header_line ? "the header has" : "rows must have", grid->width, advice,
-                     lacks_labels ? ", and if the file has no labels, --unlabeled" : "",
+                     grid->is_ragged     ? "rows must have at least"
+                     : grid->header_line ? "the header has"
+                                         : "rows must have",
+                     grid->width, advice, lacks_labels ? ", and if the file has no labels, --unlabeled" : "",
                      advise_on_quotes(grid, row));
 }
 

@@ -8,9 +8,10 @@
 typedef struct kjti_grid {
     int64_t width;       /* cells in a row */
     bool pad;            /* rows may have fewer */
+    bool is_ragged;      /* rows may have more */
     int64_t header_line; /* 0: no header */
     int64_t num_labels;  /* in the spec, for advice */
-    char separator;
+    kjti_separator separator;
     char quote;
     bool states_escape;
 } kjti_grid;
@@ -22,12 +23,17 @@ kjt_status kjti_refuse_swallowing(const kjti_record *record, kjt_error *err);
 
 kjt_status kjti_refuse_record(const kjti_grid *grid, const kjti_record *record, kjt_error *err);
 
+/* Whether the cells past the width are only spaces at the end of the line. */
+bool kjti_only_spaces_follow(const kjti_grid *grid, const kjti_record *record);
+
 /* Makes a row of a record, which is a bad one if it does not fit the grid. */
 static inline kjt_status kjti_row_of_record(const kjti_grid *grid, const kjti_record *record, kjti_row *row,
                                             kjt_error *err)
 {
     const bool padded = record->count < grid->width;
-    const bool bad = record->fault || record->count > grid->width || (padded && !grid->pad);
+    const bool too_long =
+        record->count > grid->width && !grid->is_ragged && !kjti_only_spaces_follow(grid, record);
+    const bool bad = record->fault || too_long || (padded && !grid->pad);
     *row = (kjti_row){bad ? KJTI_BAD_ROW : KJTI_SAMPLE_ROW,
                       record->cells,
                       NULL,

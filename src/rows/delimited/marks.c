@@ -65,7 +65,7 @@ kjt_status kjti_points_may_group(kjti_preview *preview, kjti_cursor cursor, cons
 {
     column *columns = kjti_alloc_zeroed(width, sizeof *columns, err);
     const kjt_status status = columns ? survey(preview, cursor, columns, width, err) : KJT_ERR_NO_MEMORY;
-    const char separator = preview->splitter.separator;
+    const kjti_separator *separator = &preview->splitter.separator;
     bool groups = false;
     bool points = false;
     for (int64_t i = 0; status == KJT_OK && i < width; i++) {
@@ -74,8 +74,8 @@ kjt_status kjti_points_may_group(kjti_preview *preview, kjti_cursor cursor, cons
         if (counts[OTHER_TEXT] || use == KJTI_READ_AS_COMMA_LIST)
             continue;
         /* Semicolons are what spreadsheets write where points group, so they need less evidence. */
-        const bool counts_in_groups = separator != ',' && counts[GROUPING_POINT] >= 2 &&
-                                      counts[SMALL_INTEGER] >= (separator == ';' ? 1 : 3) &&
+        const bool counts_in_groups = !kjti_separator_is(separator, ',') && counts[GROUPING_POINT] >= 2 &&
+                                      counts[SMALL_INTEGER] >= (kjti_separator_is(separator, ';') ? 1 : 3) &&
                                       !counts[LARGE_INTEGER];
         groups |= !counts[DECIMAL_POINT] && (counts[DECIMAL_COMMA] || counts_in_groups);
         points |= counts[DECIMAL_POINT] && use != KJTI_UNREAD;

@@ -41,6 +41,7 @@ kjt_status kjti_measure(kjti_preview *preview, int64_t min_width, kjti_shape *sh
             shape->width = row.count;
             shape->at_width = alike;
         }
+        shape->num_split += row.count > 1;
         shape->widest = kjti_max(shape->widest, row.count);
     }
     return KJT_OK;

@@ -4,8 +4,9 @@
 
 #include "rows/delimited/splitter.h"
 
-/* What separators are tried when none is given. */
-#define KJTI_SEPARATORS "\t;,|"
+/* What separators are tried when none is given, and what others if none of those will do. */
+#define KJTI_SEPARATORS "\t", ";", ",", "|"
+#define KJTI_RARE_SEPARATORS "::", " "
 
 typedef struct kjti_preview {
     kjti_splitter splitter;
@@ -26,6 +27,7 @@ typedef struct kjti_shape {
     int64_t width;    /* the most common number of cells */
     int64_t at_width; /* rows that have it */
     int64_t widest;
+    int64_t num_split; /* rows of several cells */
 } kjti_shape;
 
 /* Measures the rows under the splitter's separator, leaving out those with fewer than min_width cells. */

@@ -13,7 +13,7 @@ enum {
 
 /* One way to read the file. */
 typedef struct reading {
-    char separator;
+    kjti_separator separator;
     char decimal;
     bool fits; /* it has a header where the spec needs one, with all of its names */
     kjti_cursor above_header;
@@ -24,6 +24,9 @@ typedef struct reading {
     bool splits;  /* the spec has another use for the separator */
     int64_t width;
     int64_t good_rows;
+    int64_t bad_rows;
+    int64_t split_rows; /* that have several cells, if rows are of any length */
+    bool is_even;       /* all rows are as wide */
 } reading;
 
 typedef struct search {
@@ -114,24 +117,26 @@ static kjt_status adopt(search *s, const reading *r, kjt_error *err)
 {
     s->preview.splitter.separator = s->grid->separator = r->separator;
     s->layout->decimal = r->decimal;
-    s->grid->width = kjti_max(r->width, s->needed_width);
-    if (!s->layout->spec->header)
-        return KJT_OK;
-    kjti_cursor cursor = r->above_header;
-    kjti_record row;
-    bool found = false;
-    KJTI_TRY(kjti_peek_row(&s->preview, &cursor, &row, err));
-    s->grid->header_line = row.line;
-    return place_names(s, &row, row.count, &found, err);
+    if (s->layout->spec->header) {
+        kjti_cursor cursor = r->above_header;
+        kjti_record row;
+        bool found = false;
+        KJTI_TRY(kjti_peek_row(&s->preview, &cursor, &row, err));
+        s->grid->header_line = row.line;
+        KJTI_TRY(place_names(s, &row, row.count, &found, err));
+    }
+    s->grid->width =
+        s->grid->is_ragged ? kjti_layout_least_width(s->layout) : kjti_max(r->width, s->needed_width);
+    return KJT_OK;
 }
 
 /* ---- Trials ---- */
 
-static kjt_status count_good_rows(search *s, const reading *r, int64_t *good, int64_t *bad, kjt_error *err)
+static kjt_status count_good_rows(search *s, reading *r, kjt_error *err)
 {
     KJTI_TRY(adopt(s, r, err));
     kjti_cursor cursor = r->body;
-    for (*good = *bad = 0; *good + *bad < TRIAL_ROWS;) {
+    for (r->good_rows = r->bad_rows = 0; r->good_rows + r->bad_rows < TRIAL_ROWS;) {
         kjti_record row;
         KJTI_TRY(kjti_peek_row(&s->preview, &cursor, &row, err));
         if (row.count == 0)
@@ -142,7 +147,7 @@ static kjt_status count_good_rows(search *s, const reading *r, int64_t *good, in
             status = s->opening->try_row(s->opening, &sample);
         if (status == KJT_ERR_NO_MEMORY)
             return kjti_fail(err, status, "out of memory while reading the first rows");
-        ++*(status == KJT_OK ? good : bad);
+        ++*(status == KJT_OK ? &r->good_rows : &r->bad_rows);
     }
     return KJT_OK;
 }
@@ -150,31 +155,32 @@ static kjt_status count_good_rows(search *s, const reading *r, int64_t *good, in
 /* Without a stated mark, commas are decimal if more rows read that way, not counting any like 1,234. */
 static kjt_status try_rows(search *s, reading *r, kjt_error *err)
 {
-    int64_t bad = 0;
-    KJTI_TRY(count_good_rows(s, r, &r->good_rows, &bad, err));
-    if (bad == 0 || s->stated.decimal)
+    KJTI_TRY(count_good_rows(s, r, err));
+    if (r->bad_rows == 0 || s->stated.decimal)
         return KJT_OK;
     reading commas = *r;
     commas.decimal = ',';
     s->layout->unsure_of_decimal = true;
-    KJTI_TRY(count_good_rows(s, &commas, &commas.good_rows, &bad, err));
+    KJTI_TRY(count_good_rows(s, &commas, err));
     s->layout->unsure_of_decimal = false;
     if (commas.good_rows > r->good_rows)
         *r = commas;
     return KJT_OK;
 }
 
-static bool has_other_use(const search *s, char separator)
+static bool has_other_use(const search *s, const kjti_separator *separator)
 {
     const kjt_spec *spec = s->layout->spec;
     for (int64_t k = 0; k < spec->num_features; k++)
-        if (spec->features[k].list.split.size > 0 && spec->features[k].list.split.data[0] == separator)
+        if (kjti_span_starts_with(spec->features[k].list.split, separator->text))
             return true;
-    return separator == s->stated.decimal;
+    return kjti_span_starts_with(spec->explode.list.split, separator->text) ||
+           kjti_separator_is(separator, s->stated.decimal);
 }
 
-static kjt_status try_separator(search *s, char separator, reading *r, kjt_error *err)
+static kjt_status try_reading(search *s, kjti_separator separator, reading *r, kjt_error *err)
 {
+    const bool is_ragged = s->grid->is_ragged;
     s->preview.splitter.separator = separator;
     kjti_shape shape;
     KJTI_TRY(kjti_measure(&s->preview, 1, &shape, err));
@@ -182,20 +188,46 @@ static kjt_status try_separator(search *s, char separator, reading *r, kjt_error
         .separator = separator,
         .decimal = (char)(s->stated.decimal ? s->stated.decimal : '.'),
         .body = s->preview.start,
-        .tabular = shape.width > 1,
-        .splits = has_other_use(s, separator),
+        .tabular = is_ragged ? shape.num_split > 0 : shape.width > 1,
+        .splits = has_other_use(s, &separator),
+        .split_rows = is_ragged ? shape.num_split : 0,
+        .is_even = shape.at_width == shape.num_rows,
     };
+    const int64_t widest = shape.widest;
     if (s->layout->spec->header) {
-        KJTI_TRY(find_header(s, shape.width, r, err));
+        /* Above rows of any length, a short row is no title. */
+        KJTI_TRY(find_header(s, is_ragged ? 1 : shape.width, r, err));
     } else {
         /* Rows that are too short for the spec do not get to say how wide a row is. */
-        const int64_t widest = shape.widest;
         KJTI_TRY(kjti_measure(&s->preview, s->needed_width, &shape, err));
         r->fits = true;
         r->width = shape.num_rows == 0 || s->grid->pad ? widest : shape.width;
     }
+    if (is_ragged)
+        r->width = widest;
     r->reaches = r->width >= s->needed_width;
     return r->fits ? try_rows(s, r, err) : KJT_OK;
+}
+
+static bool reads_every_row(const reading *r)
+{
+    return r->fits && r->reaches && r->bad_rows == 0;
+}
+
+/* Two spaces have an empty cell between them, unless the rows read only if runs of spaces are merged. Rows of
+ * any length read both ways, so there it takes a table that merging would make uneven. */
+static kjt_status try_separator(search *s, kjti_separator separator, reading *r, kjt_error *err)
+{
+    KJTI_TRY(try_reading(s, separator, r, err));
+    if (!kjti_separator_is(&separator, ' ') || (reads_every_row(r) && !s->grid->is_ragged))
+        return KJT_OK;
+    reading merged;
+    separator.merges_runs = true;
+    KJTI_TRY(try_reading(s, separator, &merged, err));
+    if (!s->grid->is_ragged ? reads_every_row(&merged)
+                            : merged.fits && !(reads_every_row(r) && r->is_even && !merged.is_even))
+        *r = merged;
+    return KJT_OK;
 }
 
 /* ---- Choosing ---- */
@@ -211,13 +243,17 @@ static int64_t compare(const reading *a, const reading *b)
         return a->good_rows - b->good_rows;
     if (a->width > 1 && b->width > 1 && a->splits != b->splits)
         return b->splits - a->splits;
+    if (a->split_rows != b->split_rows)
+        return a->split_rows - b->split_rows;
     /* If no row reads either way, the wider reading gives the more helpful error. */
     return a->good_rows == 0 ? a->width - b->width : 0;
 }
 
-static const char *separator_name(char separator)
+static const char *separator_name(const kjti_separator *separator)
 {
-    switch (separator) {
+    switch (separator->text[0]) {
+    case ' ': return "a space";
+    case ':': return "'::'";
     case ',': return "a comma";
     case ';': return "a semicolon";
     case '|': return "a bar";
@@ -226,43 +262,72 @@ static const char *separator_name(char separator)
     }
 }
 
+/* Any text has spaces, so they count only where the spec needs columns that nothing else gives it. */
+static bool may_be_spaces(const search *s, const reading *best, const reading *spaced)
+{
+    return best->width < 2 && !spaced->splits && (s->needed_width > 1 || s->num_names > 1);
+}
+
+/* For a table of which no row reads with a usual separator. */
+static kjt_status try_rare_separators(search *s, reading *best, kjt_error *err)
+{
+    static const char *const separators[] = {KJTI_RARE_SEPARATORS, NULL};
+    for (const char *const *text = separators; *text && best->good_rows == 0; text++) {
+        reading r;
+        if (**text == s->stated.quote || **text == s->stated.escape)
+            continue;
+        KJTI_TRY(try_separator(s, kjti_separator_of(*text), &r, err));
+        if (r.fits && r.reaches && r.tabular && r.good_rows > r.bad_rows &&
+            (**text != ' ' || may_be_spaces(s, best, &r)))
+            *best = r;
+    }
+    return KJT_OK;
+}
+
 static kjt_status choose_reading(search *s, reading *best, kjt_error *err)
 {
-    if (s->stated.separator)
+    if (s->stated.separator.size > 0)
         return try_separator(s, s->stated.separator, best, err);
-    static const char separators[] = KJTI_SEPARATORS "\n"; /* KJTI_NO_SEPARATOR comes last */
-    char rival = 0;
+    static const char *const of_tables[] = {KJTI_SEPARATORS, KJTI_NO_SEPARATOR, NULL};
+    static const char *const of_ragged_rows[] = {KJTI_SEPARATORS, KJTI_RARE_SEPARATORS, KJTI_NO_SEPARATOR,
+                                                 NULL};
+    const char *rival = NULL;
     bool has_columns = false;
     *best = (reading){0};
-    for (const char *separator = separators; *separator; separator++) {
-        const bool one_column = *separator == KJTI_NO_SEPARATOR;
-        if (*separator == s->stated.quote || (one_column && has_columns))
+    for (const char *const *text = s->grid->is_ragged ? of_ragged_rows : of_tables; *text; text++) {
+        const bool one_column = **text == *KJTI_NO_SEPARATOR;
+        if (**text == s->stated.quote || (one_column && has_columns))
             continue;
         reading r;
-        KJTI_TRY(try_separator(s, *separator, &r, err));
+        KJTI_TRY(try_separator(s, kjti_separator_of(*text), &r, err));
         /* A few stray commas in one column of text do not make it a table. */
         if (!r.fits ||
             (!one_column && (r.width < 2 || (!r.tabular && s->num_names == 0 && s->needed_width < 2))))
             continue;
-        has_columns |= r.tabular && !r.splits;
+        if (one_column && s->grid->is_ragged && r.good_rows + r.bad_rows > 0)
+            return kjti_fail(err, KJT_ERR_FORMAT,
+                             "a feature reads the rest of the row, but the first rows do not show what "
+                             "separates their fields; give --separator");
+        has_columns |= r.tabular && (!r.splits || s->grid->is_ragged);
         const int64_t order = compare(&r, best);
         if (order > 0)
             *best = r;
         if (order >= 0)
-            rival = (char)(order == 0 && r.good_rows > 0 ? r.separator : 0);
+            rival = order == 0 && r.good_rows > 0 ? separator_name(&r.separator) : NULL;
     }
     if (rival)
         return kjti_fail(
             err, KJT_ERR_FORMAT,
             "the rows fit the spec whether %s or %s separates their fields; choose with --separator",
-            separator_name(best->separator), separator_name(rival));
-    return KJT_OK;
+            separator_name(&best->separator), rival);
+    return s->grid->is_ragged ? KJT_OK : try_rare_separators(s, best, err);
 }
 
 static kjt_status doubt_points(search *s, const reading *r, kjt_error *err)
 {
     kjti_layout *layout = s->layout;
-    kjti_column_use *uses = kjti_alloc_zeroed(s->grid->width, sizeof *uses, err);
+    const int64_t width = kjti_max(r->width, s->needed_width);
+    kjti_column_use *uses = kjti_alloc_zeroed(width, sizeof *uses, err);
     if (!uses)
         return KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; i < layout->num_columns; i++) {
@@ -275,7 +340,7 @@ static kjt_status doubt_points(search *s, const reading *r, kjt_error *err)
         uses[position] = is_list ? KJTI_READ_AS_COMMA_LIST : KJTI_READ;
     }
     const kjt_status status =
-        kjti_points_may_group(&s->preview, r->body, uses, s->grid->width, &layout->unsure_of_decimal, err);
+        kjti_points_may_group(&s->preview, r->body, uses, width, &layout->unsure_of_decimal, err);
     kjt_free(uses);
     return status;
 }
@@ -285,7 +350,10 @@ static kjt_status settle(search *s, kjti_span *header, kjt_error *err)
     for (int64_t i = 0; i < s->layout->num_columns; i++) {
         s->needed_width = kjti_max(s->needed_width, s->layout->positions[i] + 1);
         s->num_names += s->layout->columns[i].name != NULL;
+        if (s->layout->columns[i].name)
+            s->layout->positions[i] = 0; /* any place will do, to learn whether a range is open */
     }
+    s->grid->is_ragged = kjti_layout_least_width(s->layout) >= 0;
     reading best;
     KJTI_TRY(choose_reading(s, &best, err));
     if (!best.fits && s->gave_up && !s->saw_name)
@@ -297,7 +365,7 @@ static kjt_status settle(search *s, kjti_span *header, kjt_error *err)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "there is no header: the file is empty, or leaves a quote open");
     KJTI_TRY(adopt(s, &best, err));
-    if (!best.reaches && s->layout->spec->header)
+    if (!best.reaches && s->layout->spec->header && !s->grid->is_ragged)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "line %" PRId64 ": the spec reads column %" PRId64
                          " (from 0), but the header has %" PRId64 " fields",

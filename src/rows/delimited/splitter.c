@@ -16,7 +16,7 @@ static inline bool is_line_end(char c)
     return c == '\n' || c == '\r';
 }
 
-/* The first separator or line end, or end. Most cells take one step of 16 bytes. */
+/* The first such character or line end, or end. Most cells take one step of 16 bytes. */
 static inline const char *find_stop(const char *next, const char *end, char separator)
 {
     for (; end - next >= (int64_t)sizeof(bytes16); next += sizeof(bytes16)) {
@@ -33,9 +33,19 @@ static inline const char *find_stop(const char *next, const char *end, char sepa
     return next;
 }
 
-static inline const char *skip_blanks(const char *next, const char *end, char separator)
+static inline const char *find_cell_end(const char *next, const char *end, const kjti_separator *separator)
 {
-    while (next < end && kjti_is_blank(*next) && *next != separator)
+    for (;; next++) {
+        next = find_stop(next, end, separator->text[0]);
+        if (separator->size == 1 || next == end || is_line_end(*next) ||
+            kjti_is_separator_at(separator, next, end))
+            return next;
+    }
+}
+
+static inline const char *skip_blanks(const char *next, const char *end, const kjti_separator *separator)
+{
+    while (next < end && kjti_is_blank(*next) && !kjti_is_separator_at(separator, next, end))
         next++;
     return next;
 }
@@ -87,14 +97,15 @@ static kjt_status take_quoted(kjti_splitter *splitter, const kjti_cursor *cursor
     const char *const end = cursor->end;
     bool escapes = false;
     const char *close = find_closing_quote(splitter, open + 1, end, &escapes);
-    *stop = close ? skip_blanks(close + 1, end, splitter->separator) : end;
-    if (close && (*stop == end || **stop == splitter->separator || is_line_end(**stop))) {
+    *stop = close ? skip_blanks(close + 1, end, &splitter->separator) : end;
+    if (close &&
+        (*stop == end || kjti_is_separator_at(&splitter->separator, *stop, end) || is_line_end(**stop))) {
         *cell = (kjti_span){open + 1, close - open - 1};
         return escapes ? unescape(splitter, end, cell, err) : KJT_OK;
     }
 
     *cell = (kjti_span){open, 0};
-    const char *line_end = find_stop(open, end, KJTI_NO_SEPARATOR);
+    const char *line_end = find_stop(open, end, '\n');
     if (close && close > line_end)
         row->fault = "a quote opens here, and the next one, on a later line, does not end the field";
     else if (close)
@@ -129,10 +140,12 @@ static inline uint64_t find_all(const char *block, char a, char b)
 }
 
 /* The usual row, a block at a time: it has no quote, fits the cells' buffer and is not near the end of the
- * text. Returns its line end, or NULL if it is no such row. */
-static const char *take_plain_cells(kjti_splitter *splitter, const kjti_cursor *cursor, kjti_record *row)
+ * text. Returns its line end, or NULL if it is no such row. It is inlined so that a separator of one byte
+ * pays nothing for longer ones. */
+__attribute__((always_inline)) static inline const char *
+take_plain_cells(kjti_splitter *splitter, const kjti_cursor *cursor, int separator_size, kjti_record *row)
 {
-    const char separator = splitter->separator;
+    const char separator = splitter->separator.text[0];
     kjti_span *cells = (kjti_span *)splitter->cells.data;
     const int64_t capacity = kjti_min(splitter->cells.capacity / (int64_t)sizeof *cells, KJT_MAX_KEYS);
     const char *start = cursor->next;
@@ -146,13 +159,16 @@ static const char *take_plain_cells(kjti_splitter *splitter, const kjti_cursor *
         for (uint64_t stops = (find_all(block, separator, separator) | line_ends) & in_row; stops;
              stops &= stops - 1) {
             const char *stop = block + __builtin_ctzll(stops);
+            if (separator_size > 1 && !is_line_end(*stop) &&
+                (stop < start || !kjti_is_separator_at(&splitter->separator, stop, cursor->end)))
+                continue;
             cells[count++] = (kjti_span){start, stop - start};
-            start = stop + 1;
+            start = stop + separator_size;
         }
         if (line_ends) {
             row->cells = cells;
             row->count = count;
-            return start - 1;
+            return block + __builtin_ctzll(line_ends);
         }
     }
     return NULL;
@@ -163,7 +179,7 @@ static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor,
                              const char **row_end, kjt_error *err)
 {
     const char *const end = cursor->end;
-    const char separator = splitter->separator;
+    const kjti_separator *separator = &splitter->separator;
     int64_t count = 0;
     for (const char *next = cursor->next;;) {
         if (count == KJT_MAX_KEYS)
@@ -180,7 +196,7 @@ static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor,
             splitter->saw_quote = true;
             KJTI_TRY(take_quoted(splitter, cursor, first, &cells[count++], &stop, row, err));
         } else {
-            stop = find_stop(next, end, separator);
+            stop = find_cell_end(next, end, separator);
             cells[count++] = (kjti_span){next, stop - next};
         }
         if (stop == end || is_line_end(*stop)) {
@@ -189,8 +205,19 @@ static kjt_status take_cells(kjti_splitter *splitter, const kjti_cursor *cursor,
             *row_end = stop;
             return KJT_OK;
         }
-        next = stop + 1;
+        next = stop + separator->size;
     }
+}
+
+/* Drops the cells that are empty and not in quotes, but leaves a blank line its one. */
+static void merge_runs(kjti_splitter *splitter, const char *row_end, kjti_record *row)
+{
+    kjti_span *cells = (kjti_span *)splitter->cells.data;
+    int64_t kept = 0;
+    for (int64_t i = 0; i < row->count; i++)
+        if (cells[i].size > 0 || (cells[i].data < row_end && *cells[i].data != ' '))
+            cells[kept++] = cells[i];
+    row->count = kjti_max(kept, 1);
 }
 
 static void pass_line_end(kjti_cursor *cursor, const char *stop)
@@ -208,9 +235,13 @@ kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_
     splitter->saw_quote = false;
     kjti_cursor from = *cursor;
     from.next = kjti_without_bom((kjti_span){from.next, from.end - from.next}).data;
-    const char *stop = take_plain_cells(splitter, &from, row);
+    const int size = splitter->separator.size;
+    const char *stop =
+        size == 1 ? take_plain_cells(splitter, &from, 1, row) : take_plain_cells(splitter, &from, size, row);
     if (!stop)
         KJTI_TRY(take_cells(splitter, &from, row, &stop, err));
+    if (splitter->separator.merges_runs)
+        merge_runs(splitter, stop, row);
     row->after_bom = from.next != cursor->next;
     row->text = (kjti_span){from.next, stop - from.next};
     if (row->text.size > KJT_MAX_ROW_BYTES)
@@ -232,5 +263,5 @@ kjt_status kjti_split_record(kjti_splitter *splitter, kjti_cursor *cursor, kjti_
 void kjti_rewind_to_second_line(const kjti_record *row, kjti_cursor *cursor)
 {
     cursor->line = row->line + 1;
-    pass_line_end(cursor, find_stop(row->text.data, cursor->end, KJTI_NO_SEPARATOR));
+    pass_line_end(cursor, find_stop(row->text.data, cursor->end, '\n'));
 }

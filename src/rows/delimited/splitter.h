@@ -5,7 +5,7 @@
 #include "rows/window.h"
 
 /* The separator of a file with one column: nothing but the end of the line ends a cell. */
-#define KJTI_NO_SEPARATOR '\n'
+#define KJTI_NO_SEPARATOR "\n"
 
 /* A row as it is written. Valid until the splitter is used again, and while the text stays where it is. */
 typedef struct kjti_record {
@@ -20,7 +20,7 @@ typedef struct kjti_record {
 
 /* Zero it to start, and set its characters, which may change between rows. */
 typedef struct kjti_splitter {
-    char separator;
+    kjti_separator separator;
     char quote;  /* 0: none */
     char escape; /* 0, or the quote: quotes are doubled */
     kjti_buffer cells;
@@ -29,6 +29,15 @@ typedef struct kjti_splitter {
 } kjti_splitter;
 
 void kjti_splitter_free(kjti_splitter *splitter);
+
+/* Whether the separator begins at that place, which is before end. */
+static inline bool kjti_is_separator_at(const kjti_separator *separator, const char *at, const char *end)
+{
+    int same = 0;
+    while (same < separator->size && at + same < end && at[same] == separator->text[same])
+        same++;
+    return same == separator->size;
+}
 
 /* Takes the next row. A row with a fault ends with the line that the faulty cell begins on. A row past the
  * limits is KJT_ERR_LIMIT. */
