@@ -1,4 +1,4 @@
-/* Reads a delimited file (CSV, TSV) through a spec, a batch at a time. docs/files.md has the rules.
+/* Reads a file of rows, or a folder of parts, through a spec, a batch at a time. docs/files.md has the rules.
  * A reader belongs to one thread at a time, and its memory does not grow with the file.
  */
 #ifndef KJT_READER_H
@@ -25,7 +25,7 @@ enum {
     KJT_READ_UNLABELED = 16,     /* the label columns were cut out, so positions move down [--unlabeled] */
 };
 
-/* The file may be gzip-compressed. A dialect field that is NULL takes the spec's value. */
+/* The file may be compressed. A format or a field of the dialect that is NULL takes the spec's value. */
 typedef struct kjt_file_desc {
     size_t struct_size;
     const char *path; /* "-" is standard input. NULL reads data */
@@ -63,11 +63,12 @@ kjt_status kjt_reader_next(kjt_reader *reader, int64_t batch_size, kjt_tensor **
  * and the spec's columns in order; they have no columns unless the flag asked for them. */
 kjt_matrix kjt_reader_dense(const kjt_reader *reader);
 kjt_matrix kjt_reader_labels(const kjt_reader *reader);
-kjt_array kjt_reader_lines(const kjt_reader *reader); /* int64: where each sample begins, from line 1 */
+kjt_array
+kjt_reader_lines(const kjt_reader *reader); /* int64: where each sample begins in its file, from line 1 */
 
 typedef enum kjt_reader_counter {
     KJT_SAMPLES_READ = 0,
-    KJT_BLANK_ROWS = 1,  /* skipped: blank, all fields empty, or the header again */
+    KJT_BLANK_ROWS = 1,  /* skipped: blank, all fields empty, the header again, or no item to explode */
     KJT_BAD_ROWS = 2,    /* skipped under KJT_READ_SKIP_BAD_ROWS */
     KJT_PADDED_ROWS = 3, /* read under KJT_READ_PAD_SHORT_ROWS */
     /* Samples from a file's rows that have text only in columns that are not read, or that begin with
@@ -79,6 +80,9 @@ typedef enum kjt_reader_counter {
 } kjt_reader_counter;
 
 int64_t kjt_reader_count(const kjt_reader *reader, kjt_reader_counter counter);
+
+/* The samples so far whose key is empty, or is not in the side table of the join at this index. */
+int64_t kjt_reader_missing_keys(const kjt_reader *reader, int64_t join);
 
 /* What was wrong with the first bad row that was skipped, or NULL if none was. */
 const char *kjt_reader_first_bad_row(const kjt_reader *reader);

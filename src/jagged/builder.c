@@ -166,6 +166,22 @@ void kjt_builder_cancel_sample(kjt_builder *builder)
             truncate_column(builder, &builder->columns[k], builder->columns[k].num_ended);
 }
 
+void kjti_builder_truncate(kjt_builder *builder, int64_t num_samples)
+{
+    const int64_t *ends = (const int64_t *)builder->ends.data;
+    for (int64_t k = 0; k < builder->num_keys; k++)
+        truncate_column(builder, &builder->columns[k],
+                        num_samples ? ends[(num_samples - 1) * builder->num_keys + k] : 0);
+    builder->ends.size = num_samples * builder->num_keys * (int64_t)sizeof *ends;
+    builder->num_samples = num_samples;
+}
+
+void kjti_builder_store_apart(kjt_builder *builder, int64_t key, kjti_stored_bags bags)
+{
+    truncate_column(builder, &builder->columns[key], 0);
+    builder->columns[key].stored = bags;
+}
+
 static kjti_buffer *buffer_at(void *owner, int64_t index)
 {
     kjt_builder *builder = owner;
@@ -182,6 +198,7 @@ void kjt_builder_reset(kjt_builder *builder)
         kjti_buffer_empty(&column->weights);
         column->num_entries = column->num_ended = 0;
         column->shared = false;
+        column->stored = (kjti_stored_bags){0};
     }
     kjti_buffer_empty(&builder->ends);
     builder->num_samples = 0;
@@ -218,14 +235,17 @@ static kjt_status draft_batch(const kjt_builder *builder, kjt_tensor *draft, kjt
             return kjti_fail(err, KJT_ERR_INVALID,
                              "key '%s' has values in a sample that kjt_builder_end_sample has not ended",
                              builder->keys[k]);
+        const int64_t num_bags = column->shared           ? 1
+                                 : column->stored.inverse ? column->stored.count
+                                                          : builder->num_samples;
         draft->features[k] = (kjti_feature){
             .key = builder->keys[k],
-            .num_bags = column->shared ? 1 : builder->num_samples,
+            .num_bags = num_bags,
             .num_entries = column->num_entries,
             .width = 1,
-            .indirect = column->shared && builder->num_samples != 1,
+            .indirect = num_bags != builder->num_samples,
         };
-        draft->has_inverse |= column->shared;
+        draft->has_inverse |= column->shared || column->stored.inverse;
     }
     return KJT_OK;
 }
@@ -235,6 +255,13 @@ static void fill_feature(const kjt_builder *builder, int64_t key, kjti_feature *
     const kjti_key_column *column = &builder->columns[key];
     kjti_copy(feature->values, column->values.data, column->values.size);
     kjti_copy(feature->weights, column->weights.data, column->weights.size);
+    if (column->stored.inverse) {
+        kjti_copy(feature->offsets, column->stored.offsets,
+                  (feature->num_bags + 1) * (int64_t)sizeof(int64_t));
+        kjti_copy(feature->inverse, column->stored.inverse,
+                  feature->indirect * builder->num_samples * (int64_t)sizeof(int64_t));
+        return;
+    }
     if (feature->indirect)
         memset(feature->inverse, 0, (size_t)builder->num_samples * sizeof *feature->inverse);
     if (column->shared) {

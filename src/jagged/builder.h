@@ -8,6 +8,13 @@
 #include "core/error.h"
 #include "core/trim.h"
 
+/* Bags that are not one for each sample. The arrays are borrowed until the batch is finished. */
+typedef struct kjti_stored_bags {
+    int64_t count;
+    const int64_t *offsets;
+    const int64_t *inverse; /* numbered in order of first use. NULL: each sample has its own bag */
+} kjti_stored_bags;
+
 /* What one key has gathered for the batch. */
 typedef struct kjti_key_column {
     kjti_buffer values;
@@ -16,6 +23,7 @@ typedef struct kjti_key_column {
     int64_t num_ended; /* entries of the samples that have ended */
     bool shared;
     bool only_counted; /* it stores no entries. Whoever sets this writes them into the finished tensor */
+    kjti_stored_bags stored;
 } kjti_key_column;
 
 struct kjt_builder {
@@ -34,6 +42,12 @@ struct kjt_builder {
 /* Adds the ended samples of another builder with the same description. Neither has a shared key or an open
  * sample. After a failure, the builder must be reset. */
 kjt_status kjti_builder_append(kjt_builder *builder, const kjt_builder *other, kjt_error *err);
+
+/* Drops the open sample, and all after the first num_samples. No key is shared. */
+void kjti_builder_truncate(kjt_builder *builder, int64_t num_samples);
+
+/* Drops a key's entries, for the caller to add those of these bags. */
+void kjti_builder_store_apart(kjt_builder *builder, int64_t key, kjti_stored_bags bags);
 
 /* The rest is for builders of int64 ids. A key's open bag is the current sample's, or the shared one. */
 

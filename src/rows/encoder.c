@@ -19,6 +19,8 @@ kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64
         .most_pairs = KJT_MAX_CROSS_IDS,
         .num_dense = flags & KJT_READ_DENSE ? spec->num_dense : 0,
         .num_labels = flags & KJT_READ_LABELS ? spec->num_labels : 0,
+        .num_marks = kjti_num_marks(spec),
+        .row_sample = -1,
     };
     if (spec->num_features + encoder->num_dense + encoder->num_labels == 0)
         return kjti_fail(err, KJT_ERR_INVALID,
@@ -39,6 +41,8 @@ kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64
 
 void kjti_encoder_free(kjti_encoder *encoder)
 {
+    kjti_sharing_free(&encoder->sharing);
+    kjti_buffer_free(&encoder->marks);
     kjti_buffer_free(&encoder->labels);
     kjti_buffer_free(&encoder->dense);
     kjti_buffer_free(&encoder->lexer.scratch);
@@ -138,25 +142,6 @@ static kjt_status add_written_list(kjti_encoder *encoder, int64_t key, kjti_span
                                                                             : KJT_OK;
 }
 
-static int64_t count_items(const kjti_cell *cell)
-{
-    return cell->kind == KJTI_CELL_VALUE     ? 1
-           : cell->kind == KJTI_CELL_NUMBERS ? cell->numbers.count
-                                             : cell->list.count;
-}
-
-/* There is no value past the last item. */
-static kjt_status read_item(const kjti_cell *cell, int64_t index, kjti_value *item, kjt_error *err)
-{
-    if (index >= count_items(cell))
-        *item = (kjti_value){KJTI_NO_VALUE};
-    else if (cell->kind == KJTI_CELL_LIST)
-        return cell->list.item(cell->list.context, cell->list.first + index, item, err);
-    else
-        *item = cell->kind == KJTI_CELL_VALUE ? cell->value : kjti_value_at(cell->numbers, index);
-    return KJT_OK;
-}
-
 static kjt_status add_items(kjti_encoder *encoder, int64_t key, const kjti_cell *cell,
                             const kjti_cell *weights, kjt_error *err)
 {
@@ -165,26 +150,21 @@ static kjt_status add_items(kjti_encoder *encoder, int64_t key, const kjti_cell 
         own_weights.list.item = cell->list.weight;
         weights = &own_weights;
     }
-    if (weights && weights->kind != KJTI_CELL_VALUE && count_items(weights) > count_items(cell))
+    if (weights && weights->kind != KJTI_CELL_VALUE && kjti_count_items(weights) > kjti_count_items(cell))
         return refuse_extra_weights(err);
     const bool weights_in_text = encoder->spec->features[key].weight_separator.size > 0;
-    for (int64_t i = 0; i < count_items(cell); i++) {
+    for (int64_t i = 0; i < kjti_count_items(cell); i++) {
         const float scale = !cell->scales ? 1 : cell->scales[cell->kind == KJTI_CELL_NUMBERS ? i : 0];
         kjti_value item;
         kjti_value weight;
-        KJTI_TRY(read_item(cell, i, &item, err));
+        KJTI_TRY(kjti_read_item(cell, i, &item, err));
         if (weights)
-            KJTI_TRY(read_item(weights, i, &weight, err));
+            KJTI_TRY(kjti_read_item(weights, i, &weight, err));
         KJTI_TRY(weights_in_text && item.kind == KJTI_TEXT
                      ? add_written_list(encoder, key, item.text, NULL, scale, err)
                      : add_value(encoder, key, item, weights ? &weight : NULL, scale, err));
     }
     return KJT_OK;
-}
-
-static bool is_text(const kjti_cell *cell)
-{
-    return cell->kind == KJTI_CELL_VALUE && cell->value.kind == KJTI_TEXT;
 }
 
 kjt_status kjti_encode_ids(kjti_encoder *encoder, int64_t feature, const kjti_cell *cell,
@@ -196,9 +176,9 @@ kjt_status kjti_encode_ids(kjti_encoder *encoder, int64_t feature, const kjti_ce
                                cell->scales ? cell->scales[i] : 1, err));
         return KJT_OK;
     }
-    if (!is_text(cell) || is_one_token(&encoder->spec->features[feature]))
+    if (!kjti_is_text_cell(cell) || is_one_token(&encoder->spec->features[feature]))
         return add_items(encoder, feature, cell, weights, err);
-    if (weights && !is_text(weights))
+    if (weights && !kjti_is_text_cell(weights))
         return kjti_fail(err, KJT_ERR_FORMAT, "it is text to split, so its weights must be such text too");
     return add_written_list(encoder, feature, cell->value.text, weights ? &weights->value.text : NULL,
                             cell->scales ? *cell->scales : 1, err);
@@ -206,18 +186,29 @@ kjt_status kjti_encode_ids(kjti_encoder *encoder, int64_t feature, const kjti_ce
 
 /* ---- Numbers ---- */
 
+kjt_status kjti_transform_number(const kjti_number_spec *spec, double value, float *result, kjt_error *err)
+{
+    if (spec->transform == KJTI_LOG)
+        value = value + spec->shift > 1 ? log(value + spec->shift) : 0;
+    else if (spec->transform == KJTI_STANDARDIZE)
+        value = (value + spec->shift) / spec->std;
+    else if (spec->transform == KJTI_THRESHOLD && isfinite(value))
+        value = value >= spec->threshold || value == (float)spec->threshold; /* 0.7f is less than 0.7 */
+    return narrow(value, result, err);
+}
+
 static inline kjt_status store_number(kjti_encoder *encoder, int64_t number, double value, kjt_error *err)
 {
     const kjti_number_spec *spec = number_spec(encoder, number);
     float *slot = kjti_encoder_slot(encoder, number);
-    if (spec->transform != KJTI_LOG)
+    if (spec->transform == KJTI_AS_IT_IS)
         return narrow(value, slot, err);
-    value += spec->shift;
-    if (value >= 0 && value < KJTI_KNOWN_LOGS && value == (int)value) {
-        *slot = encoder->logs[(int)value];
+    const double shifted = value + spec->shift;
+    if (spec->transform == KJTI_LOG && shifted >= 0 && shifted < KJTI_KNOWN_LOGS && shifted == (int)shifted) {
+        *slot = encoder->logs[(int)shifted];
         return KJT_OK;
     }
-    return narrow(value > 1 ? log(value) : 0, slot, err);
+    return kjti_transform_number(spec, value, slot, err);
 }
 
 static kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value value, kjt_error *err)
@@ -239,25 +230,59 @@ static kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value v
 
 kjt_status kjti_encode_number(kjti_encoder *encoder, int64_t number, const kjti_cell *cell, kjt_error *err)
 {
-    if (count_items(cell) > 1)
+    if (kjti_count_items(cell) > 1)
         return kjti_fail(err, KJT_ERR_FORMAT, "it holds a list, but takes one number");
     kjti_value value;
-    KJTI_TRY(read_item(cell, 0, &value, err));
+    KJTI_TRY(kjti_read_item(cell, 0, &value, err));
     return set_number(encoder, number, value, err);
+}
+
+/* ---- Keys ---- */
+
+kjt_status kjti_encode_key(kjti_encoder *encoder, const kjti_cell *cell, uint64_t *key, kjt_error *err)
+{
+    static const kjti_id_rule rule = KJTI_KEY_RULE;
+    if (kjti_count_items(cell) > 1)
+        return kjti_fail(err, KJT_ERR_FORMAT, "it holds a list, but a join takes one key");
+    kjti_value value;
+    bool present = false;
+    int64_t hash = KJTI_NO_KEY;
+    KJTI_TRY(kjti_read_item(cell, 0, &value, err));
+    KJTI_TRY(is_present(&encoder->lexer, &(kjti_missing){0}, &rule, &value, &present, err));
+    if (present)
+        KJTI_TRY(kjti_id_of_value(&rule, &encoder->lexer, &value, &hash, err));
+    *key = (uint64_t)hash;
+    return KJT_OK;
+}
+
+static uint64_t *open_marks(const kjti_encoder *encoder)
+{
+    return (uint64_t *)(encoder->marks.data + encoder->marks.size);
 }
 
 /* ---- Bags ---- */
 
-static kjti_bag open_bag(const kjti_key_column *column)
+/* The bag of a row that is repeated came with its first sample. */
+static kjti_bag open_bag(const kjti_encoder *encoder, int64_t key)
 {
-    return (kjti_bag){kjt_i64(kjti_open_ids(column), kjti_open_length(column)), sizeof(int64_t),
-                      kjti_open_weights(column)};
+    const kjt_builder *builder = encoder->builder;
+    const kjti_key_column *column = &builder->columns[key];
+    int64_t start = kjti_open_start(column);
+    if (encoder->row_sample >= 0 && encoder->spec->features[key].per_row)
+        start =
+            encoder->row_sample
+                ? ((const int64_t *)builder->ends.data)[(encoder->row_sample - 1) * builder->num_keys + key]
+                : 0;
+    return (kjti_bag){kjt_i64(kjti_advance(column->values.data, start * (int64_t)sizeof(int64_t)),
+                              column->num_entries - start),
+                      sizeof(int64_t), kjti_advance(column->weights.data, start * (int64_t)sizeof(float))};
 }
 
-static kjt_status cross(kjt_builder *builder, int64_t key, const kjti_feature_spec *feature, kjt_error *err)
+static kjt_status cross(kjti_encoder *encoder, int64_t key, const kjti_feature_spec *feature, kjt_error *err)
 {
-    const kjti_bag a = open_bag(&builder->columns[feature->crossed[0]]);
-    const kjti_bag b = open_bag(&builder->columns[feature->crossed[1]]);
+    kjt_builder *builder = encoder->builder;
+    const kjti_bag a = open_bag(encoder, feature->crossed[0]);
+    const kjti_bag b = open_bag(encoder, feature->crossed[1]);
     int64_t size = 0;
     KJTI_TRY(kjti_cross_size(a.ids.count, b.ids.count, &size, err));
     kjti_key_column *column = &builder->columns[key];
@@ -271,10 +296,12 @@ static kjt_status cross(kjt_builder *builder, int64_t key, const kjti_feature_sp
     return KJT_OK;
 }
 
-static kjt_status thin_out(kjt_builder *builder, int64_t key, const kjti_selection *selection, kjt_error *err)
+static kjt_status thin_out(kjti_encoder *encoder, int64_t key, const kjti_selection *selection,
+                           kjt_error *err)
 {
+    kjt_builder *builder = encoder->builder;
     const kjti_key_column *column = &builder->columns[key];
-    const kjti_bag bag = open_bag(column);
+    const kjti_bag bag = open_bag(encoder, key);
     const int64_t kept = kjti_select(selection, bag, kjti_open_ids(column), kjti_open_weights(column));
     return kjti_open_resize(builder, key, kept - bag.ids.count, err);
 }
@@ -296,9 +323,9 @@ static inline kjt_status close_bag(kjti_encoder *encoder, int64_t key, kjt_error
     const kjti_feature_spec *feature = &encoder->spec->features[key];
     kjt_builder *builder = encoder->builder;
     if (feature->is_cross)
-        KJTI_TRY(cross(builder, key, feature, err));
+        KJTI_TRY(cross(encoder, key, feature, err));
     if (feature->selects)
-        KJTI_TRY(thin_out(builder, key, &feature->selection, err));
+        KJTI_TRY(thin_out(encoder, key, &feature->selection, err));
     if (feature->is_cross)
         KJTI_TRY(count_pairs(encoder, key, err));
     if (feature->has_default && kjti_open_length(&builder->columns[key]) == 0)
@@ -320,18 +347,6 @@ kjt_status kjti_encoder_close_bag(kjti_encoder *encoder, int64_t feature, kjt_er
 
 /* ---- Rows ---- */
 
-static inline kjti_span text_at(const kjti_row *row, int64_t position)
-{
-    return position < row->count ? row->texts[position] : (kjti_span){"", 0};
-}
-
-static kjti_cell cell_at(const kjti_row *row, int64_t position)
-{
-    if (row->texts)
-        return kjti_value_cell(kjti_text_value(text_at(row, position)));
-    return position < row->count ? row->cells[position] : (kjti_cell){0};
-}
-
 static kjt_status blame_row(const kjti_layout *layout, const kjti_row *row, kjt_status status, kjt_error *err)
 {
     if (status != KJT_OK)
@@ -352,12 +367,62 @@ static kjt_status blame_cell(const kjti_layout *layout, const kjti_row *row, int
     return status;
 }
 
+static kjt_status add_flag(kjti_encoder *encoder, int64_t key, const kjti_cell *cell, int64_t offset,
+                           kjt_error *err)
+{
+    static const kjti_id_rule as_boolean = {.kind = KJTI_IDS_BOOL};
+    const kjti_feature_spec *feature = &encoder->spec->features[key];
+    if (kjti_count_items(cell) > 1)
+        return kjti_fail(err, KJT_ERR_FORMAT, "it holds a list, but a flag is true or false");
+    kjti_value value;
+    bool present = false;
+    int64_t is_set = 0;
+    KJTI_TRY(kjti_read_item(cell, 0, &value, err));
+    KJTI_TRY(is_present(&encoder->lexer, &feature->missing, &feature->ids, &value, &present, err));
+    if (present)
+        KJTI_TRY(kjti_id_of_value(&as_boolean, &encoder->lexer, &value, &is_set, err));
+    return is_set ? kjti_open_push(encoder->builder, key, kjti_reduce(&feature->ids, offset), 1, err)
+                  : KJT_OK;
+}
+
+static kjt_status add_range(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
+                            int64_t key, kjt_error *err)
+{
+    const int64_t first = layout->positions[key];
+    const int64_t end = kjti_end_of_column(layout, key, row->count);
+    for (int64_t position = first; position < end; position++) {
+        const kjti_cell cell = kjti_cell_at(row, position);
+        const kjt_status status = encoder->spec->features[key].flags
+                                      ? add_flag(encoder, key, &cell, position - first, err)
+                                      : kjti_encode_ids(encoder, key, &cell, NULL, err);
+        if (status != KJT_OK) {
+            if (position > first)
+                kjti_prefix_error(err, "%" PRId64 " column%s after it", position - first,
+                                  position - first > 1 ? "s" : "");
+            return status;
+        }
+    }
+    return KJT_OK;
+}
+
+/* Most of a side table's bags wait for the end of the batch, but a cross needs its own now. */
+static kjt_status add_crossed_side_bag(kjti_encoder *encoder, int64_t key, kjt_error *err)
+{
+    const kjti_feature_spec *feature = &encoder->spec->features[key];
+    const int64_t join = feature->origin - KJTI_OF_JOIN;
+    const kjti_side_table *table = &encoder->spec->sides->tables[join];
+    return kjti_add_side_bag(encoder->builder, key, table, kjti_side_row(table, open_marks(encoder)[join]),
+                             feature->side_index, err);
+}
+
 static kjt_status add_cell(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row, int64_t key,
                            kjt_error *err)
 {
+    if (encoder->spec->features[key].is_range)
+        return add_range(encoder, layout, row, key, err);
     const int64_t weights_at = layout->positions[kjti_weights_of(layout, key)];
-    const kjti_cell cell = cell_at(row, layout->positions[key]);
-    const kjti_cell weights = weights_at >= 0 ? cell_at(row, weights_at) : cell;
+    const kjti_cell cell = kjti_cell_at(row, layout->positions[key]);
+    const kjti_cell weights = weights_at >= 0 ? kjti_cell_at(row, weights_at) : cell;
     return kjti_encode_ids(encoder, key, &cell, weights_at >= 0 ? &weights : NULL, err);
 }
 
@@ -370,8 +435,9 @@ static kjt_status encode_features(kjti_encoder *encoder, const kjti_layout *layo
     const kjti_feature_spec *feature = encoder->spec->features;
     for (int64_t k = 0; k < num_features; k++, feature++) {
         kjt_status status = KJT_OK;
-        if (row.texts && is_one_token(feature) && weights_at[k] < 0 && positions[k] >= 0) {
-            const kjti_span text = text_at(&row, positions[k]);
+        if (row.texts && is_one_token(feature) && !feature->is_range && weights_at[k] < 0 &&
+            positions[k] >= 0) {
+            const kjti_span text = kjti_text_at(&row, positions[k]);
             int64_t id = 0;
             if (feature->missing.count == 0 && !feature->selects &&
                 kjti_id_of_digits(&feature->ids, text, &id)) {
@@ -380,6 +446,10 @@ static kjt_status encode_features(kjti_encoder *encoder, const kjti_layout *layo
             }
             if (text.size > 0)
                 status = add_value(encoder, k, kjti_text_value(text), NULL, 1, err);
+        } else if (feature->origin >= KJTI_OF_JOIN || (row.repeats && feature->per_row)) {
+            if (feature->origin >= KJTI_OF_JOIN && feature->is_crossed)
+                KJTI_TRY(add_crossed_side_bag(encoder, k, err));
+            continue;
         } else if (positions[k] >= 0) {
             status = add_cell(encoder, layout, &row, k, err);
         }
@@ -395,7 +465,7 @@ static inline kjt_status encode_number(kjti_encoder *encoder, const kjti_row *ro
                                        int64_t position, kjt_error *err)
 {
     const kjti_number_spec *spec = number_spec(encoder, number);
-    const kjti_span text = row->texts ? text_at(row, position) : (kjti_span){0};
+    const kjti_span text = row->texts ? kjti_text_at(row, position) : (kjti_span){0};
     uint64_t count = 0;
     /* Empty cells come at random, so nothing here branches on them. */
     if (row->texts && spec->missing.count == 0 && text.size + spec->has_default > 0 &&
@@ -403,16 +473,38 @@ static inline kjt_status encode_number(kjti_encoder *encoder, const kjti_row *ro
         const double choices[] = {spec->default_value, (double)(int64_t)count};
         return store_number(encoder, number, choices[text.size > 0], err);
     }
-    const kjti_cell cell = cell_at(row, position);
+    const bool is_item_label = spec->origin == KJTI_OF_ITEM && number >= encoder->num_dense;
+    const kjti_cell cell = is_item_label ? *row->item_label : kjti_cell_at(row, position);
     return kjti_encode_number(encoder, number, &cell, err);
+}
+
+static kjt_status encode_marks(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
+                               kjt_error *err)
+{
+    const kjt_spec *spec = encoder->spec;
+    uint64_t *marks = open_marks(encoder);
+    for (int64_t j = 0; j < spec->num_joins; j++) {
+        const kjti_cell cell = kjti_cell_at(row, layout->positions[kjti_key_of(layout, j)]);
+        const kjt_status status = kjti_encode_key(encoder, &cell, &marks[j], err);
+        if (status != KJT_OK)
+            return blame_cell(layout, row, kjti_key_of(layout, j), spec->joins[j].name, status, err);
+    }
+    if (encoder->num_marks > spec->num_joins)
+        marks[spec->num_joins] = !row->repeats;
+    if (!row->repeats || encoder->row_sample < 0)
+        encoder->row_sample = row->repeats ? encoder->builder->num_samples - 1 : -1;
+    return KJT_OK;
 }
 
 static kjt_status encode_cells(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
                                kjt_error *err)
 {
+    if (encoder->num_marks > 0)
+        KJTI_TRY(encode_marks(encoder, layout, row, err));
     KJTI_TRY(encode_features(encoder, layout, *row, err));
     for (int64_t n = 0, column = kjti_first_number(layout); n < layout->num_numbers; n++, column++) {
-        const kjt_status status = encode_number(encoder, row, n, layout->positions[column], err);
+        const int64_t position = layout->positions[column];
+        const kjt_status status = position >= 0 ? encode_number(encoder, row, n, position, err) : KJT_OK;
         if (status != KJT_OK)
             return blame_cell(layout, row, column, number_spec(encoder, n)->name, status, err);
     }
@@ -429,62 +521,4 @@ kjt_status kjti_encode_sample(kjti_encoder *encoder, const kjti_layout *layout, 
     if (status != KJT_OK)
         kjti_encoder_cancel_sample(encoder);
     return status;
-}
-
-/* ---- Samples and batches ---- */
-
-/* A buffer's size covers the samples that have ended; the current one's row lies just past it. */
-static kjt_status reserve_row(kjti_buffer *rows, int64_t num_samples, int64_t cols, kjt_error *err)
-{
-    rows->size = num_samples * cols * (int64_t)sizeof(float);
-    return kjti_buffer_reserve(rows, cols * (int64_t)sizeof(float), err);
-}
-
-static kjti_buffer *numbers_at(void *owner, int64_t index)
-{
-    kjti_encoder *encoder = owner;
-    return index ? &encoder->labels : &encoder->dense;
-}
-
-kjt_status kjti_encoder_begin_sample(kjti_encoder *encoder, kjt_error *err)
-{
-    encoder->num_finished = encoder->open_pairs = 0;
-    encoder->batch_is_full = false;
-    if (encoder->builder->num_samples == 0) {
-        encoder->ended_pairs = 0;
-        kjti_trim_scratch(&encoder->trimmer, encoder, 2, numbers_at);
-    }
-    KJTI_TRY(reserve_row(&encoder->dense, encoder->builder->num_samples, encoder->num_dense, err));
-    return reserve_row(&encoder->labels, encoder->builder->num_samples, encoder->num_labels, err);
-}
-
-kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other, kjt_error *err)
-{
-    const int64_t column_size = other->builder->num_samples * (int64_t)sizeof(float);
-    KJTI_TRY(kjti_encoder_begin_sample(encoder, err));
-    KJTI_TRY(kjti_buffer_append(&encoder->dense, other->dense.data, encoder->num_dense * column_size, err));
-    KJTI_TRY(
-        kjti_buffer_append(&encoder->labels, other->labels.data, encoder->num_labels * column_size, err));
-    encoder->ended_pairs += other->builder->num_samples > 0 ? other->ended_pairs : 0;
-    return kjti_builder_append(encoder->builder, other->builder, err);
-}
-
-kjt_status kjti_encoder_finish(kjti_encoder *encoder, int64_t num_threads, kjt_tensor **tensor,
-                               kjt_error *err)
-{
-    const int64_t num_samples = encoder->builder->num_samples;
-    KJTI_TRY(kjt_builder_finish(encoder->builder, tensor, err));
-    kjti_fill_crosses(encoder->spec, encoder->builder, num_threads, *tensor);
-    encoder->num_finished = num_samples;
-    return KJT_OK;
-}
-
-kjt_matrix kjti_encoder_dense(const kjti_encoder *encoder)
-{
-    return kjt_matrix_f32((float *)encoder->dense.data, encoder->num_finished, encoder->num_dense);
-}
-
-kjt_matrix kjti_encoder_labels(const kjti_encoder *encoder)
-{
-    return kjt_matrix_f32((float *)encoder->labels.data, encoder->num_finished, encoder->num_labels);
 }

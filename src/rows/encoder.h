@@ -8,6 +8,7 @@
 #include "jagged/builder.h"
 #include "rows/layout.h"
 #include "rows/row.h"
+#include "rows/sharing.h"
 
 enum {
     KJTI_KNOWN_LOGS = 1024
@@ -32,6 +33,13 @@ typedef struct kjti_encoder {
     kjti_trimmer trimmer;
     int64_t num_finished;        /* samples in the latest finished batch */
     float logs[KJTI_KNOWN_LOGS]; /* of max(index, 1), if a number needs them: most counts are small */
+
+    /* Joins and exploded rows. */
+    int64_t num_marks;
+    kjti_buffer marks;
+    kjti_sharing sharing;
+    int64_t row_sample; /* the first of the row that the open sample repeats, or -1 */
+    int64_t missing_keys[KJT_MAX_JOINS];
 } kjti_encoder;
 
 /* flags may have KJT_READ_DENSE and KJT_READ_LABELS. Free the encoder even if this fails. */
@@ -62,6 +70,12 @@ kjt_status kjti_encode_ids(kjti_encoder *encoder, int64_t feature, const kjti_ce
 /* Sets a number of the sample, and every number must be set. */
 kjt_status kjti_encode_number(kjti_encoder *encoder, int64_t number, const kjti_cell *cell, kjt_error *err);
 
+/* The transform of a dense column or a label. */
+kjt_status kjti_transform_number(const kjti_number_spec *spec, double value, float *result, kjt_error *err);
+
+/* A join's key, or KJTI_NO_KEY for an empty cell. */
+kjt_status kjti_encode_key(kjti_encoder *encoder, const kjti_cell *cell, uint64_t *key, kjt_error *err);
+
 /* Crosses, filters and truncates a feature's bag, and fills in its default. Close bags in the spec's order.
  */
 kjt_status kjti_encoder_close_bag(kjti_encoder *encoder, int64_t feature, kjt_error *err);
@@ -88,10 +102,18 @@ static inline int64_t kjti_room_for_pairs(const kjti_encoder *encoder)
 /* Adds the ended samples of another encoder of the same spec and flags. */
 kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other, kjt_error *err);
 
+/* For a batch of rows, just before it ends: reads the side tables, and stores shared bags once. */
+kjt_status kjti_encoder_share(kjti_encoder *encoder, kjt_error *err);
+
 /* Ends the batch. Its numbers stay readable until the next sample begins. */
 kjt_status kjti_encoder_finish(kjti_encoder *encoder, int64_t num_threads, kjt_tensor **tensor,
                                kjt_error *err);
 kjt_matrix kjti_encoder_dense(const kjti_encoder *encoder);
 kjt_matrix kjti_encoder_labels(const kjti_encoder *encoder);
+
+static inline int64_t kjti_missing_keys(const kjti_encoder *encoder, int64_t join)
+{
+    return join >= 0 && join < encoder->spec->num_joins ? encoder->missing_keys[join] : 0;
+}
 
 #endif

@@ -44,6 +44,14 @@ typedef struct kjti_format {
     void (*progress)(const void *state, int64_t *position, int64_t *total);
 } kjti_format;
 
+/* Frees a state, which may be NULL, and what it holds. */
+static inline void kjti_format_close(const kjti_format *format, void *state)
+{
+    if (state && format->close)
+        format->close(state);
+    kjt_free(state);
+}
+
 /* The formats of files. rows/meson.build lists them. */
 #define FORMAT(name) extern const kjti_format kjti_##name##_format;
 KJTI_INPUT_FORMATS

@@ -90,7 +90,7 @@ kjt_status kjti_layout_place(kjti_layout *layout, const char *const *names, int6
     kjt_free(spans);
     layout->names = names;
     layout->num_names = count;
-    return status;
+    return status == KJT_OK ? kjti_layout_check(layout, err) : status;
 }
 
 /* ---- Once placed ---- */
@@ -134,10 +134,8 @@ void kjti_layout_mark_read(const kjti_layout *layout, bool *is_read, int64_t cou
     memset(is_read, layout->reads_all, (size_t)count);
     for (int64_t i = 0; i < layout->num_columns; i++) {
         const int64_t first = layout->positions[i];
-        int64_t last = first;
-        if (i < layout->spec->num_features && layout->spec->features[i].is_range)
-            last = reads_rest(layout, i) ? count : layout->positions[kjti_last_of(layout, i)];
-        for (int64_t position = first; position >= 0 && position <= last && position < count; position++)
+        const int64_t end = kjti_end_of_column(layout, i, count);
+        for (int64_t position = first; position >= 0 && position < end; position++)
             is_read[position] = true;
     }
 }

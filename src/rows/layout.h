@@ -73,4 +73,12 @@ static inline int64_t kjti_last_of(const kjti_layout *layout, int64_t feature)
     return kjti_exploded_column(layout) + 1 + feature;
 }
 
+/* The position after a column, or after the range that it begins, in a row of count cells. */
+static inline int64_t kjti_end_of_column(const kjti_layout *layout, int64_t column, int64_t count)
+{
+    const bool is_range = column < layout->spec->num_features && layout->spec->features[column].is_range;
+    const int64_t last = layout->positions[is_range ? kjti_last_of(layout, column) : column];
+    return last < 0 ? count : kjti_min(last + 1, count);
+}
+
 #endif

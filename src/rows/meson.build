@@ -11,6 +11,8 @@ endforeach
 
 libkjt_io_sources += files(
   'arrow.c',
+  'batcher.c',
+  'batches.c',
   'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
@@ -18,7 +20,9 @@ libkjt_io_sources += files(
   'delimited/search.c',
   'delimited/splitter.c',
   'encoder.c',
+  'explode.c',
   'header.c',
+  'input.c',
   'layout.c',
   'pieces.c',
   'profile.c',
@@ -26,6 +30,8 @@ libkjt_io_sources += files(
   'reader.c',
   'request.c',
   'samples.c',
+  'sharing.c',
+  'side_files.c',
   'window.c',
   'words.c',
 )

@@ -9,6 +9,7 @@ enum {
 
 typedef struct piece {
     kjti_cursor cursor; /* its lines count from 0 */
+    void *state;        /* a copy of the format's */
     kjti_samples samples;
     kjt_status status;
     kjt_error err;
@@ -27,21 +28,25 @@ static int64_t num_made(const kjti_pieces *pieces)
 void kjti_pieces_free(kjti_pieces *pieces)
 {
     for (int64_t i = 0; i < num_made(pieces); i++) {
+        kjti_format_close(pieces->input->format, list_of(pieces)[i]->state);
         kjti_samples_free(&list_of(pieces)[i]->samples);
         kjt_free(list_of(pieces)[i]);
     }
     kjti_buffer_free(&pieces->pieces);
 }
 
-static kjt_status make_piece(kjti_pieces *pieces, const kjti_samples *original, kjt_error *err)
+static kjt_status make_piece(kjti_pieces *pieces, kjt_error *err)
 {
     KJTI_TRY(kjti_buffer_reserve(&pieces->pieces, sizeof(piece *), err));
     piece *made = kjti_alloc_zeroed(1, sizeof *made, err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
     kjti_buffer_put(&pieces->pieces, &made, sizeof(piece *));
-    KJTI_TRY(kjti_samples_init(&made->samples, original->format, original->layout, err));
-    original->format->copy(original->state, made->samples.state);
+    const kjti_input *input = pieces->input;
+    KJTI_TRY(kjti_samples_init(&made->samples, &input->layout, err));
+    if (!(made->state = kjti_alloc_zeroed(1, input->format->state_size, err)))
+        return KJT_ERR_NO_MEMORY;
+    input->format->copy(input->state, made->state);
     return KJT_OK;
 }
 
@@ -73,7 +78,7 @@ static int64_t find_lines(kjti_window *window, int64_t max_lines, int64_t *num_l
 
 static void cut(const kjti_pieces *pieces, int64_t size, int64_t count)
 {
-    const char *const text = pieces->window->cursor.next;
+    const char *const text = pieces->input->window.cursor.next;
     const char *next = text;
     for (int64_t i = 0; i < count; i++) {
         const int64_t least = size * (i + 1) / count - 1;
@@ -92,8 +97,9 @@ static kjt_status read_rows(const reading *job, piece *own)
 {
     kjti_row row = {KJTI_BLANK_ROW};
     for (kjti_cursor ahead = own->cursor;
-         row.kind != KJTI_NO_ROW && kjti_num_samples(&own->samples) < job->max_samples; own->cursor = ahead)
-        KJTI_TRY(kjti_take_row(&own->samples, &ahead, &row, &own->err));
+         row.kind != KJTI_NO_ROW && kjti_samples_count(&own->samples) < job->max_samples; own->cursor = ahead)
+        KJTI_TRY(kjti_take_row(&own->samples, job->pieces->input->format, own->state, &ahead,
+                               job->max_samples, &row, &own->err));
     return KJT_OK;
 }
 
@@ -108,7 +114,7 @@ static void read_piece(void *context, int64_t index, int64_t worker)
 
 static kjt_status accept(kjti_pieces *pieces, const piece *done, kjti_samples *samples, kjt_error *err)
 {
-    kjti_cursor *cursor = &pieces->window->cursor;
+    kjti_cursor *cursor = &pieces->input->window.cursor;
     KJTI_TRY(kjti_samples_append(samples, &done->samples, cursor->line, err));
     cursor->next = done->cursor.next;
     cursor->line += done->cursor.line;
@@ -118,16 +124,16 @@ static kjt_status accept(kjti_pieces *pieces, const piece *done, kjti_samples *s
 kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples *samples,
                             int64_t *resume_line, kjt_error *err)
 {
-    const kjti_cursor *cursor = &pieces->window->cursor;
+    const kjti_cursor *cursor = &pieces->input->window.cursor;
     int64_t num_lines = 0;
-    const int64_t size = find_lines(pieces->window, max_lines, &num_lines);
+    const int64_t size = find_lines(&pieces->input->window, max_lines, &num_lines);
     /* No line feed in all that text: the file is at its end, or its lines end with CR alone. */
     *resume_line = cursor->line + (num_lines > 0 ? num_lines : lines_ended_by_cr(cursor) + 1);
     const int64_t count = kjti_min(pieces->num_threads, size / LEAST_BYTES);
     if (count < 2)
         return KJT_OK;
     while (num_made(pieces) < count)
-        KJTI_TRY(make_piece(pieces, samples, err));
+        KJTI_TRY(make_piece(pieces, err));
     cut(pieces, size, count);
     for (int64_t i = 0; i < count; i++)
         list_of(pieces)[i]->samples.encoder.most_pairs = kjti_room_for_pairs(&samples->encoder) / count;
@@ -138,7 +144,7 @@ kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples
         if (done->status == KJT_ERR_NO_MEMORY)
             return kjti_fail(err, done->status, "%s", done->err.message);
         /* A stray CR ends a row too, so there may be more rows than lines. */
-        room -= kjti_num_samples(&done->samples);
+        room -= kjti_samples_count(&done->samples);
         if (room < 0)
             break;
         KJTI_TRY(accept(pieces, done, samples, err));

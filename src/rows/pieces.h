@@ -6,11 +6,12 @@
 #ifndef KJTI_PIECES_H
 #define KJTI_PIECES_H
 
+#include "rows/input.h"
 #include "rows/samples.h"
 
 /* Zero it to start, and set all but pieces. */
 typedef struct kjti_pieces {
-    kjti_window *window;
+    kjti_input *input;
     int64_t num_threads;
     kjti_buffer pieces;
 } kjti_pieces;

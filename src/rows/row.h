@@ -35,6 +35,31 @@ static inline kjti_cell kjti_value_cell(kjti_value value)
     return (kjti_cell){KJTI_CELL_VALUE, .value = value};
 }
 
+static inline bool kjti_is_text_cell(const kjti_cell *cell)
+{
+    return cell->kind == KJTI_CELL_VALUE && cell->value.kind == KJTI_TEXT;
+}
+
+static inline int64_t kjti_count_items(const kjti_cell *cell)
+{
+    return cell->kind == KJTI_CELL_VALUE     ? 1
+           : cell->kind == KJTI_CELL_NUMBERS ? cell->numbers.count
+                                             : cell->list.count;
+}
+
+/* There is no value past the last item. */
+static inline kjt_status kjti_read_item(const kjti_cell *cell, int64_t index, kjti_value *item,
+                                        kjt_error *err)
+{
+    if (index >= kjti_count_items(cell))
+        *item = (kjti_value){KJTI_NO_VALUE};
+    else if (cell->kind == KJTI_CELL_LIST)
+        return cell->list.item(cell->list.context, cell->list.first + index, item, err);
+    else
+        *item = cell->kind == KJTI_CELL_VALUE ? cell->value : kjti_value_at(cell->numbers, index);
+    return KJT_OK;
+}
+
 typedef enum kjti_row_kind {
     KJTI_NO_ROW, /* the input has ended, or the text at hand has no whole row left */
     KJTI_SAMPLE_ROW,
@@ -51,6 +76,22 @@ typedef struct kjti_row {
     int64_t line;
     bool padded;         /* it is shorter than it should be */
     int64_t extra_lines; /* that it takes up after its first */
+
+    /* For an item of an exploded row. */
+    const kjti_cell *item_label;
+    bool repeats; /* the latest sample is an earlier item of the same row */
 } kjti_row;
+
+static inline kjti_span kjti_text_at(const kjti_row *row, int64_t position)
+{
+    return position < row->count ? row->texts[position] : (kjti_span){"", 0};
+}
+
+static inline kjti_cell kjti_cell_at(const kjti_row *row, int64_t position)
+{
+    if (row->texts)
+        return kjti_value_cell(kjti_text_value(kjti_text_at(row, position)));
+    return position < row->count ? row->cells[position] : (kjti_cell){0};
+}
 
 #endif

@@ -130,9 +130,7 @@ kjt_status kjti_window_open(kjti_window *window, const kjt_file_desc *file, kjti
     *window = (kjti_window){.dialect = dialect, .quote_was_given = file->quote, .cursor.line = 1};
     window->dialect.encoding = NULL;
 
-    const char *name = !file->path                    ? "the data"
-                       : strcmp(file->path, "-") == 0 ? "standard input"
-                                                      : file->path;
+    const char *name = kjti_file_name(file->path);
     window->name = kjti_copy_names(&name, 1, err);
     if (!window->name)
         return KJT_ERR_NO_MEMORY;

@@ -35,6 +35,12 @@ typedef struct kjti_window {
     kjt_error failure; /* of the source, past the end of the window */
 } kjti_window;
 
+/* For messages. */
+static inline const char *kjti_file_name(const char *path)
+{
+    return !path ? "the data" : strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 /* Copies and checks a caller's description. */
 kjt_status kjti_read_file_desc(const kjt_file_desc *given, kjt_file_desc *file, kjt_error *err);
 

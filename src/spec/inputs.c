@@ -130,9 +130,8 @@ static void read_ends(kjti_fields *fields, void *object)
     columns->feature->flags = kjti_field_bool(fields, "flags", false);
 }
 
-static void read_columns(kjti_fields *fields, kjti_feature_spec *feature)
+static void read_columns(kjti_fields *fields, kjti_feature_spec *feature, const kjt_spec *file)
 {
-    const kjt_spec *file = kjti_read_from(fields, &feature->origin);
     feature->weight_column = feature->last_column = KJTI_NO_COLUMN;
     feature->is_range = kjti_field_object(fields, "columns", read_ends, &(range){feature, file});
     if (feature->is_range) {
@@ -142,16 +141,18 @@ static void read_columns(kjti_fields *fields, kjti_feature_spec *feature)
     kjti_field_omit(fields, "columns");
     feature->column = kjti_read_column(fields, "column", feature->name, file);
     feature->origin = kjti_origin_of_column(fields->spec, feature->column, feature->origin);
-    feature->weight_column = kjti_read_column(fields, "weight_column", NULL, file);
 }
 
 static void read_cells(kjti_fields *fields, kjti_feature_spec *feature)
 {
-    read_columns(fields, feature);
+    const kjt_spec *file = kjti_read_from(fields, &feature->origin);
+    read_columns(fields, feature, file);
     read_id_rule(fields, &feature->ids);
     feature->missing = read_missing(fields, &feature->ids);
     feature->list.split = kjti_read_delimiter(fields, "split");
     feature->list.brackets = kjti_field_bool(fields, "brackets", false);
+    if (!feature->is_range)
+        feature->weight_column = kjti_read_column(fields, "weight_column", NULL, file);
     feature->weight_separator = kjti_read_delimiter(fields, "weight_separator");
 
     if (feature->flags && (feature->ids.kind != KJTI_IDS_INT || feature->list.split.size > 0 ||
@@ -246,6 +247,15 @@ static void find_vocabularies(const json_t *tables, input_context *context)
     }
 }
 
+static void find_uses(kjti_feature_spec *features, kjti_feature_spec *feature, bool rows_explode)
+{
+    feature->per_row = rows_explode && feature->origin == KJTI_OF_ROW;
+    for (int side = 0; feature->is_cross && side < 2; side++) {
+        features[feature->crossed[side]].is_crossed = true;
+        feature->per_row &= features[feature->crossed[side]].per_row;
+    }
+}
+
 static void read_features(kjti_fields *fields, input_context *context)
 {
     /* The names come first, so that a cross can find its features in constant time. */
@@ -262,9 +272,12 @@ static void read_features(kjti_fields *fields, input_context *context)
     context->has_vocabulary = kjti_fields_alloc(fields, count, sizeof(bool));
     if (fields->status == KJT_OK)
         find_vocabularies(json_object_get(fields->given, "tables"), context);
-    spec->features = kjti_field_objects(fields, "features", sizeof *spec->features, read_feature, context,
-                                        &spec->num_features);
+    kjti_feature_spec *features =
+        kjti_field_objects(fields, "features", sizeof *features, read_feature, context, &spec->num_features);
+    spec->features = features;
     kjti_name_index_free(&context->features);
+    for (int64_t k = 0; k < spec->num_features; k++)
+        find_uses(features, &features[k], kjti_has_column(spec->explode.column));
 }
 
 /* ---- Dense columns and labels ---- */

@@ -105,6 +105,7 @@ static void deal_features(kjti_fields *fields, kjti_join_spec *join, kjti_origin
         if (spec->features[k].origin != origin)
             continue;
         indices[count] = k;
+        spec->features[k].side_index = count;
         names[count] = spec->features[k].name;
         features[count] = spec->features[k];
         features[count].origin = KJTI_OF_ROW;

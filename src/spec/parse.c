@@ -44,6 +44,30 @@ kjt_status kjt_spec_parse(const char *json, int64_t size, kjt_spec **spec, kjt_e
     return status;
 }
 
+/* The objects of a list that have "from", or all of them. */
+static bool reads_alike(const kjt_spec *a, const kjt_spec *b, const char *list, bool all)
+{
+    const json_t *lists[] = {json_object_get(a->json, list), json_object_get(b->json, list)};
+    for (size_t places[] = {0, 0};; places[0]++, places[1]++) {
+        const json_t *objects[2];
+        for (int i = 0; i < 2; i++)
+            while ((objects[i] = json_array_get(lists[i], places[i])) && !all &&
+                   !json_object_get(objects[i], "from"))
+                places[i]++;
+        if (!json_equal(objects[0], objects[1]))
+            return !objects[0] && !objects[1];
+    }
+}
+
+void kjti_spec_take_sides(kjt_spec *spec, const kjt_spec *other)
+{
+    if (!spec->sides || spec->has_weights != other->has_weights || !reads_alike(spec, other, "joins", true) ||
+        !reads_alike(spec, other, "features", false) || !reads_alike(spec, other, "dense", false))
+        return;
+    kjti_sides_free(spec->sides);
+    spec->sides = kjti_sides_retain(other->sides);
+}
+
 kjt_status kjt_spec_load(const char *path, kjt_spec **spec, kjt_error *err)
 {
     KJTI_REQUIRE(path, err);

@@ -27,8 +27,7 @@ typedef struct kjti_side_table {
 typedef struct kjti_sides {
     kjti_refcount references;
     pthread_mutex_t lock; /* for filling and indexing */
-    bool filled;
-    atomic_bool indexed;
+    atomic_bool ready;
     const char *folder; /* that the files are relative to, with its slash */
     kjti_arena arena;
     kjt_release_fn *release; /* hands back the memory of tables that are not in the arena */
@@ -45,6 +44,9 @@ static inline kjti_sides *kjti_sides_retain(kjti_sides *sides)
     kjti_retain(&sides->references);
     return sides;
 }
+
+/* A sample without a key has this one, which no text is known to hash to. */
+#define KJTI_NO_KEY UINT64_C(0)
 
 /* Makes the directory, which is not stored. A table from a file may be damaged, so it checks the rest too. */
 kjt_status kjti_index_side_table(kjti_side_table *table, kjti_arena *arena, kjt_error *err);

@@ -47,6 +47,9 @@ typedef struct kjti_feature_spec {
 
     bool is_cross; /* of two earlier features, with no column of its own */
     int64_t crossed[2];
+    bool is_crossed;
+    bool per_row;       /* rows are exploded, and it is the same for all items of one */
+    int64_t side_index; /* among the features of its join, if it has one */
 
     /* Applied to each bag, in this order. */
     bool selects;
@@ -75,7 +78,10 @@ typedef struct kjti_number_spec {
 } kjti_number_spec;
 
 /* A key is matched as its text would be hashed, so 12 and 12.0 are one key in any format. */
-#define KJTI_KEY_RULE ((kjti_id_rule){KJTI_IDS_HASH, .all_bits = true})
+#define KJTI_KEY_RULE                                                                                        \
+    {                                                                                                        \
+        KJTI_IDS_HASH, .all_bits = true                                                                      \
+    }
 
 typedef struct kjti_join_spec {
     const char *name;
@@ -135,7 +141,7 @@ struct kjt_spec {
     int64_t num_joins;
     struct kjti_sides *sides; /* their tables, which specs made from this one share; NULL without joins */
 
-    const kjti_feature_spec *features;
+    kjti_feature_spec *features;
     const char *const *feature_names;
     int64_t num_features;
     bool has_weights; /* whether tensors get weights: some feature reads them, or the model is weighted */
