@@ -7,6 +7,8 @@
 #define BYTES(offset, literal) offset, literal, sizeof(literal) - 1
 #define THROUGH(program) "pipe it through `" program "`, and read standard input as -"
 
+static const char PARQUET[] = "PAR1\x15";
+
 static const char AS_ARROW[] = "read it as an Arrow stream, or save it as CSV";
 static const char AS_CSV[] = "save it as CSV";
 
@@ -30,7 +32,8 @@ static const struct {
     {BYTES(0, "7z\xbc\xaf\x27\x1c"), "a 7z archive", "unpack it first"},
     {BYTES(257, "ustar\0"), "a tar archive", THROUGH("tar -xOf")},
     {BYTES(257, "ustar  \0"), "a tar archive", THROUGH("tar -xOf")},
-    {BYTES(0, "PAR1\x15"), "a Parquet file", AS_ARROW},
+    {BYTES(0, PARQUET), "a Parquet file",
+     "its index is at its end, so give it as a file that is not compressed, and not through a pipe"},
     {BYTES(0, "ARROW1\0"), "an Arrow or Feather file", AS_ARROW},
     {BYTES(0, "Obj\1\4"), "an Avro file", AS_CSV},
     {BYTES(0, "\xd0\xcf\x11\xe0"), "an Excel workbook", AS_CSV},
@@ -46,4 +49,14 @@ kjt_status kjti_refuse_other_files(const char *start, int64_t size, kjt_error *e
             return kjti_fail(err, KJT_ERR_FORMAT, "this is %s, not text; %s", SIGNATURES[i].kind,
                              SIGNATURES[i].advice);
     return KJT_OK;
+}
+
+bool kjti_is_parquet(const kjti_origin *file)
+{
+    kjti_stored *stored = NULL;
+    char start[sizeof PARQUET - 1];
+    const bool was_read = kjti_can_be_read_again(file) && kjti_stored_open(file, &stored, NULL) == KJT_OK &&
+                          kjti_stored_read_at(stored, 0, start, sizeof start, NULL) == KJT_OK;
+    kjti_stored_free(stored);
+    return was_read && memcmp(start, PARQUET, sizeof start) == 0;
 }

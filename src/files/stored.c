@@ -128,6 +128,21 @@ kjt_status kjti_stored_read(kjti_stored *stored, char *out, int64_t capacity, in
     return KJT_OK;
 }
 
+kjt_status kjti_stored_read_at(const kjti_stored *stored, int64_t offset, void *out, int64_t size,
+                               kjt_error *err)
+{
+    if (offset < 0 || offset > stored->total || size > stored->total - offset)
+        return kjti_fail(err, KJT_ERR_FORMAT, "the file is cut short or damaged");
+    if (stored->fd < 0) {
+        kjti_copy(out, stored->memory + offset, size);
+        return KJT_OK;
+    }
+    const int64_t got = TEMP_FAILURE_RETRY(pread(stored->fd, out, (size_t)size, stored->start + offset));
+    if (got < 0)
+        return system_failure("read", err);
+    return got == size ? KJT_OK : kjti_fail(err, KJT_ERR_IO, "the file shrank while it was being read");
+}
+
 bool kjti_stored_is_ready(const kjti_stored *stored, int milliseconds)
 {
     return stored->exhausted || stored->total >= 0 || kjti_is_ready(stored->fd, POLLIN, milliseconds);
@@ -141,4 +156,19 @@ int64_t kjti_stored_position(const kjti_stored *stored)
 int64_t kjti_stored_total(const kjti_stored *stored)
 {
     return stored->total;
+}
+
+int kjti_stored_descriptor(const kjti_stored *stored)
+{
+    return stored->fd;
+}
+
+bool kjti_can_be_read_again(const kjti_origin *origin)
+{
+    if (!origin->path)
+        return true;
+    struct stat info;
+    const int result =
+        strcmp(origin->path, "-") == 0 ? fstat(STDIN_FILENO, &info) : stat(origin->path, &info);
+    return result == 0 && S_ISREG(info.st_mode);
 }

@@ -21,11 +21,21 @@ void kjti_stored_free(kjti_stored *stored);
  * a pipe. */
 kjt_status kjti_stored_read(kjti_stored *stored, char *out, int64_t capacity, int64_t *size, kjt_error *err);
 
+/* Reads size bytes at an offset, and leaves the position alone. Only where the total is known. */
+kjt_status kjti_stored_read_at(const kjti_stored *stored, int64_t offset, void *out, int64_t size,
+                               kjt_error *err);
+
 /* Whether a read would not wait. A pipe or a terminal gets this long to send something, or to end. */
 bool kjti_stored_is_ready(const kjti_stored *stored, int milliseconds);
 
 /* The bytes read so far, and all of them. The total is -1 if unknown. */
 int64_t kjti_stored_position(const kjti_stored *stored);
 int64_t kjti_stored_total(const kjti_stored *stored);
+
+/* For a library that reads a file itself. It stays ours, and is -1 for memory. */
+int kjti_stored_descriptor(const kjti_stored *stored);
+
+/* Whether the origin is memory or a regular file. It does not open it, which a pipe's writer would notice. */
+bool kjti_can_be_read_again(const kjti_origin *origin);
 
 #endif

@@ -1,6 +1,7 @@
 # Each is a spec's "format", and has a file of its name that defines kjti_NAME_format. The first is the default.
 input_formats = [
   'delimited',
+  'parquet',
 ]
 
 input_format_list = '-DKJTI_INPUT_FORMATS='
