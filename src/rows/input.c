@@ -76,7 +76,7 @@ static kjt_status open_text(kjti_input *input, const kjt_spec *spec, const kjt_f
 kjt_status kjti_input_open(kjti_input *input, const kjt_spec *spec, const kjt_file_desc *file, kjt_error *err)
 {
     const kjti_origin origin = {file->path, file->data, file->size};
-    const char *name = file->format;
+    const char *name = kjti_is_parquet(&origin) ? "parquet" : file->format;
     int format = spec->format;
     if (name)
         KJTI_TRY(kjti_find_format(name, &format, err));
