@@ -4,6 +4,7 @@ input_formats = [
   'jsonl',
   'libsvm',
   'libffm',
+  'parquet',
 ]
 
 input_format_list = '-DKJTI_INPUT_FORMATS='
@@ -14,6 +15,8 @@ endforeach
 
 libkjt_io_sources += files(
   'arrow.c',
+  'batcher.c',
+  'batches.c',
   'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
@@ -21,7 +24,9 @@ libkjt_io_sources += files(
   'delimited/search.c',
   'delimited/splitter.c',
   'encoder.c',
+  'explode.c',
   'header.c',
+  'input.c',
   'jsonl/columns.c',
   'jsonl/keys.c',
   'jsonl/parser.c',
@@ -35,6 +40,8 @@ libkjt_io_sources += files(
   'reader.c',
   'request.c',
   'samples.c',
+  'sharing.c',
+  'side_files.c',
   'sparse.c',
   'window.c',
   'words.c',
