@@ -152,7 +152,7 @@ static kjt_status add_items(kjti_encoder *encoder, int64_t key, const kjti_cell 
     }
     if (weights && weights->kind != KJTI_CELL_VALUE && kjti_count_items(weights) > kjti_count_items(cell))
         return refuse_extra_weights(err);
-    const bool weights_in_text = encoder->spec->features[key].weight_separator.size > 0;
+    const bool weights_in_text = encoder->spec->features[key].weight_separator.size > 0 && !weights;
     for (int64_t i = 0; i < kjti_count_items(cell); i++) {
         const float scale = !cell->scales ? 1 : cell->scales[cell->kind == KJTI_CELL_NUMBERS ? i : 0];
         kjti_value item;
