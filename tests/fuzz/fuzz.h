@@ -20,6 +20,9 @@ typedef struct input {
 void fuzz_arrow(input *in);
 void fuzz_bytes(input *in);
 void fuzz_description(input *in);
+void fuzz_jsonl(input *in);
+void fuzz_libffm(input *in);
+void fuzz_libsvm(input *in);
 void fuzz_model(input *in);
 void fuzz_rows(input *in);
 void fuzz_spec(input *in);
@@ -53,6 +56,9 @@ void compare_models(const kjt_model *a, const kjt_model *b);
 
 /* Reads the file on one thread and on two, in batches of different sizes, with the same outcome. */
 void compare_readings(const kjt_spec *spec, kjt_file_desc file);
+
+/* Repeats the second half of a text, which is not empty, until several threads would share it. */
+void lengthen(kjt_file_desc *file);
 
 /* ---- Drawing from the input, which continues with zeros ---- */
 

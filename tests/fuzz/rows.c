@@ -80,6 +80,8 @@ static const kjt_spec *fixed_spec(int64_t choice)
         "{\"features\": [{\"name\": \"a\", \"split\": \" \", \"weight_separator\": \":\", \"keep_last\": 2},"
         " {\"name\": \"b\", \"ids\": \"number\", \"boundaries\": [0, 1.5], \"split\": \",\", \"brackets\": true,"
         " \"weight_column\": \"c\"}]}",
+        "{\"header\": false, \"features\": [{\"name\": \"a\", \"column\": 0}, {\"name\": \"b\", \"columns\": {\"first\": 1}}]}",
+        "{\"features\": [{\"name\": \"b\", \"columns\": {\"first\": \"b\"}, \"ids\": \"hash\", \"buckets\": 99}]}",
     };
     static kjt_spec *specs[COUNT(texts)];
     choice %= COUNT(texts);
@@ -101,8 +103,7 @@ static void read_as_proposed(kjt_file_desc file)
     kjt_spec_free(spec);
 }
 
-/* Repeats the second half of the text. */
-static void lengthen(kjt_file_desc *file)
+void lengthen(kjt_file_desc *file)
 {
     const char *text = file->data;
     const int64_t half = file->size / 2;
@@ -116,6 +117,7 @@ static void lengthen(kjt_file_desc *file)
 void fuzz_rows(input *in)
 {
     static const char *const encodings[16] = {[14] = "UTF-16", [15] = "windows-1252"};
+    static const char *const separators[] = {",", " ", "::", " | "};
     const int64_t choice = draw(in, 8);
     const int64_t options = draw(in, 256);
     kjt_file_desc file = {
@@ -123,7 +125,7 @@ void fuzz_rows(input *in)
         .flags = KJT_READ_DENSE | (options & 1 ? KJT_READ_UNLABELED : KJT_READ_LABELS) |
                  (options & 2 ? KJT_READ_PAD_SHORT_ROWS : 0) | (options & 4 ? KJT_READ_SKIP_BAD_ROWS : 0),
         .quote = options & 8 ? "none" : NULL,
-        .separator = options & 16 ? "," : NULL,
+        .separator = options & 16 ? separators[options >> 5 & 3] : NULL,
         .encoding = encodings[draw(in, COUNT(encodings))],
     };
     file.data = in->data;

@@ -39,13 +39,13 @@ static void write_record(const kjti_record *record, FILE *out)
 }
 
 /* The splitter gets step more bytes each time that it has no whole row. */
-static const char *split(const char *text, int64_t step)
+static const char *split(const char *text, const char *separator, int64_t step)
 {
     char *found = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&found, &size);
     const char *end = text + strlen(text);
-    kjti_splitter splitter = {.separator = kjti_separator_of(";"), .quote = '"'};
+    kjti_splitter splitter = {.separator = kjti_separator_of(separator), .quote = '"'};
     for (kjti_cursor cursor = {text, text, false, 1}; cursor.next < end;) {
         kjti_record record;
         OK(kjti_split_record(&splitter, &cursor, &record, &err));
@@ -63,8 +63,10 @@ static const char *split(const char *text, int64_t step)
     return found;
 }
 
-TEST_EACH(rows_and_cells_are_those_that_were_written, 12)
+TEST_EACH(rows_and_cells_are_those_that_were_written, 48)
 {
+    /* The longer ones begin like parts of cells. */
+    const char *separator = (const char *[]){";", "17;", " ;; ", "è"}[_i / 12];
     seed_random((uint64_t)_i);
     char *text = NULL;
     char *meaning = NULL;
@@ -73,13 +75,13 @@ TEST_EACH(rows_and_cells_are_those_that_were_written, 12)
     for (int row = 0; row < 500; row++, out.line++) {
         (void)fprintf(out.meaning, "\n%" PRId64, out.line);
         for (int64_t cells = 2 + random_below(_i % 2 ? 150 : 10); cells > 0; cells--) {
-            write_random_cell(&out, random_below(_i < 6 ? 100 : 3) == 0);
-            (void)fputs(cells > 1 ? ";" : (const char *[]){"\n", "\r\n", "\r"}[_i % 3], out.file);
+            write_random_cell(&out, random_below(_i % 12 < 6 ? 100 : 3) == 0);
+            (void)fputs(cells > 1 ? separator : (const char *[]){"\n", "\r\n", "\r"}[_i % 3], out.file);
         }
     }
     ck_assert(fclose(out.file) == 0 && fclose(out.meaning) == 0);
     for (int64_t step = _i % 2 ? 37 : 1; step < 1 << 24; step *= 100)
-        ck_assert_msg(strcmp(split(text, step), meaning) == 0, "in steps of %" PRId64, step);
+        ck_assert_msg(strcmp(split(text, separator, step), meaning) == 0, "in steps of %" PRId64, step);
     free(meaning);
     free(text);
 }
@@ -94,6 +96,6 @@ static const char *const FAULTS[][2] = {
 
 TEST_EACH(a_broken_quote_costs_the_rest_of_its_line, COUNT(FAULTS))
 {
-    ck_assert_str_eq(split(FAULTS[_i][0], 1), FAULTS[_i][1]);
-    ck_assert_str_eq(split(FAULTS[_i][0], 100), FAULTS[_i][1]);
+    ck_assert_str_eq(split(FAULTS[_i][0], ";", 1), FAULTS[_i][1]);
+    ck_assert_str_eq(split(FAULTS[_i][0], ";", 100), FAULTS[_i][1]);
 }
