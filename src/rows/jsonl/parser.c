@@ -72,14 +72,14 @@ static char *spoil(kjti_json_parser *p, char *at, int32_t key, const char *cause
 
 /* ---- What a key means ---- */
 
-/* Whether a column that is read lies inside the path that the header has just sought. */
-static bool leads_to_a_column(const kjti_json_parser *p)
+/* Whether a column that is read has the path that the header has just sought, and then that character. */
+static bool is_read_with(const kjti_json_parser *p, char next)
 {
     const char *const *folded = (const char *const *)p->header.names.data;
     const size_t size = (size_t)p->header.sought.size - 1;
     for (int64_t i = 0; i < p->columns->num_read; i++) {
         const char *name = folded[p->columns->read[i]];
-        if (strncmp(name, p->header.sought.data, size) == 0 && name[size] == '.')
+        if (strncmp(name, p->header.sought.data, size) == 0 && name[size] == next)
             return true;
     }
     return false;
@@ -95,12 +95,12 @@ static kjt_status learn_key(kjti_json_parser *p, int32_t index)
     if (path)
         KJTI_TRY(kjti_header_find(&p->header, path, &position, p->err));
     key->is_known = true;
-    key->has_members = columns->layout->reads_all || columns->reads_rest || (path && leads_to_a_column(p));
+    key->has_members = columns->layout->reads_all || columns->reads_rest || (path && is_read_with(p, '.'));
     key->column = NO_COLUMN;
     if (position >= 0 && columns->is_read[position]) {
         key->column = (int32_t)position;
         columns->has_come[position] = true;
-    } else if (position == KJTI_AMBIGUOUS) {
+    } else if (position == KJTI_AMBIGUOUS && is_read_with(p, 0)) {
         key->column = VAGUE_COLUMN;
     } else if (position == KJTI_MISSING && columns->reads_rest) {
         key->column = NEW_COLUMN;
