@@ -101,7 +101,8 @@ enum {
 typedef struct kjt_load_options {
     size_t struct_size;
     /* Needed for a plain dump of a TorchRec state_dict. For a file that has a spec, this one says how columns
-     * become features instead, and if it lists tables, they must be the file's, but for "bad_ids". */
+     * become features instead, with side tables from its own files, and if it lists tables, they must be the
+     * file's, but for "bad_ids". */
     const kjt_spec *spec;
     /* For a dump in which several modules have a table of the same name: the module to take it from. */
     const char *prefix;

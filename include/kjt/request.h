@@ -49,7 +49,8 @@ void kjt_request_free(kjt_request *request);
 kjt_status kjt_request_share(kjt_request *request, const kjt_field *fields, int64_t num_fields,
                              kjt_error *err);
 
-/* Adds a sample. Whatever has no field, here or shared, is read as an empty cell. */
+/* Adds a sample. Whatever has no field, here or shared, is read from its side table if it has one, and
+ * otherwise as an empty cell. */
 kjt_status kjt_request_add(kjt_request *request, const kjt_field *fields, int64_t num_fields, kjt_error *err);
 
 /* Makes a tensor of the samples, with inverse indices if a feature was shared, and starts afresh. The tensor
@@ -59,6 +60,10 @@ kjt_status kjt_request_finish(kjt_request *request, kjt_tensor **tensor, kjt_err
 /* The dense values that go with the latest tensor: fp32, a row for each sample, and the spec's columns in
  * order. Valid until fields are given again. */
 kjt_matrix kjt_request_dense(const kjt_request *request);
+
+/* The samples of the latest tensor that had no key for the join at this index, or one that its table lacks.
+ */
+int64_t kjt_request_missing_keys(const kjt_request *request, int64_t join);
 
 /* Drops the samples and shared fields so far. */
 void kjt_request_reset(kjt_request *request);

@@ -8,7 +8,7 @@
 
 static struct {
     const char *spec, *prefix;
-    const char *separator, *quote, *escape, *encoding, *decimal;
+    const char *format, *separator, *quote, *escape, *encoding, *decimal;
     bool pad_short_rows, skip_bad_rows, unlabeled;
     uint64_t batch_size, threads;
     bool dedup;
@@ -22,7 +22,10 @@ const cli_option cli_model_options[] = {
 };
 
 const cli_option cli_file_options[] = {
-    {"separator", .value = "C", .text = &given.separator, .help = "between fields: a character, or 'tab'"},
+    {"input-format", .value = "NAME", .text = &given.format,
+     .help = "delimited, jsonl, libsvm, libffm or parquet"},
+    {"separator", .value = "TEXT", .text = &given.separator,
+     .help = "between fields, such as ';', '::' or 'tab'"},
     {"quote", .value = "C", .text = &given.quote, .help = "around fields: a character, or 'none'"},
     {"escape", .value = "C", .text = &given.escape, .help = "before a quote inside a field, such as '\\'"},
     {"encoding", .value = "NAME", .text = &given.encoding, .help = "such as latin1, cp1252 or utf-16"},
@@ -106,11 +109,14 @@ kjt_file_desc cli_describe_file(const char *path)
     kjt_error err;
     const kjti_dialect_text stated = {given.separator, given.quote, given.escape, given.decimal,
                                       given.encoding};
-    if (kjti_dialect_override(&dialect, stated, &err))
+    int format = 0;
+    if (kjti_dialect_override(&dialect, stated, &err) ||
+        (given.format && kjti_find_format(given.format, &format, &err)))
         cli_usage_error("%s", err.message);
     return (kjt_file_desc){
         .struct_size = sizeof(kjt_file_desc),
         .path = path,
+        .format = given.format,
         .separator = given.separator,
         .quote = given.quote,
         .escape = given.escape,
@@ -171,6 +177,16 @@ static void note_irregular_rows(const kjt_reader *reader)
                  kjt_reader_first_bad_row(reader));
 }
 
+static void note_missing_keys(const kjt_spec *spec, const kjt_reader *reader)
+{
+    const int64_t samples = kjt_reader_count(reader, KJT_SAMPLES_READ);
+    for (int64_t j = 0; kjt_spec_join(spec, j); j++)
+        if (kjt_reader_missing_keys(reader, j) > 0)
+            cli_note(
+                "join '%s': the key of %" PRId64 " of %" PRId64 " sample%s is missing from the side table",
+                kjt_spec_join(spec, j), kjt_reader_missing_keys(reader, j), samples, cli_plural(samples));
+}
+
 kjt_status cli_read_batches(const kjt_spec *spec, const kjt_file_desc *file, cli_batch_fn *visit,
                             void *context, kjt_error *err)
 {
@@ -178,8 +194,10 @@ kjt_status cli_read_batches(const kjt_spec *spec, const kjt_file_desc *file, cli
     KJTI_TRY(kjt_reader_open(spec, file, &reader, err));
     const kjt_status status = visit_batches(reader, visit, context, err);
     cli_clear_progress();
-    if (status == KJT_OK)
+    if (status == KJT_OK) {
         note_irregular_rows(reader);
+        note_missing_keys(spec, reader);
+    }
     kjt_reader_free(reader);
     return status;
 }

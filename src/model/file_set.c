@@ -244,3 +244,18 @@ bool kjti_index_includes(const char *path, const struct stat *file)
     kjti_file_set_close(&set);
     return found;
 }
+
+kjt_status kjti_file_set_fetch(const kjti_file_set *set, const kjti_mapping *mapping,
+                               const kjti_stored *stored, kjti_arena *arena, const void **data,
+                               kjt_error *err)
+{
+    if (mapping && stored->offset % kjti_dtype_alignment(stored->tensor.dtype) == 0) {
+        *data = mapping->data + stored->offset;
+        return KJT_OK;
+    }
+    void *copy = kjti_arena_alloc(arena, stored->tensor.size, 1, err);
+    if (!copy)
+        return KJT_ERR_NO_MEMORY;
+    *data = copy;
+    return kjti_file_set_read(set, stored, copy, err);
+}

@@ -37,4 +37,10 @@ void kjti_file_set_close(kjti_file_set *set);
 /* Reads all of one of the whole's tensors. */
 kjt_status kjti_file_set_read(const kjti_file_set *set, const kjti_stored *stored, void *to, kjt_error *err);
 
+/* A tensor's data, aligned: in the mapping where possible, and otherwise in the arena. mapping may be NULL.
+ */
+kjt_status kjti_file_set_fetch(const kjti_file_set *set, const kjti_mapping *mapping,
+                               const kjti_stored *stored, kjti_arena *arena, const void **data,
+                               kjt_error *err);
+
 #endif

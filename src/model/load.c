@@ -5,6 +5,7 @@
 #include "embedding/table_vocabulary.h"
 #include "model/file_set.h"
 #include "model/match.h"
+#include "model/side_tensors.h"
 #include "text/tokens.h"
 
 typedef struct model_loader {
@@ -72,19 +73,10 @@ static kjt_status settle_spec(model_loader *loader, kjt_error *err)
 
 /* ---- Tensors ---- */
 
-/* A tensor's data, aligned: in the mapping where possible, and otherwise in the arena. */
 static kjt_status fetch(const model_loader *loader, const kjti_stored *stored, kjti_arena *arena,
                         const void **data, kjt_error *err)
 {
-    if (loader->mapping && stored->offset % kjti_dtype_alignment(stored->tensor.dtype) == 0) {
-        *data = loader->mapping->data + stored->offset;
-        return KJT_OK;
-    }
-    void *copy = kjti_arena_alloc(arena, stored->tensor.size, 1, err);
-    if (!copy)
-        return KJT_ERR_NO_MEMORY;
-    *data = copy;
-    return kjti_file_set_read(loader->files, stored, copy, err);
+    return kjti_file_set_fetch(loader->files, loader->mapping, stored, arena, data, err);
 }
 
 /* The codes lie at the end of rows. Each row moves forward, to just after its scale and bias. */
@@ -217,7 +209,8 @@ static kjt_status load_collections(model_loader *loader, kjt_error *err)
     return kjti_model_assemble(loader->spec, loader->tables, weights, &loader->model, err);
 }
 
-/* The tensors that no table took: those of the record, or all the others but an optimizer's state. */
+/* The tensors that no table took: those of the record, or all the others but side tables and an optimizer's
+ * state. */
 static kjt_status list_leftovers(model_loader *loader, bool of_record, const kjt_extra *const **list,
                                  int64_t *count, kjt_error *err)
 {
@@ -229,6 +222,7 @@ static kjt_status list_leftovers(model_loader *loader, bool of_record, const kjt
     for (int64_t i = 0; i < loader->files->whole.num_tensors; i++) {
         kjti_stored *stored = &loader->files->whole.tensors[i];
         if (loader->match.used[i] || kjti_starts_with(stored->tensor.name, KJTI_OPTIMIZER_STATE) ||
+            kjti_starts_with(stored->tensor.name, KJTI_JOIN) ||
             kjti_starts_with(stored->tensor.name, KJTI_RECORD) != of_record)
             continue;
         KJTI_TRY(fetch(loader, stored, of_record ? &loader->arena : &loader->model->arena,
@@ -273,6 +267,8 @@ static kjt_status load(model_loader *loader, kjt_error *err)
         KJTI_TRY(kjti_mapping_create(loader->files->parts, loader->files->count, flags & KJT_LOAD_PREFAULT,
                                      &loader->mapping, err));
     KJTI_TRY(load_collections(loader, err));
+    if (!loader->options->spec)
+        KJTI_TRY(kjti_load_side_tensors(loader->spec, loader->files, loader->mapping, err));
 
     kjt_model_desc rest = {0};
     KJTI_TRY(list_leftovers(loader, false, &rest.extras, &rest.num_extras, err));

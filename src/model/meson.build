@@ -13,6 +13,7 @@ libkjt_io_sources += files(
   'safetensors.c',
   'safetensors_write.c',
   'save.c',
+  'side_tensors.c',
   'unicode.c',
   'verify.c',
 )

@@ -11,9 +11,8 @@
 #include "spec/spec.h"
 
 enum {
-    KJTI_FIRST_VERSION = 1, /* for every file that it can hold, so that every release reads that */
-    KJTI_VOCABULARY_VERSION = 2,
-    KJTI_FORMAT_VERSION = 2, /* the latest */
+    KJTI_FIRST_VERSION = 1,  /* for every file that it can hold, so that every release reads that */
+    KJTI_FORMAT_VERSION = 2, /* the latest, which has vocabularies and side tables */
     KJTI_MAX_ROW_ALIGNMENT = 4096,
 };
 
@@ -23,6 +22,7 @@ enum {
 #define KJTI_RECORD KJTI_RESERVED "record."
 #define KJTI_RECORD_KEYS_KEY KJTI_RECORD "keys"
 #define KJTI_VOCABULARY KJTI_RESERVED "vocabulary."
+#define KJTI_JOIN KJTI_RESERVED "join."
 #define KJTI_OPTIMIZER_KEY KJTI_RESERVED "optimizer"
 #define KJTI_OPTIMIZER_STATE KJTI_OPTIMIZER_KEY "."
 /* Not reserved, so that every release can load it as metadata and save it again. */

@@ -4,6 +4,8 @@
 #include "core/printout.h"
 #include "model/model.h"
 #include "model/safetensors.h"
+#include "rows/side_files.h"
+#include "spec/sides.h"
 
 enum {
     MAX_VALUE_SHOWN = 100
@@ -75,6 +77,18 @@ static void print_pooled_columns(kjti_printout *text, const kjt_ebc *ebc)
     }
 }
 
+static void print_side_tables(kjti_printout *text, const kjt_spec *spec)
+{
+    if (spec->num_joins > 0)
+        kjti_printout_append(text, "side tables: %" PRId64 "\n", spec->num_joins);
+    for (int64_t j = 0; j < spec->num_joins; j++) {
+        const kjti_side_table *table = &spec->sides->tables[j];
+        start_item(text, spec->joins[j].name);
+        kjti_printout_append(text, "%" PRId64 " keys, %" PRId64 " sparse, %" PRId64 " dense\n",
+                             table->num_keys, table->num_features, table->num_dense);
+    }
+}
+
 static void print_extras(kjti_printout *text, const kjt_model_desc *model)
 {
     if (model->num_extras > 0)
@@ -100,6 +114,7 @@ kjt_status kjt_model_to_string(const kjt_model *model, char **text, kjt_error *e
     KJTI_REQUIRE(model, err);
     KJTI_REQUIRE(text, err);
     const kjt_spec *spec = model->desc.spec;
+    KJTI_TRY(kjti_prepare_sides(spec, 0, err));
     kjti_printout out = {0};
     kjti_printout_append(&out, "inputs: %" PRId64 " sparse, %" PRId64 " dense, %" PRId64 " label\n",
                          spec->num_features, spec->num_dense, spec->num_labels);
@@ -108,6 +123,7 @@ kjt_status kjt_model_to_string(const kjt_model *model, char **text, kjt_error *e
         print_table(&out, model->tables[i], spec->model.kinds[i]);
     if (model->desc.ebc)
         print_pooled_columns(&out, model->desc.ebc);
+    print_side_tables(&out, spec);
     print_extras(&out, &model->desc);
     if (model->record.batch)
         kjti_printout_append(&out, "recorded batch: %" PRId64 " samples\n",

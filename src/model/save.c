@@ -1,7 +1,7 @@
 /* Writing a model's file, a chunk at a time. */
 #include "embedding/table_vocabulary.h"
 #include "model/model.h"
-#include "model/safetensors.h"
+#include "model/side_tensors.h"
 #include "spec/parse.h"
 
 enum {
@@ -16,8 +16,8 @@ typedef struct model_writer {
     bool has_record;
     kjti_sink *sink;
     json_t *metadata;
-    kjti_stored
-        *tensors; /* tables, vocabularies, position weights, extras, an optimizer's state, the record */
+    /* Tables, vocabularies, position weights, side tables, extras, an optimizer's state, the record. */
+    kjti_stored *tensors;
     int64_t num_tensors;
     int64_t num_vocabularies;
     int64_t first_state;
@@ -73,7 +73,8 @@ static kjt_status make_metadata(model_writer *writer, kjt_error *err)
     const kjt_model_desc *model = &writer->model->desc;
     for (int64_t i = 0; i < writer->spec->num_tables; i++)
         writer->num_vocabularies += writer->spec->tables[i].vocabulary != NULL;
-    const int version = writer->num_vocabularies > 0 ? KJTI_VOCABULARY_VERSION : KJTI_FIRST_VERSION;
+    const int version =
+        writer->num_vocabularies + model->spec->num_joins > 0 ? KJTI_FORMAT_VERSION : KJTI_FIRST_VERSION;
     writer->metadata = json_pack("{s:o}", KJTI_VERSION_KEY, json_sprintf("%d", version));
     if (!writer->metadata)
         return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while making the metadata");
@@ -149,7 +150,8 @@ static kjt_status list_tensors(model_writer *writer, kjt_error *err)
     const kjt_model *model = writer->model;
     const int64_t most = writer->spec->num_tables + writer->num_vocabularies +
                          writer->spec->num_position_weights + model->desc.num_extras +
-                         writer->plan->num_state + model->record.num_tensors;
+                         writer->plan->num_state + model->record.num_tensors +
+                         KJTI_TENSORS_OF_SIDE * model->desc.spec->num_joins;
     writer->tensors = kjti_arena_zeroed(&writer->arena, most, sizeof *writer->tensors, err);
     if (!writer->tensors)
         return KJT_ERR_NO_MEMORY;
@@ -160,6 +162,8 @@ static kjt_status list_tensors(model_writer *writer, kjt_error *err)
             KJTI_TRY(list_vocabulary(writer, i, err));
     for (int64_t i = 0; i < writer->spec->num_position_weights; i++)
         KJTI_TRY(list_position_weights(writer, i, err));
+    KJTI_TRY(
+        kjti_list_side_tensors(model->desc.spec, &writer->arena, writer->tensors, &writer->num_tensors, err));
     for (int64_t i = 0; i < model->desc.num_extras; i++)
         writer->tensors[writer->num_tensors++].tensor = *model->desc.extras[i];
     writer->first_state = writer->num_tensors;

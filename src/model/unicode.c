@@ -9,7 +9,7 @@ const char *kjti_unicode_of(const kjt_spec *spec)
         if (!feature->is_cross && feature->ids.kind == KJTI_IDS_HASH && !feature->ids.raw)
             return kjti_unicode_version();
     }
-    return NULL;
+    return spec->num_joins > 0 ? kjti_unicode_version() : NULL;
 }
 
 kjt_status kjti_check_unicode(const kjt_model *model, kjt_error *err)

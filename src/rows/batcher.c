@@ -40,6 +40,13 @@ static kjt_status keep_strings(kjt_file_desc *file, kjti_arena *arena, kjt_error
     return KJT_OK;
 }
 
+/* The samples come first, since an Arrow stream stays the caller's until nothing else can fail. */
+static kjt_status start_samples(kjti_batcher *batcher, const kjt_spec *spec, uint64_t flags, kjt_error *err)
+{
+    batcher->input.layout = (kjti_layout){spec, flags};
+    return kjti_samples_init(&batcher->samples, &batcher->input.layout, err);
+}
+
 kjt_status kjti_batcher_open(kjti_batcher *batcher, const kjt_spec *spec, const kjt_file_desc *file,
                              kjt_error *err)
 {
@@ -47,17 +54,14 @@ kjt_status kjti_batcher_open(kjti_batcher *batcher, const kjt_spec *spec, const 
     batcher->file.num_threads = file->num_threads ? file->num_threads : kjti_default_threads();
     KJTI_TRY(keep_strings(&batcher->file, &batcher->parts.arena, err));
     KJTI_TRY(kjti_list_parts(file->path, &batcher->parts, err));
-    KJTI_TRY(blame(batcher, open_part(batcher, spec, err), err));
-    return blame(batcher, kjti_samples_init(&batcher->samples, &batcher->input.layout, err), err);
+    KJTI_TRY(start_samples(batcher, spec, file->flags, err));
+    return blame(batcher, open_part(batcher, spec, err), err);
 }
 
 kjt_status kjti_batcher_open_arrow(kjti_batcher *batcher, const kjt_spec *spec,
                                    struct ArrowArrayStream *stream, uint64_t flags, kjt_error *err)
 {
-    /* The stream is the caller's until nothing else can fail. */
-    const kjti_layout unplaced = {spec, flags};
-    KJTI_TRY(kjti_samples_init(&batcher->samples, &unplaced, err));
-    batcher->samples.layout = &batcher->input.layout;
+    KJTI_TRY(start_samples(batcher, spec, flags, err));
     return kjti_input_open_arrow(&batcher->input, spec, stream, flags, err);
 }
 

@@ -8,16 +8,6 @@
 static const kjti_format *const formats[] = {KJTI_INPUT_FORMATS};
 #undef FORMAT
 
-kjt_status kjti_find_format(const char *name, int *index, kjt_error *err)
-{
-    for (*index = 0; kjti_format_names[*index]; ++*index)
-        if (strcmp(name, kjti_format_names[*index]) == 0)
-            return KJT_OK;
-#define FORMAT(name) " " #name
-    return kjti_fail(err, KJT_ERR_INVALID, "the format is '%.40s', not one of:" KJTI_INPUT_FORMATS, name);
-#undef FORMAT
-}
-
 /* The samples are made for the first trial, since most formats need none. */
 static kjt_status try_row(const kjti_opening *opening, const kjti_row *row)
 {

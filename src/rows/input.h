@@ -29,7 +29,4 @@ kjt_status kjti_input_refill(kjti_input *input, bool *ended, kjt_error *err);
 /* In stored bytes. The total is -1 if unknown. */
 void kjti_input_progress(const kjti_input *input, int64_t *position, int64_t *total);
 
-/* The place of a format's name in kjti_format_names. */
-kjt_status kjti_find_format(const char *name, int *index, kjt_error *err);
-
 #endif

@@ -30,9 +30,10 @@ libkjt_io_sources += files(
   'propose.c',
   'reader.c',
   'request.c',
+  'request/keys.c',
+  'request/words.c',
   'samples.c',
   'sharing.c',
   'side_files.c',
   'window.c',
-  'words.c',
 )

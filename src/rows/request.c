@@ -2,8 +2,8 @@
  * field of their own. */
 #include <kjt/request.h>
 
-#include "rows/encoder.h"
-#include "rows/words.h"
+#include "rows/request/keys.h"
+#include "rows/side_files.h"
 
 typedef enum sharing {
     NOT_SHARED,
@@ -27,6 +27,8 @@ struct kjt_request {
     kjti_words words;
     bool has_shared;
     bool shares_columns;
+    kjti_keys shared_keys;
+    int64_t missing_keys[KJT_MAX_JOINS]; /* so far. The encoder has those of the latest tensor */
 
     /* The call in progress. */
     int64_t call;
@@ -34,6 +36,7 @@ struct kjt_request {
     const kjt_field *fields;
     int64_t num_fields;
     kjti_buffer meanings; /* a word for each field */
+    kjti_keys keys;
     int64_t weighted_key;
     kjti_buffer items[2]; /* its ids and its weights, as values */
 
@@ -49,6 +52,7 @@ kjt_status kjt_request_create(const kjt_spec *spec, kjt_request **request, kjt_e
 {
     KJTI_REQUIRE(spec, err);
     KJTI_REQUIRE(request, err);
+    KJTI_TRY(kjti_prepare_sides(spec, 0, err));
     kjt_request *made = kjti_alloc_zeroed(1, sizeof *made + (size_t)num_inputs(spec) * sizeof(input), err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
@@ -82,6 +86,8 @@ void kjt_request_reset(kjt_request *request)
 {
     kjt_builder_reset(request->encoder.builder);
     request->has_shared = request->shares_columns = false;
+    request->shared_keys.given = 0;
+    memset(request->missing_keys, 0, (size_t)request->encoder.spec->num_joins * sizeof(int64_t));
     for (int64_t i = 0; i < num_inputs(request->encoder.spec); i++)
         request->inputs[i].sharing = NOT_SHARED;
 }
@@ -122,14 +128,14 @@ static kjt_status find_meanings(kjt_request *request, kjt_error *err)
             return kjti_fail(err, KJT_ERR_INVALID, "fields[%" PRId64 "] has no name", i);
         KJTI_TRY(blame(field, check_field(field, err), err));
         KJTI_TRY(blame(field, kjti_words_find(&request->words, field->name, &words[i], err), err));
-        by_columns |= !is_name(&words[i]);
+        by_columns |= !is_name(&words[i]) && words[i].first_reader >= 0;
     }
     request->shares_columns |= request->is_sharing && by_columns;
     for (kjti_word *word = words; word < words + request->num_fields; word++) {
         if (word->is_ambiguous && by_columns)
             word->feature = word->number = -1;
         else if (word->is_ambiguous)
-            word->first_reader = -1;
+            *word = (kjti_word){word->feature, word->number, -1, .joins_of_feature = word->joins_of_feature};
         if (word->feature >= 0)
             request->inputs[word->feature].named_in = request->call;
         if (word->number >= 0)
@@ -152,7 +158,8 @@ static inline kjt_status deliver(kjt_request *request, receiver *receive, kjt_er
         if (word->number >= 0)
             KJTI_TRY(blame(field, receive(request, word->number, field, SHARED, err), err));
         const sharing how = is_name(word) ? SHARED_UNLESS_NAMED : SHARED;
-        for (int64_t r = word->first_reader; r >= 0; r = request->words.next_reader[r]) {
+        const int64_t end = num_inputs(request->encoder.spec);
+        for (int64_t r = word->first_reader; r >= 0 && r < end; r = request->words.next_reader[r]) {
             const input *reader = &request->inputs[r];
             const bool has_its_own = reader->named_in == request->call ||
                                      (!request->is_sharing && reader->sharing == SHARED && is_name(word));
@@ -164,14 +171,6 @@ static inline kjt_status deliver(kjt_request *request, receiver *receive, kjt_er
 }
 
 /* ---- Features ---- */
-
-static kjti_cell cell_of(const kjt_field *field)
-{
-    kjti_cell cell = field->text ? kjti_value_cell(kjti_text_value((kjti_span){field->text, field->size}))
-                                 : (kjti_cell){KJTI_CELL_NUMBERS, .numbers = field->values};
-    cell.scales = field->weights;
-    return cell;
-}
 
 /* Gives each sample so far a copy of a shared bag, and keeps one for later samples. */
 static kjt_status stop_sharing(kjt_request *request, int64_t key, kjt_error *err)
@@ -192,6 +191,12 @@ static kjt_status check_feature(kjt_request *request, int64_t key, const kjt_fie
         return kjti_fail(err, KJT_ERR_INVALID, "it is a cross, which the spec makes from other features");
     if (field->weights && !spec->has_weights)
         return kjti_fail(err, KJT_ERR_INVALID, "it has weights, but the spec is not \"weighted\"");
+    const kjti_span split = spec->explode.list.split;
+    const kjti_span text = kjti_trim((kjti_span){field->text, field->text ? field->size : 0});
+    if (spec->features[key].origin == KJTI_OF_ITEM && split.size > 0 && text.size > 0 &&
+        memmem(text.data, (size_t)text.size, split.data, (size_t)split.size))
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "it holds several items; give each its own sample, without its label");
     kjti_key_column *column = &request->encoder.builder->columns[key];
     if (request->is_sharing)
         column->shared = true;
@@ -232,7 +237,7 @@ static kjt_status encode(kjt_request *request, int64_t column, const kjt_field *
     kjti_encoder *encoder = &request->encoder;
     const int64_t num_features = encoder->spec->num_features;
     const int64_t number = column - 2 * num_features;
-    const kjti_cell cell = cell_of(field);
+    const kjti_cell cell = kjti_cell_of_field(field);
     if (column < num_features && (field->weights || !takes_weights_from_column(request, column)))
         return kjti_encode_ids(encoder, column, &cell, NULL, err);
     if (number >= 0 && number < encoder->num_dense)
@@ -301,6 +306,62 @@ static kjt_status encode_weighted(kjt_request *request, int64_t key, kjt_error *
     return KJT_OK;
 }
 
+/* ---- Side tables give what has no field ---- */
+
+static bool lacks_field(const kjt_request *request, int64_t column)
+{
+    return request->inputs[column].given_in != request->call && !request->inputs[column].sharing;
+}
+
+static void mark_given(kjt_request *request, int64_t column)
+{
+    request->inputs[column].given_in = request->call;
+    request->inputs[column].sharing = request->is_sharing ? SHARED_UNLESS_NAMED : NOT_SHARED;
+}
+
+static kjt_status give_side_row(kjt_request *request, int64_t index, int64_t row, kjt_error *err)
+{
+    kjti_encoder *encoder = &request->encoder;
+    const kjti_join_spec *join = &encoder->spec->joins[index];
+    const kjti_side_table *table = &encoder->spec->sides->tables[index];
+    for (int64_t f = 0; f < join->num_features; f++) {
+        const int64_t key = join->features[f];
+        if (!lacks_field(request, key))
+            continue;
+        mark_given(request, key);
+        encoder->builder->columns[key].shared = request->is_sharing;
+        KJTI_TRY(kjti_add_side_bag(encoder->builder, key, table, row, f, err));
+    }
+    for (int64_t n = 0; n < join->num_dense; n++) {
+        const int64_t column = 2 * encoder->spec->num_features + join->dense[n];
+        if (!lacks_field(request, column))
+            continue;
+        mark_given(request, column);
+        *kjti_encoder_slot(encoder, join->dense[n]) = table->dense[row * join->num_dense + n];
+    }
+    return KJT_OK;
+}
+
+static kjt_status give_side_rows(kjt_request *request, kjt_error *err)
+{
+    KJTI_TRY(kjti_find_keys(&request->encoder, request->fields, (const kjti_word *)request->meanings.data,
+                            request->num_fields, &request->shared_keys, &request->keys, err));
+    for (int64_t j = 0; j < request->encoder.spec->num_joins; j++)
+        if (request->keys.given >> j & 1)
+            KJTI_TRY(give_side_row(request, j, request->keys.rows[j], err));
+    return KJT_OK;
+}
+
+static void count_missing_keys(kjt_request *request)
+{
+    const kjt_spec *spec = request->encoder.spec;
+    for (int64_t j = 0; j < spec->num_joins; j++) {
+        const kjti_keys *keys = request->shared_keys.given >> j & 1 ? &request->shared_keys : &request->keys;
+        request->missing_keys[j] +=
+            !(keys->given >> j & 1) || keys->rows[j] == spec->sides->tables[j].num_keys;
+    }
+}
+
 /* ---- Samples ---- */
 
 static kjt_status give_fields(kjt_request *request, const kjt_field *fields, int64_t num_fields,
@@ -323,7 +384,7 @@ static kjt_status give_fields(kjt_request *request, const kjt_field *fields, int
             return status;
         }
     }
-    return KJT_OK;
+    return spec->num_joins > 0 ? give_side_rows(request, err) : KJT_OK;
 }
 
 static kjt_status share(kjt_request *request, const kjt_field *fields, int64_t num_fields, kjt_error *err)
@@ -342,6 +403,7 @@ static kjt_status share(kjt_request *request, const kjt_field *fields, int64_t n
     for (int64_t n = 0; n < encoder->num_dense; n++)
         if (dense[n].sharing)
             dense[n].shared_number = *kjti_encoder_slot(encoder, n);
+    request->shared_keys = request->keys;
     request->has_shared = true;
     return KJT_OK;
 }
@@ -386,7 +448,9 @@ static kjt_status add(kjt_request *request, const kjt_field *fields, int64_t num
     for (int64_t k = 0; k < encoder->spec->num_features; k++)
         if (!encoder->builder->columns[k].shared)
             KJTI_TRY(close_bag(request, k, err));
-    return kjti_encoder_end_sample(encoder, err);
+    KJTI_TRY(kjti_encoder_end_sample(encoder, err));
+    count_missing_keys(request);
+    return KJT_OK;
 }
 
 kjt_status kjt_request_add(kjt_request *request, const kjt_field *fields, int64_t num_fields, kjt_error *err)
@@ -404,6 +468,7 @@ kjt_status kjt_request_finish(kjt_request *request, kjt_tensor **tensor, kjt_err
 {
     KJTI_REQUIRE(request, err);
     KJTI_TRY(kjti_encoder_finish(&request->encoder, 1, tensor, err));
+    memcpy(request->encoder.missing_keys, request->missing_keys, sizeof request->missing_keys);
     kjt_request_reset(request);
     return KJT_OK;
 }
@@ -411,4 +476,9 @@ kjt_status kjt_request_finish(kjt_request *request, kjt_tensor **tensor, kjt_err
 kjt_matrix kjt_request_dense(const kjt_request *request)
 {
     return kjti_encoder_dense(&request->encoder);
+}
+
+int64_t kjt_request_missing_keys(const kjt_request *request, int64_t join)
+{
+    return kjti_missing_keys(&request->encoder, join);
 }

@@ -4,6 +4,16 @@
 const char *const kjti_format_names[] = {KJTI_INPUT_FORMATS NULL};
 #undef FORMAT
 
+kjt_status kjti_find_format(const char *name, int *index, kjt_error *err)
+{
+    for (*index = 0; kjti_format_names[*index]; ++*index)
+        if (strcmp(name, kjti_format_names[*index]) == 0)
+            return KJT_OK;
+#define FORMAT(name) " " #name
+    return kjti_fail(err, KJT_ERR_INVALID, "the format is '%.40s', not one of:" KJTI_INPUT_FORMATS, name);
+#undef FORMAT
+}
+
 static bool has_format(const kjt_spec *file, const char *name)
 {
     return strcmp(kjti_format_names[file->format], name) == 0;

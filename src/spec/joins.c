@@ -2,14 +2,6 @@
 
 #include "spec/columns.h"
 
-static bool is_exploded(const kjt_spec *spec, kjti_column column)
-{
-    const kjti_column exploded = spec->explode.column;
-    if (column.name)
-        return exploded.name && strcmp(column.name, exploded.name) == 0;
-    return column.position >= 0 && column.position == exploded.position;
-}
-
 static void read_explode(kjti_fields *fields, void *object)
 {
     kjti_explode_spec *explode = object;
@@ -35,7 +27,7 @@ static void read_join(kjti_fields *fields, int64_t index, void *element, void *c
     join->file = kjti_read_delimiter(fields, "file").data;
     kjti_field_require(fields, "on");
     join->on = kjti_read_column(fields, "on", NULL, log);
-    join->on_item = is_exploded(log, join->on);
+    join->on_item = kjti_same_column(log->explode.column, join->on);
     join->many = kjti_field_bool(fields, "many", false);
     join->pad_short_rows = kjti_field_bool(fields, "pad_short_rows", false);
     if (!(join->side = kjti_fields_alloc(fields, 1, sizeof *join->side)))
@@ -85,7 +77,7 @@ const kjt_spec *kjti_read_from(kjti_fields *fields, kjti_origin_of *origin)
 
 kjti_origin_of kjti_origin_of_column(const kjt_spec *spec, kjti_column column, kjti_origin_of from)
 {
-    return from == KJTI_OF_ROW && is_exploded(spec, column) ? KJTI_OF_ITEM : from;
+    return from == KJTI_OF_ROW && kjti_same_column(spec->explode.column, column) ? KJTI_OF_ITEM : from;
 }
 
 /* ---- The specs that read side files ---- */

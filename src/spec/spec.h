@@ -23,6 +23,12 @@ static inline bool kjti_has_column(kjti_column column)
     return column.name || column.position >= 0;
 }
 
+/* Whether both are columns, and are named in the same way. */
+static inline bool kjti_same_column(kjti_column a, kjti_column b)
+{
+    return a.name ? b.name && strcmp(a.name, b.name) == 0 : a.position >= 0 && a.position == b.position;
+}
+
 /* Where a feature or a number finds its cell. */
 typedef int kjti_origin_of;
 enum {
@@ -166,6 +172,9 @@ static inline kjt_spec *kjti_spec_retain(const kjt_spec *spec)
 
 /* As kjt_spec_to_json, but for text that is not stored, and so may be of any size. */
 kjt_status kjti_spec_text(const kjt_spec *spec, char **text, kjt_error *err);
+
+/* The place of a format's name in kjti_format_names. */
+kjt_status kjti_find_format(const char *name, int *index, kjt_error *err);
 
 /* How a spec spells each enum value, by value. NULL ends each list. */
 extern const char *const kjti_format_names[];

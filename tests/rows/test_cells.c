@@ -254,15 +254,19 @@ TEST(the_crosses_of_a_batch_have_a_limit_that_skipping_does_not_hide)
     kjti_layout layout;
     kjti_samples samples;
     OK(kjti_layout_init(&layout, spec, 0, &err));
-    OK(kjti_samples_init(&samples, &(kjti_format){1, .next = next_three_ids}, &layout, &err));
+    OK(kjti_samples_init(&samples, &layout, &err));
     layout.positions[0] = 0;
     ck_assert_int_eq(samples.encoder.most_pairs, KJT_MAX_CROSS_IDS);
     samples.encoder.most_pairs = 18;
     for (int batch = 0; batch < 2; batch++) {
         kjti_row row;
-        OK(kjti_take_row(&samples, NULL, &row, &err));
-        OK(kjti_take_row(&samples, NULL, &row, &err));
-        FAILS(kjti_take_row(&samples, NULL, &row, &err), KJT_ERR_LIMIT, "which 3 samples reach");
+        OK(kjti_take_row(&samples, &(kjti_format){.next = next_three_ids}, NULL, NULL, INT64_MAX, &row,
+                         &err));
+        OK(kjti_take_row(&samples, &(kjti_format){.next = next_three_ids}, NULL, NULL, INT64_MAX, &row,
+                         &err));
+        FAILS(kjti_take_row(&samples, &(kjti_format){.next = next_three_ids}, NULL, NULL, INT64_MAX, &row,
+                            &err),
+              KJT_ERR_LIMIT, "which 3 samples reach");
         ck_assert_int_ne(row.kind, KJTI_BAD_ROW);
         kjti_samples_reset(&samples);
     }

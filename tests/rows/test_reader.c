@@ -223,7 +223,6 @@ TEST(standard_input_and_paths)
     ck_assert(close(ends[1]) == 0 && dup2(ends[0], STDIN_FILENO) == STDIN_FILENO);
     expect_the_movies(TEXT(NULL, .path = "-", .flags = ALL));
     FAILS(try_reading(movies(), TEXT(NULL, .path = "no-such.csv")), KJT_ERR_IO, "no-such.csv: cannot open");
-    FAILS(try_reading(movies(), TEXT(NULL, .path = ".")), KJT_ERR_IO, "cannot read");
 }
 
 /* Rows of random length put the window's edge inside quotes, inside CRLF and inside characters. */

@@ -15,7 +15,7 @@ from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollectio
 from ._configs import EmbeddingBagConfig, EmbeddingConfig, Vocabulary
 from ._locks import Guard, holding
 from ._native import WrongType
-from ._reading import Path, Spec, existing, parse_spec, to_path
+from ._reading import Path, SavedSpec, Spec, existing, parse_spec, to_path
 from ._vocabularies import Filled
 
 Loaded: TypeAlias = Any  # a collection, or a pair of them: pooled, then sequence
@@ -64,7 +64,10 @@ def other_parts(
 ) -> tuple[_native.Spec | None, list[_extras.Extra], list[str], list[str]]:
     """What a file holds beside its tables. Each part defaults to what the collection was loaded with."""
     if spec is None and first.spec and any(first.spec.get(part) for part in ("features", "dense", "labels")):
-        spec = {field: value for field, value in first.spec.items() if field not in _MODEL_FIELDS}
+        inputs = first.spec.copy()
+        for field in _MODEL_FIELDS:
+            inputs.pop(field, None)
+        spec = inputs
     metadata = dict(first.metadata if metadata is None else metadata)
     extras = [_extras.write(*each) for each in dict(first.extra if extra is None else extra).items()]
     return None if spec is None else parse_spec(spec), extras, list(metadata), list(metadata.values())
@@ -135,6 +138,8 @@ def load_as(
     model = _native.model_load(existing(path), None if spec is None else parse_spec(spec), prefix, bool(mmap))
     text, tables, position_weights, extras, metadata_keys, metadata_values = _native.model_parts(model)
     saved = json.loads(text)
+    if "joins" in saved:
+        saved = SavedSpec(saved, _native.model_spec(model))
     bags: list[EmbeddingBagConfig] = []
     sequences: list[EmbeddingConfig] = []
     weights: dict[type, dict[str, Array | Filled]] = {EmbeddingBagConfig: {}, EmbeddingConfig: {}}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, ClassVar, Generic, Self, TypeAlias
 
 import numpy as np
@@ -17,7 +19,7 @@ from ._locks import Locked
 from ._native import WrongType
 
 Path: TypeAlias = str | os.PathLike[str]
-Spec: TypeAlias = Mapping[str, Any] | Path  # a dict, JSON text or a path
+Spec: TypeAlias = Mapping[str, Any] | Path  # a dict, JSON text, or the path of a spec or a model
 Source: TypeAlias = Any  # a path, bytes, or Arrow data
 
 
@@ -41,12 +43,38 @@ def _plain(value: object) -> object:
     raise WrongType(f"a spec cannot hold a {type(value).__name__}")
 
 
+class SavedSpec(dict[str, Any]):
+    """The spec of a model with joins. It brings the model's side tables along, unless it is pickled."""
+
+    def __init__(self, fields: Mapping[str, Any], saved: _native.Spec) -> None:
+        super().__init__(fields)
+        self.saved = saved
+
+    def copy(self) -> SavedSpec:
+        return SavedSpec(self, self.saved)
+
+    __copy__ = copy
+
+    def __or__(self, changes: Any) -> SavedSpec:
+        return SavedSpec({**self, **changes}, self.saved)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> SavedSpec:
+        return SavedSpec(deepcopy(dict(self), memo), self.saved)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return dict, (dict(self),)
+
+
 def parse_spec(spec: Spec) -> _native.Spec:
     if isinstance(spec, Mapping):
-        return _native.spec_parse(json.dumps(dict(spec), default=_plain).encode())
+        saved = spec.saved if isinstance(spec, SavedSpec) else None
+        return _native.spec_parse(json.dumps(dict(spec), default=_plain).encode(), saved)
     if isinstance(spec, str) and spec.lstrip("\ufeff \t\r\n").startswith("{"):
-        return _native.spec_parse(spec.encode())
-    return _native.spec_load(existing(spec))
+        return _native.spec_parse(spec.encode(), None)
+    path = existing(spec)
+    if path.endswith(".safetensors"):
+        return _native.model_spec(_native.model_load(path, None, None, True))
+    return _native.spec_load(path)
 
 
 def _file(source: Source) -> str | bytes:
@@ -88,10 +116,15 @@ class Counts:
     padded_rows: int
     first_bad_row: str | None
     bad_lines: int = field(default=0, compare=False, repr=False)  # a quote can make one row of many lines
+    missing_keys: dict[str, int] = field(default_factory=dict, compare=False, repr=False)  # for each join
+
+
+def _missing_keys(joins: list[str], count: Callable[[Any, int], int], handle: object) -> dict[str, int]:
+    return {name: count(handle, index) for index, name in enumerate(joins)}
 
 
 class Reader(Locked, Generic[A]):
-    """Iterates once over a delimited file, its bytes or an Arrow stream, in memory that does not grow."""
+    """Iterates once over a file, a folder of parts, bytes or an Arrow stream, in memory that does not grow."""
 
     _batch_type: ClassVar[type[KeyedJaggedTensor[Any]]] = KeyedJaggedTensor
 
@@ -111,23 +144,26 @@ class Reader(Locked, Generic[A]):
         encoding: str | None = None,
         decimal: str | None = None,
         escape: str | None = None,
+        format: str | None = None,
     ) -> None:
         choices = (dense, labels, pad_short_rows, skip_bad_rows, unlabeled)  # in the order of KJT_READ_*
         flags = sum(1 << bit for bit, chosen in enumerate(choices) if chosen)
-        dialect = separator, quote, encoding, decimal, escape
+        dialect = separator, quote, encoding, decimal, escape, format
+        parsed = parse_spec(spec)
+        self._joins = _native.spec_joins(parsed)
         self._batch_size = batch_size
         self._create_lock()
-        self._counts = Counts(0, 0, 0, 0, None)
+        self._counts = Counts(0, 0, 0, 0, None, 0, dict.fromkeys(self._joins, 0))
         self._is_reading = False
         self._samples_given = 0
         self._reader: _native.Reader | None
         if _arrow.is_arrow(source):
             if any(option is not None for option in dialect):
-                raise ValueError("an Arrow stream has no separator, quote, escape, encoding or decimal")
-            self._reader = _native.reader_open_arrow(parse_spec(spec), flags, _arrow.to_stream(source))
+                raise ValueError("an Arrow stream has no format, separator, quote, escape, encoding or decimal")
+            self._reader = _native.reader_open_arrow(parsed, flags, _arrow.to_stream(source))
         else:
             self._file = _file(source)  # the reader borrows bytes
-            self._reader = _native.reader_open(parse_spec(spec), flags, self._file, *dialect)
+            self._reader = _native.reader_open(parsed, flags, self._file, *dialect)
 
     def __iter__(self) -> Iterator[Rows[A]]:
         return self
@@ -146,7 +182,8 @@ class Reader(Locked, Generic[A]):
                 parts = _native.reader_next(reader, self._batch_size)
             finally:
                 self._is_reading = False
-                self._counts = Counts(*_native.reader_counts(reader))
+                missing = _missing_keys(self._joins, _native.reader_missing_keys, reader)
+                self._counts = Counts(*_native.reader_counts(reader), missing)
             if parts is None:
                 raise StopIteration
             features = self._batch_type._of(parts[0])
@@ -190,6 +227,8 @@ def _cells(name: str, value: object) -> Iterator[bytes | Array]:
         yield str(value).encode()
     elif isinstance(value, float | np.float32):
         yield _float_text(value)
+    elif isinstance(value, date):  # pandas marks a gap with NaT
+        yield value.isoformat().encode() if value == value else _NO_VALUE  # noqa: PLR0124
     elif isinstance(value, list | tuple):
         for item in value:
             yield from [_NO_VALUE] if item is None else _cells(name, item)  # it keeps its place among weights
@@ -223,6 +262,8 @@ class Encoder(Locked, Generic[A]):
     def __init__(self, spec: Spec) -> None:
         self._spec = parse_spec(spec)
         self._request = _native.request_create(self._spec)
+        self._joins = _native.spec_joins(self._spec)
+        self.missing_keys = dict.fromkeys(self._joins, 0)  # for each join, in the latest call
         self._create_lock()
 
     def __call__(
@@ -236,6 +277,8 @@ class Encoder(Locked, Generic[A]):
         fields = _fields(shared or {}), [_fields(sample) for sample in samples]
         with self._lock:
             tensor, dense = _native.request_encode(self._request, *fields)
+            if self._joins:
+                self.missing_keys = _missing_keys(self._joins, _native.request_missing_keys, self._request)
         features = self._batch_type._of(tensor)
         return features, features._array(dense)
 
@@ -245,5 +288,6 @@ class Encoder(Locked, Generic[A]):
         batches = list(iter(lambda: _native.reader_next(reader, 1 << 16), None))
         if not batches:
             return self([])
+        self.missing_keys = _missing_keys(self._joins, _native.reader_missing_keys, reader)
         features = self._batch_type._of(_native.concat_samples([batch[0] for batch in batches]))
         return features, features._array(np.concatenate([batch[1] for batch in batches]))

@@ -154,10 +154,14 @@ static PyObject *model_parts(kjtpy_call *call, PyObject *const *args)
                          kjtpy_text_list(desc->metadata_values, desc->num_metadata));
 }
 
+static PyObject *model_spec(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    const kjt_model *model = kjtpy_unwrap(KJTPY_MODEL, args[0]);
+    return model ? kjtpy_wrap(KJTPY_SPEC, kjti_spec_retain(kjt_model_spec(model))) : NULL;
+}
+
 const kjtpy_function kjtpy_model_functions[] = {
-    {"model_save", model_save, 11},
-    {"model_load", model_load, 4},
-    {"model_verify", model_verify, 2},
-    {"model_parts", model_parts, 1},
-    {NULL, NULL, 0},
+    {"model_spec", model_spec, 1},     {"model_save", model_save, 11},  {"model_load", model_load, 4},
+    {"model_verify", model_verify, 2}, {"model_parts", model_parts, 1}, {NULL, NULL, 0},
 };

@@ -1,12 +1,16 @@
 /* Specs, readers and requests. Callers keep each reader and request to one thread at a time. */
 #include "python/native/binding.h"
 
+#include "spec/parse.h"
+
 static PyObject *spec_parse(kjtpy_call *call, PyObject *const *args)
 {
     int64_t size = 0;
     const char *json = kjtpy_bytes(args[0], "spec", &size);
     kjt_spec *spec = NULL;
-    (void)KJTPY_OK(call, kjt_spec_parse(json, size, &spec, &call->err));
+    const kjt_spec *saved = kjtpy_unwrap_optional(KJTPY_SPEC, args[1]);
+    if (KJTPY_OK(call, kjt_spec_parse(json, size, &spec, &call->err)) && saved)
+        kjti_spec_take_sides(spec, saved);
     return kjtpy_wrap(KJTPY_SPEC, spec);
 }
 
@@ -16,6 +20,16 @@ static PyObject *spec_load(kjtpy_call *call, PyObject *const *args)
     kjt_spec *spec = NULL;
     (void)KJTPY_OK_UNLOCKED(call, kjt_spec_load(path, &spec, &call->err));
     return kjtpy_wrap(KJTPY_SPEC, spec);
+}
+
+static PyObject *spec_joins(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    const kjt_spec *spec = kjtpy_unwrap(KJTPY_SPEC, args[0]);
+    const char *names[KJT_MAX_JOINS];
+    for (int64_t j = 0; spec && j < spec->num_joins; j++)
+        names[j] = kjt_spec_join(spec, j);
+    return spec ? kjtpy_text_list(names, spec->num_joins) : NULL;
 }
 
 /* From a path or bytes, then separator, quote, encoding, decimal and escape. The caller keeps the bytes
@@ -54,6 +68,7 @@ static PyObject *reader_open(kjtpy_call *call, PyObject *const *args)
     const kjt_spec *spec = kjtpy_unwrap(KJTPY_SPEC, args[0]);
     kjt_file_desc file = describe_file(call, &args[2]);
     file.flags = (uint64_t)kjtpy_int(args[1], "flags");
+    file.format = kjtpy_text(args[8], "format");
     kjt_reader *reader = NULL;
     (void)KJTPY_OK_UNLOCKED(call, kjt_reader_open(spec, &file, &reader, &call->err));
     return kjtpy_wrap(KJTPY_READER, reader);
@@ -95,13 +110,28 @@ static PyObject *reader_counts(kjtpy_call *call, PyObject *const *args)
                          (long long)kjt_reader_count(reader, KJT_BAD_LINES));
 }
 
+static PyObject *reader_missing_keys(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    const kjt_reader *reader = kjtpy_unwrap(KJTPY_READER, args[0]);
+    return reader ? PyLong_FromLongLong(kjt_reader_missing_keys(reader, kjtpy_int(args[1], "join"))) : NULL;
+}
+
 /* ---- Requests ---- */
+
+static PyObject *request_missing_keys(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    const kjt_request *request = kjtpy_unwrap(KJTPY_REQUEST, args[0]);
+    return request ? PyLong_FromLongLong(kjt_request_missing_keys(request, kjtpy_int(args[1], "join")))
+                   : NULL;
+}
 
 static PyObject *request_create(kjtpy_call *call, PyObject *const *args)
 {
     const kjt_spec *spec = kjtpy_unwrap(KJTPY_SPEC, args[0]);
     kjt_request *request = NULL;
-    (void)KJTPY_OK(call, kjt_request_create(spec, &request, &call->err));
+    (void)KJTPY_OK_UNLOCKED(call, kjt_request_create(spec, &request, &call->err));
     return kjtpy_wrap(KJTPY_REQUEST, request);
 }
 
@@ -146,13 +176,16 @@ static PyObject *request_encode(kjtpy_call *call, PyObject *const *args)
 }
 
 const kjtpy_function kjtpy_reader_functions[] = {
-    {"spec_parse", spec_parse, 1},
+    {"spec_parse", spec_parse, 2},
+    {"spec_joins", spec_joins, 1},
     {"spec_load", spec_load, 1},
     {"spec_propose", spec_propose, 7},
-    {"reader_open", reader_open, 8},
+    {"reader_open", reader_open, 9},
     {"reader_open_arrow", reader_open_arrow, 3},
     {"reader_next", reader_next, 2},
     {"reader_counts", reader_counts, 1},
+    {"reader_missing_keys", reader_missing_keys, 2},
+    {"request_missing_keys", request_missing_keys, 2},
     {"request_create", request_create, 1},
     {"request_encode", request_encode, 3},
     {NULL, NULL, 0},

@@ -1,5 +1,5 @@
-/* What the name of a request's field stands for: a feature or dense column, a column that some read, or both.
- */
+/* What the name of a request's field stands for: a feature or dense column, a column that some read, or both;
+ * and it may be the key of a join. */
 #ifndef KJTI_WORDS_H
 #define KJTI_WORDS_H
 
@@ -12,6 +12,10 @@ typedef struct kjti_word {
     int64_t number;       /* likewise */
     int64_t first_reader; /* of the column that has this name. next_reader gives the others */
     bool is_ambiguous;    /* what has this name reads another column, and something else reads this one */
+
+    /* A bit for each join. */
+    uint64_t joins;            /* that have this name, or whose key's column has */
+    uint64_t joins_of_feature; /* whose key is in the column that the feature reads */
 } kjti_word;
 
 typedef struct kjti_words {
