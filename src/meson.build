@@ -53,6 +53,9 @@ kjt_internal = declare_dependency(
 libkjt_io_dependencies = [
   dependency('jansson', version: '>=2.13', required: get_option('io')),
   dependency('zlib', required: get_option('io')),
+  dependency('libzstd', version: '>=1.4', required: get_option('io')),
+  dependency('liblzma', required: get_option('io')),
+  cc.find_library('bz2', has_headers: 'bzlib.h', required: get_option('io')),
   dependency('iconv', required: get_option('io')),
   libm,
   xxhash,

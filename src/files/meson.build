@@ -1,1 +1,13 @@
-libkjt_io_sources += files('destination.c', 'mapping.c', 'signatures.c', 'sink.c', 'source.c', 'stored.c', 'waiting.c')
+libkjt_io_sources += files(
+  'codecs.c',
+  'decompressor.c',
+  'destination.c',
+  'mapping.c',
+  'signatures.c',
+  'sink.c',
+  'source.c',
+  'stored.c',
+  'waiting.c',
+  'zip.c',
+  'zip_directory.c',
+)

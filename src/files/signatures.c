@@ -10,6 +10,7 @@
 static const char PARQUET[] = "PAR1\x15";
 
 static const char AS_ARROW[] = "read it as an Arrow stream, or save it as CSV";
+static const char ONCE[] = "decompress it once first";
 static const char AS_CSV[] = "save it as CSV";
 
 static const struct {
@@ -19,16 +20,15 @@ static const struct {
     const char *kind;
     const char *advice;
 } SIGNATURES[] = {
-    {BYTES(0, "\3757zXZ\0"), "compressed with xz", THROUGH("xz -dc")},
-    {BYTES(0, "\x28\xb5\x2f\xfd"), "compressed with zstd", THROUGH("zstd -dc")},
-    {BYTES(0, "P*M\x18"), "compressed with zstd", THROUGH("zstd -dc")},
-    {BYTES(4, "1AY&SY"), "compressed with bzip2", THROUGH("bzip2 -dc")},
+    {BYTES(0, "\3757zXZ\0"), "compressed twice, the first time with xz", ONCE},
+    {BYTES(0, "\x28\xb5\x2f\xfd"), "compressed twice, the first time with zstd", ONCE},
+    {BYTES(0, "P*M\x18"), "compressed twice, the first time with zstd", ONCE},
+    {BYTES(4, "1AY&SY"), "compressed twice, the first time with bzip2", ONCE},
     {BYTES(0, "\x04\"M\x18"), "compressed with lz4", THROUGH("lz4 -dc")},
     {BYTES(0, "\x1f\x9d"), "compressed with compress", THROUGH("gzip -dc")},
-    {BYTES(0, "\x1f\x8b\x08"), "compressed with gzip twice", THROUGH("gzip -dc")},
+    {BYTES(0, "\x1f\x8b\x08"), "compressed twice, the first time with gzip", ONCE},
     {BYTES(4, "sNaPpY"), "compressed with Snappy", "decompress it first"},
-    {BYTES(0, "PK\3\4"), "a zip archive or an Excel workbook",
-     THROUGH("unzip -p") ", or save the sheet as CSV"},
+    {BYTES(0, "PK\3\4"), "a zip archive or an Excel workbook that was compressed again", ONCE},
     {BYTES(0, "7z\xbc\xaf\x27\x1c"), "a 7z archive", "unpack it first"},
     {BYTES(257, "ustar\0"), "a tar archive", THROUGH("tar -xOf")},
     {BYTES(257, "ustar  \0"), "a tar archive", THROUGH("tar -xOf")},

@@ -1,4 +1,4 @@
-/* The text of a file, standard input or memory: decompressed if it is gzip, and converted to UTF-8. */
+/* The text of a file, standard input or memory: decompressed, and converted to UTF-8. */
 #ifndef KJTI_SOURCE_H
 #define KJTI_SOURCE_H
 
