@@ -57,6 +57,7 @@ libkjt_io_dependencies = [
   dependency('liblzma', required: get_option('io')),
   cc.find_library('bz2', has_headers: 'bzlib.h', required: get_option('io')),
   dependency('iconv', required: get_option('io')),
+  dependency('dl', required: get_option('io')),
   libm,
   xxhash,
 ]
@@ -65,6 +66,7 @@ foreach dependency : libkjt_io_dependencies
   have_io = have_io and dependency.found()
 endforeach
 
+have_parquet = false
 if have_io
   libkjt_io_sources = []
   subdir('files')

@@ -21,6 +21,9 @@ typedef enum kjti_arrow_kind {
     KJTI_ARROW_FLOAT,
     KJTI_ARROW_TEXT,
     KJTI_ARROW_TEXT_VIEW,
+    KJTI_ARROW_FIXED_TEXT,
+    KJTI_ARROW_TIME,
+    KJTI_ARROW_DECIMAL,
     KJTI_ARROW_LIST,
     KJTI_ARROW_FIXED_LIST,
     KJTI_ARROW_STRUCT,
@@ -29,7 +32,8 @@ typedef enum kjti_arrow_kind {
 /* One array, without its children. A layer that is absent is all zero, so it has no nulls and no offset. */
 typedef struct kjti_arrow_layer {
     kjti_arrow_kind kind;
-    int64_t size; /* bytes of an element (0 for a bit) or an offset; items of a fixed list */
+    int64_t size;  /* bytes of an element (0 for a bit) or an offset; items of a fixed list */
+    int64_t scale; /* a time's units in a second, or 0 for days; a decimal's digits after the point */
     int64_t offset;
     int64_t length;
     const uint8_t *validity; /* NULL: no nulls */
@@ -84,9 +88,20 @@ kjt_status kjti_arrow_check_batch(const struct ArrowSchema *schema, const struct
 kjt_status kjti_arrow_open(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
                            int64_t weights_at, kjti_arrow_key *from, kjt_error *err);
 
+/* Opens one column for the reader, which also takes times and decimals. The column borrows the name. */
+kjt_status kjti_arrow_open_cells(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
+                                 const char *name, kjti_arrow_column *column, kjt_error *err);
+
+/* Opens only the way to a struct's child, which is enough for kjti_arrow_find_list. */
+kjt_status kjti_arrow_pass(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
+                           kjti_arrow_column *column, kjt_error *err);
+
+/* Fails unless the key's column can take its column of weights. */
+kjt_status kjti_arrow_check_weights(const kjti_arrow_key *from, kjt_error *err);
+
 static inline bool kjti_arrow_is_text(const kjti_arrow_scalars *scalars)
 {
-    return scalars->data.kind == KJTI_ARROW_TEXT || scalars->data.kind == KJTI_ARROW_TEXT_VIEW;
+    return scalars->data.kind >= KJTI_ARROW_TEXT && scalars->data.kind <= KJTI_ARROW_FIXED_TEXT;
 }
 
 static inline int64_t kjti_arrow_width(const kjti_arrow_column *column)
@@ -125,6 +140,11 @@ bool kjti_arrow_entry_is_null(const kjti_arrow_column *column, int64_t entry);
 
 kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjti_value *value,
                            kjt_error *err);
+
+/* The same for a run of scalars, with a null as the value that is given. The values are stride bytes apart.
+ */
+kjt_status kjti_arrow_read_run(const kjti_arrow_scalars *scalars, kjti_arrow_range run, kjti_value null,
+                               kjti_value *values, int64_t stride, kjt_error *err);
 
 /* The weight of a bag's i-th entry, which is a null if the weights have run out. */
 kjt_status kjti_arrow_read_weight(const kjti_arrow_key *from, const kjti_arrow_bag *bag, int64_t i,

@@ -7,6 +7,7 @@
 typedef struct node {
     const struct ArrowSchema *schema;
     const struct ArrowArray *array;
+    bool has_spec; /* which says what times and decimals mean */
 } node;
 
 static const struct format {
@@ -14,6 +15,7 @@ static const struct format {
     kjti_arrow_kind kind;
     int size;
     int num_buffers; /* views have more */
+    int scale;
 } formats[] = {
     {"n", KJTI_ARROW_NULL, 0, 0},        {"b", KJTI_ARROW_BOOL, 0, 2},
     {"c", KJTI_ARROW_SIGNED, 1, 2},      {"C", KJTI_ARROW_UNSIGNED, 1, 2},
@@ -29,6 +31,43 @@ static const struct format {
     {"+s", KJTI_ARROW_STRUCT, 0, 1},
 };
 
+/* A timestamp's zone follows. It only says how to show the time, which counts from 1970 in UTC. */
+static const struct format times[] = {
+    {"tss:", KJTI_ARROW_TIME, 8, 2, 1},       {"tsm:", KJTI_ARROW_TIME, 8, 2, 1000},
+    {"tsu:", KJTI_ARROW_TIME, 8, 2, 1000000}, {"tsn:", KJTI_ARROW_TIME, 8, 2, 1000000000},
+    {"tdD", KJTI_ARROW_TIME, 4, 2, 0},        {"tdm", KJTI_ARROW_TIME, 8, 2, 1000},
+};
+
+enum {
+    MAX_DECIMAL_SCALE = 1000
+};
+
+/* The size that follows the prefix and ends the text, or -1. */
+static int size_after(const char *text, const char *prefix)
+{
+    const size_t start = strlen(prefix);
+    if (strncmp(text, prefix, start) != 0 || !kjti_is_digit(text[start]))
+        return -1;
+    char *end = NULL;
+    const long size = strtol(text + start, &end, 10);
+    return *end == '\0' && size <= INT32_MAX ? (int)size : -1;
+}
+
+/* "d:precision,scale", and then ",bits" unless they are 128. */
+static struct format decimal_format(const char *text)
+{
+    const char *comma = strncmp(text, "d:", 2) == 0 ? strchr(text, ',') : NULL;
+    if (!comma)
+        return (struct format){0};
+    char *end = NULL;
+    const long scale = strtol(comma + 1, &end, 10);
+    const int bits = *end == '\0' ? 128 : size_after(end, ",");
+    if (end == comma + 1 || scale < -MAX_DECIMAL_SCALE || scale > MAX_DECIMAL_SCALE ||
+        (bits != 32 && bits != 64 && bits != 128 && bits != 256))
+        return (struct format){0};
+    return (struct format){text, KJTI_ARROW_DECIMAL, bits / 8, 2, (int)scale};
+}
+
 /* Its kind is KJTI_ARROW_ABSENT if kjt does not read the type. */
 static struct format format_of(const struct ArrowSchema *schema)
 {
@@ -36,13 +75,14 @@ static struct format format_of(const struct ArrowSchema *schema)
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
         if (strcmp(text, formats[i].text) == 0)
             return formats[i];
-    if (strncmp(text, "+w:", 3) == 0 && kjti_is_digit(text[3])) {
-        char *end = NULL;
-        const long size = strtol(text + 3, &end, 10);
-        if (*end == '\0' && size <= INT32_MAX)
-            return (struct format){text, KJTI_ARROW_FIXED_LIST, (int)size, 1};
-    }
-    return (struct format){0};
+    for (size_t i = 0; i < sizeof times / sizeof *times; i++)
+        if (strncmp(text, times[i].text, strlen(times[i].text)) == 0)
+            return times[i];
+    if (size_after(text, "+w:") >= 0)
+        return (struct format){text, KJTI_ARROW_FIXED_LIST, size_after(text, "+w:"), 1};
+    if (size_after(text, "w:") > 0)
+        return (struct format){text, KJTI_ARROW_FIXED_TEXT, size_after(text, "w:"), 2};
+    return decimal_format(text);
 }
 
 static bool is_list(const struct ArrowSchema *schema)
@@ -63,17 +103,21 @@ static kjt_status refuse(const struct ArrowSchema *schema, const char *fault, kj
     return kjti_fail(err, KJT_ERR_INVALID, "the Arrow array of type '%.40s' %s", schema->format, fault);
 }
 
+static kjt_status refuse_type(const struct ArrowSchema *schema, kjt_error *err)
+{
+    return kjti_fail(err, KJT_ERR_UNSUPPORTED,
+                     "kjt does not read the Arrow type '%.40s'; cast it to integers, floats, strings or a "
+                     "list of them",
+                     schema->format);
+}
+
 static kjt_status check_schema(const struct ArrowSchema *schema, kjt_error *err)
 {
     if (!schema || !schema->release || !schema->format)
         return kjti_fail(err, KJT_ERR_INVALID, "an Arrow schema is missing, or was released");
     const kjti_arrow_kind kind = format_of(schema).kind;
     if (kind == KJTI_ARROW_ABSENT)
-        return kjti_fail(
-            err, KJT_ERR_UNSUPPORTED,
-            "kjt does not read the Arrow type '%.40s'; cast it to integers, floats, strings or a "
-            "list of them",
-            schema->format);
+        return refuse_type(schema, err);
     KJTI_TRY(kjti_check_count(schema->n_children, KJT_MAX_KEYS, "the number of Arrow fields", err));
     if (kind != KJTI_ARROW_STRUCT && schema->n_children != is_list(schema))
         return refuse(schema, "has the wrong number of children", err);
@@ -138,8 +182,10 @@ static kjt_status open_layer(node n, kjti_arrow_layer *layer, kjt_error *err)
 {
     KJTI_TRY(check_schema(n.schema, err));
     const struct format format = format_of(n.schema);
-    *layer = (kjti_arrow_layer){
-        .kind = is_bool8(n.schema) ? KJTI_ARROW_BOOL : format.kind, .size = format.size, .array = n.array};
+    *layer = (kjti_arrow_layer){.kind = is_bool8(n.schema) ? KJTI_ARROW_BOOL : format.kind,
+                                .size = format.size,
+                                .scale = format.scale,
+                                .array = n.array};
     if (!n.array)
         return KJT_OK;
     KJTI_TRY(check_array(n, format, err));
@@ -153,7 +199,7 @@ static kjt_status open_layer(node n, kjti_arrow_layer *layer, kjt_error *err)
 /* Moves from an open layer to a child, which must be long enough for all that the layer spans. */
 static kjt_status descend(node *n, const kjti_arrow_layer *layer, int64_t index, kjt_error *err)
 {
-    const node child = {n->schema->children[index], n->array ? n->array->children[index] : NULL};
+    const node child = {n->schema->children[index], n->array ? n->array->children[index] : NULL, n->has_spec};
     const int64_t items = layer->kind == KJTI_ARROW_LIST     ? 0
                           : layer->kind == KJTI_ARROW_STRUCT ? 1
                                                              : layer->size;
@@ -174,7 +220,7 @@ static kjt_status open_list(node *n, kjti_arrow_layer *layer, kjt_error *err)
 static kjt_status open_codes(node *n, kjti_arrow_layer *layer, kjt_error *err)
 {
     KJTI_TRY(open_layer(*n, layer, err));
-    *n = (node){n->schema->dictionary, n->array ? n->array->dictionary : NULL};
+    *n = (node){n->schema->dictionary, n->array ? n->array->dictionary : NULL, n->has_spec};
     return KJT_OK;
 }
 
@@ -185,6 +231,8 @@ static kjt_status open_scalars(node n, kjti_arrow_scalars *scalars, kjt_error *e
     if (n.schema->dictionary)
         KJTI_TRY(open_codes(&n, &scalars->codes, err));
     KJTI_TRY(open_layer(n, &scalars->data, err));
+    if (!n.has_spec && (scalars->data.kind == KJTI_ARROW_TIME || scalars->data.kind == KJTI_ARROW_DECIMAL))
+        return refuse_type(n.schema, err);
     if (scalars->data.kind >= KJTI_ARROW_LIST || n.schema->dictionary)
         return kjti_fail(err, KJT_ERR_UNSUPPORTED,
                          "it is nested too deeply: '%.40s' is where values should be", n.schema->format);
@@ -234,28 +282,52 @@ static bool is_batch(const struct ArrowSchema *schema)
     return format_of(schema).kind == KJTI_ARROW_STRUCT;
 }
 
-static kjt_status open_column(node n, int64_t at, kjti_arrow_column *column, kjt_error *err)
+static kjt_status enter(node *n, int64_t at, kjti_arrow_column *column, kjt_error *err)
 {
-    if (is_batch(n.schema)) {
-        KJTI_TRY(open_layer(n, &column->batch, err));
-        KJTI_TRY(descend(&n, &column->batch, at, err));
-    }
-    column->name = name_of(n.schema);
+    *column = (kjti_arrow_column){0};
+    if (!is_batch(n->schema))
+        return KJT_OK;
+    KJTI_TRY(open_layer(*n, &column->batch, err));
+    return descend(n, &column->batch, at, err);
+}
+
+static kjt_status open_column(node n, int64_t at, const char *name, kjti_arrow_column *column, kjt_error *err)
+{
+    KJTI_TRY(enter(&n, at, column, err));
+    column->name = name ? name : name_of(n.schema);
     const kjt_status status = open_layers(n, column, err);
     if (status != KJT_OK)
         kjti_prefix_error(err, "column '%s'", column->name);
     return status;
 }
 
+kjt_status kjti_arrow_pass(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
+                           kjti_arrow_column *column, kjt_error *err)
+{
+    return enter(&(node){schema, array}, at, column, err);
+}
+
+kjt_status kjti_arrow_open_cells(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
+                                 const char *name, kjti_arrow_column *column, kjt_error *err)
+{
+    return open_column((node){schema, array, true}, at, name, column, err);
+}
+
 kjt_status kjti_arrow_open(const struct ArrowSchema *schema, const struct ArrowArray *array, int64_t at,
                            int64_t weights_at, kjti_arrow_key *from, kjt_error *err)
 {
     *from = (kjti_arrow_key){0};
-    KJTI_TRY(open_column((node){schema, array}, at, &from->column, err));
-    if (weights_at < 0)
-        return KJT_OK;
+    KJTI_TRY(open_column((node){schema, array}, at, NULL, &from->column, err));
+    if (weights_at >= 0)
+        KJTI_TRY(open_column((node){schema, array}, weights_at, NULL, &from->weight_column, err));
+    return kjti_arrow_check_weights(from, err);
+}
+
+kjt_status kjti_arrow_check_weights(const kjti_arrow_key *from, kjt_error *err)
+{
     const kjti_arrow_column *weights = &from->weight_column;
-    KJTI_TRY(open_column((node){schema, array}, weights_at, &from->weight_column, err));
+    if (!weights->name)
+        return KJT_OK;
     if (from->column.pairs.kind)
         return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' has weights of its own, so it cannot take '%s'",
                          from->column.name, weights->name);

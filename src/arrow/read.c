@@ -1,4 +1,6 @@
 /* Bags and values out of an open column. Arrow promises no alignment, so every load is a memcpy. */
+#include <math.h>
+
 #include "arrow/column.h"
 #include "core/array.h"
 #include "core/half.h"
@@ -6,7 +8,9 @@
 #define LOAD(type, bytes) (*(type *)memcpy(&(type){0}, (bytes), sizeof(type)))
 
 enum {
-    INLINE_TEXT = 12 /* the longest string that a view holds by itself */
+    INLINE_TEXT = 12, /* the longest string that a view holds by itself */
+    SECONDS_IN_A_DAY = 86400,
+    EXACT_POWERS_OF_TEN = 22, /* in a double */
 };
 
 typedef struct text_view {
@@ -136,7 +140,8 @@ bool kjti_arrow_entry_is_null(const kjti_arrow_column *column, int64_t entry)
 
 /* ---- Values ---- */
 
-static kjt_status read_text(const kjti_arrow_layer *layer, int64_t index, kjti_span *text, kjt_error *err)
+KJTI_ALWAYS_INLINE kjt_status read_text(const kjti_arrow_layer *layer, int64_t index, kjti_span *text,
+                                        kjt_error *err)
 {
     const char *bytes = layer->array->buffers[2];
     kjti_arrow_range range = {0};
@@ -164,7 +169,7 @@ static kjt_status read_view(const kjti_arrow_layer *layer, int64_t index, kjti_s
     return KJT_OK;
 }
 
-static kjti_value read_integer(const kjti_arrow_layer *layer, int64_t index)
+KJTI_ALWAYS_INLINE kjti_value read_integer(const kjti_arrow_layer *layer, int64_t index)
 {
     if (layer->kind == KJTI_ARROW_BOOL)
         return kjti_integer_value(layer->size ? *element(layer, index) != 0
@@ -174,13 +179,67 @@ static kjti_value read_integer(const kjti_arrow_layer *layer, int64_t index)
                                               : kjti_integer_value(bits);
 }
 
-static kjti_value read_float(const kjti_arrow_layer *layer, int64_t index)
+KJTI_ALWAYS_INLINE kjti_value read_float(const kjti_arrow_layer *layer, int64_t index)
 {
     const char *at = element(layer, index);
     const double number = layer->size == 8   ? LOAD(double, at)
                           : layer->size == 4 ? LOAD(float, at)
                                              : kjti_from_fp16(LOAD(uint16_t, at));
     return kjti_float_value(number, layer->size < 8);
+}
+
+static kjti_value read_time(const kjti_arrow_layer *layer, int64_t index)
+{
+    const int64_t units = integer_at(layer, index);
+    if (layer->scale == 0)
+        return kjti_time_value(units * SECONDS_IN_A_DAY);
+    return kjti_time_value(units / layer->scale - (units % layer->scale < 0));
+}
+
+/* Whether a decimal's digits fit in 128 bits. */
+static bool read_digits(const kjti_arrow_layer *layer, int64_t index, __int128 *digits)
+{
+    const char *at = element(layer, index);
+    *digits = layer->size <= 8 ? integer_at(layer, index) : LOAD(__int128, at);
+    return layer->size <= 16 || LOAD(__int128, at + 16) == (*digits < 0 ? -1 : 0);
+}
+
+/* A whole number of 64 bits stays exact, so that it can be an id. */
+static kjti_value read_decimal(const kjti_arrow_layer *layer, int64_t index)
+{
+    __int128 digits = 0;
+    int64_t scale = layer->scale;
+    if (!read_digits(layer, index, &digits)) {
+        const long double high = ldexpl(LOAD(__int128, element(layer, index) + 16), 128);
+        return kjti_float_value((double)((high + (unsigned __int128)digits) / powl(10, scale)), false);
+    }
+    for (; scale > 0 && digits % 10 == 0; scale--)
+        digits /= 10;
+    for (; scale < 0 && digits >= INT64_MIN && digits <= UINT64_MAX; scale++)
+        digits *= 10;
+    if (scale == 0 && digits >= INT64_MIN && digits <= UINT64_MAX)
+        return digits < 0 ? kjti_integer_value((int64_t)digits) : kjti_unsigned_value((uint64_t)digits);
+    /* One division of two exact doubles gives what the number's text would. */
+    if (scale > 0 && scale <= EXACT_POWERS_OF_TEN && digits > -(1LL << 53) && digits < 1LL << 53)
+        return kjti_float_value((double)digits / pow(10, (double)scale), false);
+    return kjti_float_value((double)((long double)digits / powl(10, scale)), false);
+}
+
+KJTI_ALWAYS_INLINE kjt_status read_present(const kjti_arrow_layer *data, int64_t index, kjti_value *value,
+                                           kjt_error *err)
+{
+    switch (data->kind) {
+    case KJTI_ARROW_TEXT: value->kind = KJTI_TEXT; return read_text(data, index, &value->text, err);
+    case KJTI_ARROW_TEXT_VIEW: value->kind = KJTI_TEXT; return read_view(data, index, &value->text, err);
+    case KJTI_ARROW_FIXED_TEXT:
+        *value = kjti_text_value((kjti_span){element(data, index), data->size});
+        break;
+    case KJTI_ARROW_TIME: *value = read_time(data, index); break;
+    case KJTI_ARROW_DECIMAL: *value = read_decimal(data, index); break;
+    case KJTI_ARROW_FLOAT: *value = read_float(data, index); break;
+    default: *value = read_integer(data, index);
+    }
+    return KJT_OK;
 }
 
 kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjti_value *value,
@@ -193,11 +252,46 @@ kjt_status kjti_arrow_read(const kjti_arrow_scalars *scalars, int64_t index, kjt
         *value = (kjti_value){KJTI_NO_VALUE};
         return KJT_OK;
     }
-    if (kjti_arrow_is_text(scalars)) {
-        *value = (kjti_value){KJTI_TEXT};
-        return (data->kind == KJTI_ARROW_TEXT ? read_text : read_view)(data, index, &value->text, err);
+    return read_present(data, index, value, err);
+}
+
+/* With a constant kind and size, the loop has no choice left to make but for nulls. */
+KJTI_ALWAYS_INLINE kjt_status read_run_as(kjti_arrow_layer data, kjti_arrow_kind kind, int64_t size,
+                                          kjti_arrow_range run, kjti_value null, char *out, int64_t stride,
+                                          kjt_error *err)
+{
+    data.kind = kind;
+    data.size = size;
+    for (int64_t index = run.first; index < run.first + run.count; index++, out += stride) {
+        if (is_null(&data, index))
+            *(kjti_value *)out = null;
+        else
+            KJTI_TRY(read_present(&data, index, (kjti_value *)out, err));
     }
-    *value = data->kind == KJTI_ARROW_FLOAT ? read_float(data, index) : read_integer(data, index);
+    return KJT_OK;
+}
+
+kjt_status kjti_arrow_read_run(const kjti_arrow_scalars *scalars, kjti_arrow_range run, kjti_value null,
+                               kjti_value *values, int64_t stride, kjt_error *err)
+{
+    const kjti_arrow_layer *data = &scalars->data;
+    char *out = (char *)values;
+#define IF_IT_IS(its_kind, its_size)                                                                         \
+    if (!scalars->codes.kind && data->kind == (its_kind) && data->size == (its_size))                        \
+    return read_run_as(*data, its_kind, its_size, run, null, out, stride, err)
+    IF_IT_IS(KJTI_ARROW_SIGNED, 8);
+    IF_IT_IS(KJTI_ARROW_SIGNED, 4);
+    IF_IT_IS(KJTI_ARROW_FLOAT, 8);
+    IF_IT_IS(KJTI_ARROW_FLOAT, 4);
+    IF_IT_IS(KJTI_ARROW_TEXT, 4);
+    IF_IT_IS(KJTI_ARROW_TEXT, 8);
+#undef IF_IT_IS
+    for (int64_t i = 0; i < run.count; i++) {
+        kjti_value *value = (kjti_value *)(out + i * stride);
+        KJTI_TRY(kjti_arrow_read(scalars, run.first + i, value, err));
+        if (value->kind == KJTI_NO_VALUE)
+            *value = null;
+    }
     return KJT_OK;
 }
 

@@ -12,6 +12,7 @@ endforeach
 
 libkjt_io_sources += files(
   'arrow.c',
+  'arrow/fields.c',
   'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
@@ -30,3 +31,5 @@ libkjt_io_sources += files(
   'window.c',
   'words.c',
 )
+
+subdir('parquet')

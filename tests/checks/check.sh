@@ -4,8 +4,8 @@ set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
 # The slow steps do not touch the release build, so CI runs its tests beside them.
-quick_steps=(format scripts gcc rooms abi)
-slow_steps=(core_only sanitizers threads neon tidy package)
+quick_steps=(format scripts gcc rooms abi tidy_cpp package)
+slow_steps=(core_only sanitizers threads neon tidy)
 all_steps=("${quick_steps[@]}" "${slow_steps[@]}")
 out=$PWD/build-checks
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kjt
@@ -21,7 +21,7 @@ configure() {
 
 configure_clang() {
     CC=clang configure clang -Dio=enabled -Dopenmp=enabled -Db_sanitize=address,undefined -Db_lundef=false \
-        -Dbuildtype=debug -Doptimization=1 -Dfuzzers=true -Dpython=enabled -Dmpi=enabled
+        -Dbuildtype=debug -Doptimization=1 -Dfuzzers=true -Dpython=enabled -Dmpi=enabled -Dparquet=disabled
 }
 
 configure_neon() {
@@ -34,7 +34,7 @@ is_arm() {
 }
 
 step_format() {
-    (sources '*.[ch]' && sources 'maps.cc') | xargs clang-format --dry-run --Werror
+    (sources '*.[ch]' && sources '*.cc') | xargs clang-format --dry-run --Werror
 }
 
 step_scripts() {
@@ -47,7 +47,8 @@ step_scripts() {
 }
 
 step_gcc() {
-    CC=gcc configure gcc -Dio=enabled -Dopenmp=enabled -Dprogram=enabled -Dpython=enabled -Dmpi=enabled
+    CC=gcc configure gcc -Dio=enabled -Dopenmp=enabled -Dprogram=enabled -Dpython=enabled -Dmpi=enabled \
+        -Dparquet=enabled -Dpyarrow="$(tests/checks/pyarrow.sh)"
     ninja -C "$out/gcc"
 }
 
@@ -116,14 +117,24 @@ step_neon() {
     tests/checks/run_tests.py "$out/neon" core kernels
 }
 
-# tidy BUILD, with files on standard input. Its count of the warnings that it hid in system headers is noise.
+# Its count of the warnings that it hid in system headers is noise.
+without_counts() {
+    "$@" 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
+}
+
+# tidy BUILD, with files on standard input.
 tidy() {
-    xargs -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$out/$1" 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
+    without_counts xargs -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$out/$1"
+}
+
+step_tidy_cpp() {
+    step_gcc
+    without_counts clang-tidy --quiet tests/bench/maps.cc -- -std=c++17
+    without_counts clang-tidy --quiet -p "$out/gcc" src/rows/parquet/module.cc
 }
 
 step_tidy() {
     configure_clang
-    clang-tidy --quiet tests/bench/maps.cc -- -std=c++17 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
     if is_arm; then
         sources '*.c' | grep -v avx | tidy clang
     else

@@ -71,7 +71,8 @@ def imports(path: Path) -> Iterator[Path]:
 
 def find_uses(root: Path, definers: dict[str, set[str]], needs: dict[str, set[str]]) -> Uses:
     uses: Uses = defaultdict(dict)
-    for path in sorted([*root.glob("src/**/*.[ch]"), *root.glob("include/**/*.h")]):
+    sources = [*root.glob("src/**/*.[ch]"), *root.glob("src/**/*.cc"), *root.glob("include/**/*.h")]
+    for path in sorted(sources):
         for header in includes(path, root):
             uses[unit_of(path, root)].setdefault(unit_of(header, root), "includes")
     for path in sorted(root.glob("src/*/**/*.py")):

@@ -41,4 +41,5 @@ python_package = [python.extension_module('_native', native_sources,
 foreach source : python_sources
   python_package += import('fs').copyfile(source)
 endforeach
+python_package += parquet_files
 alias_target('python', python_package)
