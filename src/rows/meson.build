@@ -14,6 +14,7 @@ libkjt_io_sources += files(
   'arrow.c',
   'batcher.c',
   'batches.c',
+  'arrow/fields.c',
   'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
@@ -37,3 +38,5 @@ libkjt_io_sources += files(
   'side_files.c',
   'window.c',
 )
+
+subdir('parquet')
