@@ -1,6 +1,9 @@
 # Each is a spec's "format", and has a file of its name that defines kjti_NAME_format. The first is the default.
 input_formats = [
   'delimited',
+  'jsonl',
+  'libsvm',
+  'libffm',
   'parquet',
 ]
 
@@ -25,7 +28,13 @@ libkjt_io_sources += files(
   'explode.c',
   'header.c',
   'input.c',
+  'jsonl/columns.c',
+  'jsonl/keys.c',
+  'jsonl/parser.c',
+  'jsonl/scanner.c',
+  'jsonl/survey.c',
   'layout.c',
+  'lines.c',
   'pieces.c',
   'profile.c',
   'propose.c',
@@ -36,6 +45,7 @@ libkjt_io_sources += files(
   'samples.c',
   'sharing.c',
   'side_files.c',
+  'sparse.c',
   'window.c',
 )
 
