@@ -17,6 +17,7 @@ libkjt_io_sources += files(
   'arrow.c',
   'batcher.c',
   'batches.c',
+  'arrow/fields.c',
   'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
@@ -39,10 +40,13 @@ libkjt_io_sources += files(
   'propose.c',
   'reader.c',
   'request.c',
+  'request/keys.c',
+  'request/words.c',
   'samples.c',
   'sharing.c',
   'side_files.c',
   'sparse.c',
   'window.c',
-  'words.c',
 )
+
+subdir('parquet')
