@@ -1,7 +1,5 @@
 #include "rows/jsonl/scanner.h"
 
-#include <utf8proc.h>
-
 #include "text/numbers.h"
 
 kjt_status kjti_json_refuse(const kjti_json_scanner *scanner, const kjti_line *line, kjt_error *err)
@@ -44,6 +42,16 @@ static int read_escape(const char *at, int32_t *code)
     return 12;
 }
 
+static char *put_utf8(char *out, int32_t code)
+{
+    static const uint8_t LEADS[] = {0, 0xc0, 0xe0, 0xf0};
+    int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(LEADS[tail] | code >> 6 * tail);
+    while (tail-- > 0)
+        *out++ = (char)(0x80 | (code >> 6 * tail & 0x3f));
+    return out;
+}
+
 /* No character is longer than its escape, so the text can shrink in place. */
 static char *take_string(kjti_json_scanner *scanner, char *open, kjti_json_scalar *scalar)
 {
@@ -57,7 +65,7 @@ static char *take_string(kjti_json_scanner *scanner, char *open, kjti_json_scala
             return kjti_json_fail(scanner, at, "a string has an escape that JSON lacks");
         if (code >= 0xd800 && code <= 0xdfff)
             scalar->kind = KJTI_JSON_HALF_PAIR;
-        out += utf8proc_encode_char(code, (utf8proc_uint8_t *)out);
+        out = put_utf8(out, code);
         const char *plain = at + size;
         at = kjti_json_skip_plain(at + size);
         memmove(out, plain, (size_t)(at - plain));
