@@ -2,6 +2,7 @@ if have_io
   suites += {'rows': [files(
     'test_arrow_reader.c',
     'test_cells.c',
+    'test_joins.c',
     'test_pieces.c',
     'test_propose.c',
     'test_reader.c',
