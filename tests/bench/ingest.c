@@ -20,8 +20,21 @@ static void must(kjt_status status)
 static double first_column_sum(kjt_matrix matrix)
 {
     double sum = 0;
-    for (int64_t row = 0; row < matrix.rows; row++)
+    for (int64_t row = 0; matrix.cols > 0 && row < matrix.rows; row++)
         sum += ((const float *)matrix.data)[row * matrix.stride];
+    return sum;
+}
+
+static int64_t expanded_sum(kjt_jagged feature)
+{
+    const int64_t *ids = feature.values.data;
+    int64_t sum = 0;
+    for (int64_t i = 0; !feature.inverse && i < feature.values.count; i++)
+        sum += ids[i];
+    for (int64_t sample = 0; feature.inverse && sample < feature.num_samples; sample++)
+        for (int64_t i = feature.offsets[feature.inverse[sample]];
+             i < feature.offsets[feature.inverse[sample] + 1]; i++)
+            sum += ids[i];
     return sum;
 }
 
@@ -57,9 +70,8 @@ int main(int argc, char **argv)
     double dense = 0;
     double labels = 0;
     for (kjt_tensor *batch = NULL; must(kjt_reader_next(reader, 4096, &batch, &err)), batch;) {
-        const kjt_array values = kjt_tensor_values(batch);
-        for (int64_t i = 0; i < values.count; i++)
-            ids += ((const int64_t *)values.data)[i];
+        for (int64_t k = 0; k < kjt_tensor_num_keys(batch); k++)
+            ids += expanded_sum(kjt_tensor_at(batch, k));
         dense += first_column_sum(kjt_reader_dense(reader));
         labels += first_column_sum(kjt_reader_labels(reader));
         kjt_tensor_free(batch);
