@@ -12,7 +12,7 @@ extern "C" {
 
 #define KJT_MAX_SPEC_BYTES 67108864
 #define KJT_MAX_JOINS 64
-#define KJT_MAX_SIDE_ROWS 2000000000
+#define KJT_MAX_SIDE_BYTES (INT64_C(1) << 35) /* one side table, once encoded */
 
 typedef struct kjt_spec kjt_spec;
 

@@ -150,8 +150,7 @@ static kjt_status list_tensors(model_writer *writer, kjt_error *err)
     const kjt_model *model = writer->model;
     const int64_t most = writer->spec->num_tables + writer->num_vocabularies +
                          writer->spec->num_position_weights + model->desc.num_extras +
-                         writer->plan->num_state + model->record.num_tensors +
-                         KJTI_TENSORS_OF_SIDE * model->desc.spec->num_joins;
+                         writer->plan->num_state + model->record.num_tensors + model->desc.spec->num_joins;
     writer->tensors = kjti_arena_zeroed(&writer->arena, most, sizeof *writer->tensors, err);
     if (!writer->tensors)
         return KJT_ERR_NO_MEMORY;

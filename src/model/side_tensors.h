@@ -5,11 +5,7 @@
 #include "model/file_set.h"
 #include "model/model.h"
 
-enum {
-    KJTI_TENSORS_OF_SIDE = 5 /* at most */
-};
-
-/* Appends the tensors of the spec's side tables to a list, after reading their files if need be. */
+/* Appends a tensor for each of the spec's side tables to a list, after reading their files if need be. */
 kjt_status kjti_list_side_tensors(const kjt_spec *spec, kjti_arena *arena, kjti_stored *tensors,
                                   int64_t *count, kjt_error *err);
 

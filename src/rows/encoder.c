@@ -239,20 +239,22 @@ kjt_status kjti_encode_number(kjti_encoder *encoder, int64_t number, const kjti_
 
 /* ---- Keys ---- */
 
-kjt_status kjti_encode_key(kjti_encoder *encoder, const kjti_cell *cell, uint64_t *key, kjt_error *err)
+static inline kjt_status key_of_value(kjti_lexer *lexer, kjti_value value, uint64_t *key, kjt_error *err)
 {
     static const kjti_id_rule rule = KJTI_KEY_RULE;
+    bool present = false;
+    *key = KJTI_NO_KEY;
+    KJTI_TRY(is_present(lexer, &(kjti_missing){0}, &rule, &value, &present, err));
+    return present ? kjti_id_of_value(&rule, lexer, &value, (int64_t *)key, err) : KJT_OK;
+}
+
+kjt_status kjti_encode_key(kjti_encoder *encoder, const kjti_cell *cell, uint64_t *key, kjt_error *err)
+{
     if (kjti_count_items(cell) > 1)
         return kjti_fail(err, KJT_ERR_FORMAT, "it holds a list, but a join takes one key");
     kjti_value value;
-    bool present = false;
-    int64_t hash = KJTI_NO_KEY;
     KJTI_TRY(kjti_read_item(cell, 0, &value, err));
-    KJTI_TRY(is_present(&encoder->lexer, &(kjti_missing){0}, &rule, &value, &present, err));
-    if (present)
-        KJTI_TRY(kjti_id_of_value(&rule, &encoder->lexer, &value, &hash, err));
-    *key = (uint64_t)hash;
-    return KJT_OK;
+    return key_of_value(&encoder->lexer, value, key, err);
 }
 
 static uint64_t *open_marks(const kjti_encoder *encoder)
@@ -484,8 +486,12 @@ static kjt_status encode_marks(kjti_encoder *encoder, const kjti_layout *layout,
     const kjt_spec *spec = encoder->spec;
     uint64_t *marks = open_marks(encoder);
     for (int64_t j = 0; j < spec->num_joins; j++) {
-        const kjti_cell cell = kjti_cell_at(row, layout->positions[kjti_key_of(layout, j)]);
-        const kjt_status status = kjti_encode_key(encoder, &cell, &marks[j], err);
+        const int64_t position = layout->positions[kjti_key_of(layout, j)];
+        const kjt_status status =
+            row->texts
+                ? key_of_value(&encoder->lexer, kjti_text_value(kjti_text_at(row, position)), &marks[j], err)
+                : kjti_encode_key(encoder, position < row->count ? &row->cells[position] : &(kjti_cell){0},
+                                  &marks[j], err);
         if (status != KJT_OK)
             return blame_cell(layout, row, kjti_key_of(layout, j), spec->joins[j].name, status, err);
     }

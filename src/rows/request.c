@@ -337,7 +337,7 @@ static kjt_status give_side_row(kjt_request *request, int64_t index, int64_t row
         if (!lacks_field(request, column))
             continue;
         mark_given(request, column);
-        *kjti_encoder_slot(encoder, join->dense[n]) = table->dense[row * join->num_dense + n];
+        *kjti_encoder_slot(encoder, join->dense[n]) = kjti_side_dense(table, row)[n];
     }
     return KJT_OK;
 }
@@ -358,7 +358,7 @@ static void count_missing_keys(kjt_request *request)
     for (int64_t j = 0; j < spec->num_joins; j++) {
         const kjti_keys *keys = request->shared_keys.given >> j & 1 ? &request->shared_keys : &request->keys;
         request->missing_keys[j] +=
-            !(keys->given >> j & 1) || keys->rows[j] == spec->sides->tables[j].num_keys;
+            !(keys->given >> j & 1) || keys->rows[j] == spec->sides->tables[j].missing_row;
     }
 }
 

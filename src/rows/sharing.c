@@ -57,7 +57,7 @@ static void find_rows(const kjti_side_table *table, int64_t *keys, int64_t count
         const int64_t far = kjti_min(i + AHEAD + AHEAD, count - 1);
         const int64_t near = kjti_min(kjti_max(i + AHEAD, 0), count - 1);
         __builtin_prefetch(&table->directory[(uint64_t)keys[far] >> table->shift]);
-        __builtin_prefetch(&table->keys[table->directory[(uint64_t)keys[near] >> table->shift]]);
+        kjti_prefetch_side_row(table, table->directory[(uint64_t)keys[near] >> table->shift]);
         if (i >= 0)
             keys[i] = kjti_side_row(table, (uint64_t)keys[i]);
     }
@@ -74,8 +74,7 @@ static kjt_status gather_bags(batch *b, const kjti_join_spec *join, const kjti_s
         kjti_builder_store_apart(b->builder, join->features[f], bags);
     }
     for (int64_t i = 0; i < bags.count; i++) {
-        __builtin_prefetch(kjti_side_offsets(table, rows[kjti_min(i + AHEAD + AHEAD, bags.count - 1)]));
-        __builtin_prefetch(&table->ids[*kjti_side_offsets(table, rows[kjti_min(i + AHEAD, bags.count - 1)])]);
+        kjti_prefetch_side_row(table, rows[kjti_min(i + AHEAD, bags.count - 1)]);
         for (int64_t f = 0; f < join->num_features; f++) {
             kjti_key_column *column = &b->builder->columns[join->features[f]];
             KJTI_TRY(kjti_add_side_bag(b->builder, join->features[f], table, rows[i], f, err));
@@ -89,9 +88,9 @@ static void gather_dense(const batch *b, const kjti_join_spec *join, const kjti_
                          const int64_t *rows, float *dense)
 {
     for (int64_t sample = 0; sample < b->size; sample++, dense += b->spec->num_dense) {
-        __builtin_prefetch(&table->dense[rows[kjti_min(sample + AHEAD, b->size - 1)] * join->num_dense]);
+        __builtin_prefetch(kjti_side_dense(table, rows[kjti_min(sample + AHEAD, b->size - 1)]));
         for (int64_t n = 0; n < join->num_dense; n++)
-            dense[join->dense[n]] = table->dense[rows[sample] * join->num_dense + n];
+            dense[join->dense[n]] = kjti_side_dense(table, rows[sample])[n];
     }
 }
 
@@ -105,7 +104,7 @@ static kjt_status share_side_rows(batch *b, int64_t index, float *dense, int64_t
         rows[sample] = (int64_t)mark_at(b, sample, index);
     find_rows(table, rows, b->size);
     for (int64_t sample = 0; sample < b->size; sample++)
-        *missing_keys += rows[sample] == table->num_keys;
+        *missing_keys += rows[sample] == table->missing_row;
     if (dense && join->num_dense > 0)
         gather_dense(b, join, table, rows, dense);
     if (join->num_features == 0)

@@ -31,9 +31,10 @@ void kjti_sharing_free(kjti_sharing *sharing);
 static inline kjt_status kjti_add_side_bag(kjt_builder *builder, int64_t key, const kjti_side_table *table,
                                            int64_t row, int64_t feature, kjt_error *err)
 {
-    const int64_t *offsets = kjti_side_offsets(table, row) + feature;
-    for (int64_t i = offsets[0]; i < offsets[1]; i++)
-        KJTI_TRY(kjti_open_push(builder, key, table->ids[i], table->weights ? table->weights[i] : 1, err));
+    const kjti_bag bag = kjti_side_bag(table, row, feature);
+    for (int64_t i = 0; i < bag.ids.count; i++)
+        KJTI_TRY(kjti_open_push(builder, key, ((const int64_t *)bag.ids.data)[i],
+                                bag.weights ? bag.weights[i] : 1, err));
     return KJT_OK;
 }
 

@@ -45,32 +45,48 @@ void kjti_sides_free(kjti_sides *sides)
     kjt_free(sides);
 }
 
-static bool is_sound(const kjti_side_table *table)
+static bool is_whole(const kjti_side_table *table, int64_t row)
 {
-    const int64_t num_bags = (table->num_keys + 1) * table->num_features;
-    bool sound = table->offsets[0] == 0 && table->offsets[num_bags] == table->num_ids;
-    for (int64_t i = 0; i < num_bags; i++)
-        sound &= table->offsets[i] <= table->offsets[i + 1];
-    for (int64_t i = 1; i < table->num_keys; i++)
-        sound &= table->keys[i - 1] < table->keys[i];
-    return sound;
+    if (kjti_side_head(table) > table->num_words - row)
+        return false;
+    for (int64_t f = 0; f < table->num_features; f++)
+        if (kjti_side_offset(table, row, f) > kjti_side_offset(table, row, f + 1))
+            return false;
+    return kjti_next_side_row(table, row) <= table->num_words;
+}
+
+static bool count_keys(kjti_side_table *table)
+{
+    table->num_keys = 0;
+    for (int64_t row = 0, before = -1; is_whole(table, row);
+         before = row, row = kjti_next_side_row(table, row)) {
+        table->missing_row = row;
+        if (kjti_next_side_row(table, row) == table->num_words)
+            return true;
+        if (before >= 0 && table->words[before] >= table->words[row])
+            break;
+        table->num_keys++;
+    }
+    return false;
 }
 
 kjt_status kjti_index_side_table(kjti_side_table *table, kjti_arena *arena, kjt_error *err)
 {
-    KJTI_TRY(kjti_check_count(table->num_keys, KJT_MAX_SIDE_ROWS, "the number of keys", err));
-    if (!is_sound(table))
+    KJTI_TRY(kjti_check_count(table->num_words * 8, KJT_MAX_SIDE_BYTES, "the size of the side table", err));
+    if (!count_keys(table))
         return kjti_fail(err, KJT_ERR_FORMAT,
-                         "its stored keys or offsets are out of order, so the model is damaged");
-    table->shift = __builtin_clzll((uint64_t)table->num_keys | 2) + 1; /* one or two keys for each entry */
-    const int64_t size = (int64_t)(UINT64_MAX >> table->shift) + 1;
-    uint32_t *directory = kjti_arena_zeroed(arena, size + 1, sizeof *directory, err);
+                         "its stored rows are cut short or out of order, so the model is damaged");
+    table->shift = __builtin_clzll((uint64_t)table->num_keys | 1); /* a key for every entry or two */
+    const int64_t size = (int64_t)(UINT64_MAX >> table->shift) + 2;
+    uint32_t *directory = kjti_arena_alloc(arena, size, sizeof *directory, err);
     if (!directory)
         return KJT_ERR_NO_MEMORY;
-    for (int64_t row = 0; row < table->num_keys; row++)
-        directory[(table->keys[row] >> table->shift) + 1]++;
-    for (int64_t i = 0; i < size; i++)
-        directory[i + 1] += directory[i];
+    for (int64_t row = 0, entry = 0; entry < size; row = kjti_next_side_row(table, row)) {
+        const int64_t last =
+            row == table->missing_row ? size - 1 : (int64_t)(table->words[row] >> table->shift);
+        while (entry <= last)
+            directory[entry++] = (uint32_t)row;
+    }
     table->directory = directory;
     return KJT_OK;
 }

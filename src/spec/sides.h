@@ -6,21 +6,21 @@
 #include <pthread.h>
 
 #include "core/arena.h"
+#include "jagged/bags.h"
 
-/* Rows are in the order of their keys. One more, at num_keys, is what a key that the table lacks gets. */
+/* Rows lie end to end, in the order of their keys, and are known by their first word. A lookup then reads one
+ * place. docs/formats.md has their layout. */
 typedef struct kjti_side_table {
-    int64_t num_keys;
     int64_t num_features;
     int64_t num_dense;
-    int64_t num_ids;
-    const uint64_t *keys;   /* hashes, rising */
-    const int64_t *offsets; /* into ids: for each row each feature's, and then the end */
-    const int64_t *ids;
-    const float *weights; /* NULL unless the spec has weights */
-    const float *dense;
+    bool weighted;
+    const uint64_t *words;
+    int64_t num_words;
 
-    /* For each value of a key's top bits, the first row from there on. */
-    const uint32_t *directory;
+    /* Found by indexing. */
+    int64_t num_keys;
+    int64_t missing_row;       /* the last, which is for any key that has none */
+    const uint32_t *directory; /* for each value of a key's top bits, the first row from there on */
     int shift;
 } kjti_side_table;
 
@@ -48,29 +48,62 @@ static inline kjti_sides *kjti_sides_retain(kjti_sides *sides)
 /* A sample without a key has this one, which no text is known to hash to. */
 #define KJTI_NO_KEY UINT64_C(0)
 
-/* Makes the directory, which is not stored. A table from a file may be damaged, so it checks the rest too. */
+/* Finds what is not stored. A table from a file may be damaged, so it checks the rows too. */
 kjt_status kjti_index_side_table(kjti_side_table *table, kjti_arena *arena, kjt_error *err);
+
+/* ---- The parts of a row ---- */
+
+/* The words before its ids. */
+static inline int64_t kjti_side_head(const kjti_side_table *table)
+{
+    return 1 + (table->num_features + table->num_dense + 1) / 2;
+}
+
+/* The number of its ids that come before a feature's, or before the end. */
+static inline int64_t kjti_side_offset(const kjti_side_table *table, int64_t row, int64_t feature)
+{
+    return feature > 0 ? ((const uint32_t *)&table->words[row + 1])[feature - 1] : 0;
+}
+
+static inline const float *kjti_side_dense(const kjti_side_table *table, int64_t row)
+{
+    return (const float *)&table->words[row + 1] + table->num_features;
+}
+
+static inline int64_t kjti_side_row_size(const kjti_side_table *table, int64_t num_ids)
+{
+    return kjti_side_head(table) + num_ids + (table->weighted ? (num_ids + 1) / 2 : 0);
+}
+
+static inline int64_t kjti_next_side_row(const kjti_side_table *table, int64_t row)
+{
+    return row + kjti_side_row_size(table, kjti_side_offset(table, row, table->num_features));
+}
+
+static inline kjti_bag kjti_side_bag(const kjti_side_table *table, int64_t row, int64_t feature)
+{
+    const int64_t *ids = (const int64_t *)&table->words[row + kjti_side_head(table)];
+    const int64_t first = kjti_side_offset(table, row, feature);
+    return (kjti_bag){kjt_i64(ids + first, kjti_side_offset(table, row, feature + 1) - first), sizeof *ids,
+                      table->weighted
+                          ? (const float *)(ids + kjti_side_offset(table, row, table->num_features)) + first
+                          : NULL};
+}
+
+/* Its first two or three cache lines, wherever it starts. */
+static inline void kjti_prefetch_side_row(const kjti_side_table *table, int64_t row)
+{
+    for (int64_t word = row; word <= row + 16; word += 8)
+        __builtin_prefetch(&table->words[kjti_min(word, table->num_words - 1)]);
+}
 
 static inline int64_t kjti_side_row(const kjti_side_table *table, uint64_t key)
 {
     const uint32_t *range = &table->directory[key >> table->shift];
-    int64_t low = range[0];
-    for (int64_t high = range[1]; low < high;) {
-        const int64_t middle = (low + high) / 2;
-        if (table->keys[middle] == key)
-            return middle;
-        if (table->keys[middle] < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return table->num_keys;
-}
-
-/* Where a row's bags start, and after them where the last ends. */
-static inline const int64_t *kjti_side_offsets(const kjti_side_table *table, int64_t row)
-{
-    return table->offsets + row * table->num_features;
+    for (int64_t row = range[0]; row < range[1]; row = kjti_next_side_row(table, row))
+        if (table->words[row] == key)
+            return row;
+    return table->missing_row;
 }
 
 #endif

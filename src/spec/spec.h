@@ -7,6 +7,7 @@
 #include "core/arena.h"
 #include "jagged/bags.h"
 #include "spec/dialect.h"
+#include "spec/sides.h"
 #include "text/lists.h"
 #include "text/missing.h"
 
@@ -145,7 +146,7 @@ struct kjt_spec {
     kjti_explode_spec explode;
     kjti_join_spec *joins;
     int64_t num_joins;
-    struct kjti_sides *sides; /* their tables, which specs made from this one share; NULL without joins */
+    kjti_sides *sides; /* their tables, which specs made from this one share; NULL without joins */
 
     kjti_feature_spec *features;
     const char *const *feature_names;
@@ -168,6 +169,13 @@ static inline kjt_spec *kjti_spec_retain(const kjt_spec *spec)
 {
     kjti_retain(&spec->references);
     return (kjt_spec *)spec;
+}
+
+/* A join's side table that has these words, and is not yet indexed. */
+static inline kjti_side_table kjti_side_table_of(const kjt_spec *spec, const kjti_join_spec *join,
+                                                 const void *words, int64_t num_words)
+{
+    return (kjti_side_table){join->num_features, join->num_dense, spec->has_weights, words, num_words};
 }
 
 /* As kjt_spec_to_json, but for text that is not stored, and so may be of any size. */
