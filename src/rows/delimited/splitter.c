@@ -98,6 +98,9 @@ static kjt_status take_quoted(kjti_splitter *splitter, const kjti_cursor *cursor
     bool escapes = false;
     const char *close = find_closing_quote(splitter, open + 1, end, &escapes);
     *stop = close ? skip_blanks(close + 1, end, &splitter->separator) : end;
+    /* The text may stop in the middle of a separator. */
+    if (!cursor->final && end - *stop < splitter->separator.size && find_stop(*stop, end, '\n') == end)
+        *stop = end;
     if (close &&
         (*stop == end || kjti_is_separator_at(&splitter->separator, *stop, end) || is_line_end(**stop))) {
         *cell = (kjti_span){open + 1, close - open - 1};
