@@ -8,6 +8,7 @@ if have_io
     'test_reader.c',
     'test_request.c',
     'test_splitter.c',
+    'test_text_formats.c',
     'test_writers.c',
   ), reading_support]}
 endif

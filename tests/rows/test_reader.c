@@ -92,7 +92,7 @@ static const struct {
     {"", "the data: there is no header"},
     {"Title\nfilm,labels\n1,2\n3,4\n", "no column is named 'movie': line 2 has 'film', 'labels'"},
     {"movie;labels\n1;2\n", "no column is named 'tags': line 1 has 'movie', 'labels'"},
-    {"movie tags\n1 2\n", "give --separator"},
+    {"movie^tags\n1^2\n", "give --separator"},
     {"movie,tags,movie\n1,2,3\n", "more than one column is named 'movie'"},
     {"movie,tags\n1,2\n\nx,3\n", "the data: line 4, column 'movie': 'x' is not an integer"},
     {"movie,tags\n1,2\n1,2,3\n", "line 3, column 2 (from 0): the row has 3 fields, but the header has 2"},
