@@ -32,7 +32,7 @@ typedef struct kjt_file_desc {
     const void *data; /* borrowed until the reader is freed */
     int64_t size;
 
-    const char *separator; /* one ASCII character, or "tab" [--separator] */
+    const char *separator; /* any text, or "tab" [--separator] */
     const char *quote;     /* one ASCII character, or "none" [--quote] */
     const char *encoding;  /* a name that iconv knows [--encoding] */
     const char *decimal;   /* "." or "," [--decimal] */

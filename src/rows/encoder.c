@@ -3,53 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-#include "rows/crosses.h"
-
-static const kjti_number_spec *number_spec(const kjti_encoder *encoder, int64_t number)
-{
-    return number < encoder->num_dense ? &encoder->spec->dense[number]
-                                       : &encoder->spec->labels[number - encoder->num_dense];
-}
-
-kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64_t flags, kjt_error *err)
-{
-    *encoder = (kjti_encoder){
-        .spec = kjti_spec_retain(spec),
-        .lexer = {.decimal = '.'},
-        .most_pairs = KJT_MAX_CROSS_IDS,
-        .num_dense = flags & KJT_READ_DENSE ? spec->num_dense : 0,
-        .num_labels = flags & KJT_READ_LABELS ? spec->num_labels : 0,
-        .num_marks = kjti_num_marks(spec),
-        .row_sample = -1,
-    };
-    if (spec->num_features + encoder->num_dense + encoder->num_labels == 0)
-        return kjti_fail(err, KJT_ERR_INVALID,
-                         "the spec has no \"features\", so it does not say how to read rows");
-    for (int64_t n = 0; n < encoder->num_dense + encoder->num_labels && encoder->logs[2] == 0; n++)
-        for (int i = 2; i < KJTI_KNOWN_LOGS && number_spec(encoder, n)->transform == KJTI_LOG; i++)
-            encoder->logs[i] = (float)log(i);
-    const kjt_builder_desc desc = {
-        .struct_size = sizeof desc,
-        .keys = spec->feature_names,
-        .num_keys = spec->num_features,
-        .flags = spec->has_weights ? KJT_BUILDER_WEIGHTED : 0,
-    };
-    KJTI_TRY(kjt_builder_create(&desc, &encoder->builder, err));
-    kjti_defer_crosses(spec, encoder->builder);
-    return KJT_OK;
-}
-
-void kjti_encoder_free(kjti_encoder *encoder)
-{
-    kjti_sharing_free(&encoder->sharing);
-    kjti_buffer_free(&encoder->marks);
-    kjti_buffer_free(&encoder->labels);
-    kjti_buffer_free(&encoder->dense);
-    kjti_buffer_free(&encoder->lexer.scratch);
-    kjt_builder_free(encoder->builder);
-    kjt_spec_free(encoder->spec);
-}
-
 /* ---- Values ---- */
 
 static kjt_status narrow(double value, float *narrowed, kjt_error *err)
@@ -199,7 +152,7 @@ kjt_status kjti_transform_number(const kjti_number_spec *spec, double value, flo
 
 static inline kjt_status store_number(kjti_encoder *encoder, int64_t number, double value, kjt_error *err)
 {
-    const kjti_number_spec *spec = number_spec(encoder, number);
+    const kjti_number_spec *spec = kjti_spec_of_number(encoder, number);
     float *slot = kjti_encoder_slot(encoder, number);
     if (spec->transform == KJTI_AS_IT_IS)
         return narrow(value, slot, err);
@@ -214,7 +167,7 @@ static inline kjt_status store_number(kjti_encoder *encoder, int64_t number, dou
 static kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value value, kjt_error *err)
 {
     static const kjti_id_rule as_number = {.kind = KJTI_IDS_NUMBER};
-    const kjti_number_spec *spec = number_spec(encoder, number);
+    const kjti_number_spec *spec = kjti_spec_of_number(encoder, number);
     /* A number that fp32 can hold is listed as missing if a listed one rounds to it. */
     if (value.kind != KJTI_TEXT && value.kind != KJTI_NO_VALUE)
         value = kjti_float_value(value.number, (float)value.number == value.number);
@@ -466,7 +419,7 @@ static kjt_status encode_features(kjti_encoder *encoder, const kjti_layout *layo
 static inline kjt_status encode_number(kjti_encoder *encoder, const kjti_row *row, int64_t number,
                                        int64_t position, kjt_error *err)
 {
-    const kjti_number_spec *spec = number_spec(encoder, number);
+    const kjti_number_spec *spec = kjti_spec_of_number(encoder, number);
     const kjti_span text = row->texts ? kjti_text_at(row, position) : (kjti_span){0};
     uint64_t count = 0;
     /* Empty cells come at random, so nothing here branches on them. */
@@ -512,7 +465,7 @@ static kjt_status encode_cells(kjti_encoder *encoder, const kjti_layout *layout,
         const int64_t position = layout->positions[column];
         const kjt_status status = position >= 0 ? encode_number(encoder, row, n, position, err) : KJT_OK;
         if (status != KJT_OK)
-            return blame_cell(layout, row, column, number_spec(encoder, n)->name, status, err);
+            return blame_cell(layout, row, column, kjti_spec_of_number(encoder, n)->name, status, err);
     }
     return blame_row(layout, row, kjti_encoder_end_sample(encoder, err), err);
 }

@@ -16,7 +16,6 @@ endforeach
 libkjt_io_sources += files(
   'arrow.c',
   'batcher.c',
-  'batches.c',
   'arrow/fields.c',
   'crosses.c',
   'delimited/grid.c',
@@ -24,6 +23,7 @@ libkjt_io_sources += files(
   'delimited/preview.c',
   'delimited/search.c',
   'delimited/splitter.c',
+  'encoded.c',
   'encoder.c',
   'explode.c',
   'header.c',

@@ -429,7 +429,8 @@ static kjt_status close_bag(kjt_request *request, int64_t key, kjt_error *err)
         return kjti_encoder_close_bag(&request->encoder, key, err);
     const kjt_array ids =
         kjt_i64((const int64_t *)feature->ids.data, feature->ids.size / (int64_t)sizeof(int64_t));
-    return kjt_builder_add(request->encoder.builder, key, ids, (const float *)feature->weights.data, err);
+    const float *weights = request->encoder.spec->has_weights ? (const float *)feature->weights.data : NULL;
+    return kjt_builder_add(request->encoder.builder, key, ids, weights, err);
 }
 
 static kjt_status add(kjt_request *request, const kjt_field *fields, int64_t num_fields, kjt_error *err)

@@ -1,10 +1,51 @@
-/* The encoder's samples, from where one begins to the finished batch. */
+#include "rows/encoded.h"
+
+#include <math.h>
+
 #include "rows/crosses.h"
-#include "rows/encoder.h"
 
 enum {
     NUM_ARRAYS = 3
 };
+
+kjt_status kjti_encoder_init(kjti_encoder *encoder, const kjt_spec *spec, uint64_t flags, kjt_error *err)
+{
+    *encoder = (kjti_encoder){
+        .spec = kjti_spec_retain(spec),
+        .lexer = {.decimal = '.'},
+        .most_pairs = KJT_MAX_CROSS_IDS,
+        .num_dense = flags & KJT_READ_DENSE ? spec->num_dense : 0,
+        .num_labels = flags & KJT_READ_LABELS ? spec->num_labels : 0,
+        .num_marks = kjti_num_marks(spec),
+        .row_sample = -1,
+    };
+    if (spec->num_features + encoder->num_dense + encoder->num_labels == 0)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the spec has no \"features\", so it does not say how to read rows");
+    for (int64_t n = 0; n < encoder->num_dense + encoder->num_labels && encoder->logs[2] == 0; n++)
+        for (int i = 2; i < KJTI_KNOWN_LOGS && kjti_spec_of_number(encoder, n)->transform == KJTI_LOG; i++)
+            encoder->logs[i] = (float)log(i);
+    const kjt_builder_desc desc = {
+        .struct_size = sizeof desc,
+        .keys = spec->feature_names,
+        .num_keys = spec->num_features,
+        .flags = spec->has_weights ? KJT_BUILDER_WEIGHTED : 0,
+    };
+    KJTI_TRY(kjt_builder_create(&desc, &encoder->builder, err));
+    kjti_defer_crosses(spec, encoder->builder);
+    return KJT_OK;
+}
+
+void kjti_encoder_free(kjti_encoder *encoder)
+{
+    kjti_sharing_free(&encoder->sharing);
+    kjti_buffer_free(&encoder->marks);
+    kjti_buffer_free(&encoder->labels);
+    kjti_buffer_free(&encoder->dense);
+    kjti_buffer_free(&encoder->lexer.scratch);
+    kjt_builder_free(encoder->builder);
+    kjt_spec_free(encoder->spec);
+}
 
 /* What has a row for each sample. A buffer's size covers the samples that have ended, and the current one's
  * row lies just past it. */
