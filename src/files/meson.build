@@ -3,6 +3,7 @@ libkjt_io_sources += files(
   'decompressor.c',
   'destination.c',
   'mapping.c',
+  'parts.c',
   'signatures.c',
   'sink.c',
   'source.c',
