@@ -67,6 +67,7 @@ foreach dependency : libkjt_io_dependencies
 endforeach
 
 have_parquet = false
+parquet_files = []
 if have_io
   libkjt_io_sources = []
   subdir('files')

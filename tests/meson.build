@@ -26,7 +26,10 @@ subdir('bench')
 subdir('fuzz')
 
 foreach name, suite : suites
-  test(name, executable('test-' + name, suite[0], dependencies: [test_support, suite[1]]), timeout: 900)
+  test(name, executable('test-' + name, suite[0], dependencies: [test_support, suite[1]]),
+    depends: parquet_files,
+    timeout: 900,
+  )
 endforeach
 
 # Fails to link if both libraries define a name. Otherwise libkjt-io would silently call its own.

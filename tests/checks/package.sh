@@ -29,8 +29,11 @@ for form in "${@:-checkout}"; do
     "$form/bin/pip" install "${source[@]}"
     sed 's/^```.*//' "$root/docs/python.md" >manual.txt
     "$form/bin/python" -m doctest manual.txt
-    "$form/bin/python" - <<'EOF'
-import importlib.metadata, kjt
+    "$form/bin/python" - "$root/tests/rows/stored/rows.parquet" <<'EOF'
+import importlib.metadata, importlib.util, sys, kjt
+assert not importlib.util.find_spec("pyarrow")
+(rows,) = kjt.Reader({"features": [{"name": "user.id"}]}, sys.argv[1])
+assert rows.features.values().tolist() == list(range(10, 16))
 assert importlib.metadata.version("kjt") == kjt.__version__
 assert {file.parts[0] for file in importlib.metadata.files("kjt")} == {"kjt", f"kjt-{kjt.__version__}.dist-info"}
 EOF

@@ -126,9 +126,10 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
         const char *option;
         void (*run)(input *in);
     } targets[] = {
-        {"--arrow", fuzz_arrow},           {"--bytes", fuzz_bytes}, {"--description", fuzz_description},
-        {"--model", fuzz_model},           {"--rows", fuzz_rows},   {"--spec", fuzz_spec},
-        {"--vocabulary", fuzz_vocabulary},
+        {"--archive", fuzz_archive}, {"--arrow", fuzz_arrow},
+        {"--bytes", fuzz_bytes},     {"--description", fuzz_description},
+        {"--model", fuzz_model},     {"--rows", fuzz_rows},
+        {"--spec", fuzz_spec},       {"--vocabulary", fuzz_vocabulary},
     };
     for (int64_t i = 0; i < COUNT(targets); i++)
         if (*argc > 1 && strcmp((*argv)[1], targets[i].option) == 0)

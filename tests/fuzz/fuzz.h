@@ -17,6 +17,7 @@ typedef struct input {
     int64_t size;
 } input;
 
+void fuzz_archive(input *in);
 void fuzz_arrow(input *in);
 void fuzz_bytes(input *in);
 void fuzz_description(input *in);

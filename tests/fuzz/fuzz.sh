@@ -10,8 +10,8 @@ arrow | description) seeds=() ;; # any bytes will do
 vocabulary) seeds=() ;; # it edits stored forms of its own making
 bytes) seeds=("$tests"/jagged/stored/*.kjt) ;;
 model) seeds=("$tests"/model/stored/*.safetensors) ;;
-rows | spec) seeds=("$tests/fuzz/seeds/$target"/*) ;;
-*) echo "There is no target '$target'. The targets are: arrow bytes description model rows spec vocabulary" >&2 && exit 2 ;;
+archive | rows | spec) seeds=("$tests/fuzz/seeds/$target"/*) ;;
+*) echo "There is no target '$target'. The targets are: archive arrow bytes description model rows spec vocabulary" >&2 && exit 2 ;;
 esac
 options=(-timeout=25 -malloc_limit_mb=512 -entropic_scale_per_exec_time=1 "-artifact_prefix=$program-$target-")
 ((${#seeds[@]} == 0)) || options+=("-seed_inputs=$(IFS=, && echo "${seeds[*]}")")

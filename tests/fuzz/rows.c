@@ -131,8 +131,12 @@ void fuzz_rows(input *in)
     if (options >= 0xe0 && file.size > 0)
         lengthen(&file);
 
-    /* gzip may expand a thousand times. */
+    /* gzip may expand a thousand times. The others may expand far more, and have a target of their own. */
     const bool compressed = file.size > 0 && in->data[0] == '\x1f';
+    if (file.size >= 4 && (memcmp(in->data, "\x28\xb5", 2) == 0 || memcmp(in->data, "\3757z", 3) == 0 ||
+                           memcmp(in->data, "BZh", 3) == 0 || memcmp(in->data, "PK\3", 3) == 0 ||
+                           memcmp(in->data, "P*M", 3) == 0))
+        return;
     cap_memory((8 << 20) + file.size * (compressed ? 1 << 20 : 1 << 12));
     if (choice == 7)
         read_as_proposed(file);

@@ -1,5 +1,6 @@
 """Uses the installed libraries as a stranger's program would."""
 
+import json
 import re
 
 import pytest
@@ -113,3 +114,12 @@ def test_only_libkjt_mpi_needs_mpi(installed):
 
 def test_the_installed_program_runs(installed):
     assert run(next(installed.folder.rglob("bin/kjt")), "--version").startswith("kjt ")
+
+
+def test_the_installed_program_reads_parquet(installed, tmp_path):
+    if not any(installed.folder.rglob("libkjt-parquet.so")):
+        pytest.skip("the build has no Parquet")
+    (tmp_path / "spec.json").write_text('{"features": [{"name": "user.id"}]}')
+    rows = ROOT / "tests" / "rows" / "stored" / "rows.parquet"
+    printed = run(next(installed.folder.rglob("bin/kjt")), "batch", tmp_path / "spec.json", rows)
+    assert json.loads(printed)["values"] == list(range(10, 16))

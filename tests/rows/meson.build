@@ -2,11 +2,12 @@ if have_io
   suites += {'rows': [files(
     'test_arrow_reader.c',
     'test_cells.c',
+    'test_parquet.c',
     'test_pieces.c',
     'test_propose.c',
     'test_reader.c',
     'test_request.c',
     'test_splitter.c',
     'test_writers.c',
-  ), reading_support]}
+  ), [reading_support, declare_dependency(compile_args: '-DSTORED="@0@/stored/"'.format(meson.current_source_dir()))]]}
 endif

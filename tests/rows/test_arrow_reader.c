@@ -158,6 +158,43 @@ TEST(weights_dense_values_and_labels_match_a_file)
                      "2,0.1,4|5,2|3,,,0.7,41,false\n3,4,,,6,7:0.5|8,9,,true\n");
 }
 
+TEST(times_decimals_and_fixed_binary_match_their_text)
+{
+    const kjt_spec *spec = SPEC({"features": [
+        {"name": "ms", "ids": "time", "part": "hour"}, {"name": "date", "ids": "time", "part": "weekday"},
+        {"name": "code", "ids": "int"}, {"name": "tag", "ids": "hash", "buckets": 1000003}],
+        "dense": [{"name": "price"}]});
+    arrow *batch = RECORD(named("ms", NUMBERS("tsm:Asia/Tokyo", int64_t, -1, 7200000)),
+                          named("date", NUMBERS("tdD", int32_t, -1, 19782)),
+                          named("code", NUMBERS("d:19,0", __int128, (1LL << 62) + 1, 7)),
+                          named("tag", arrow_numbers("w:2", 2, "abcd", 2)),
+                          named("price", NUMBERS("d:9,2,32", int32_t, -1999, 300)));
+    expect_like_file(spec, batch,
+                     "ms,date,code,tag,price\n1969-12-31T23:59:59,1969-12-31,4611686018427387905,ab,-19.99\n"
+                     "1970-01-01T02:00:00,2024-02-29,7,cd,3\n");
+}
+
+static arrow *with_structs(void)
+{
+    arrow *home = named("home", with_nulls("11101", RECORD(named("zip", INT64S(0, 0, 10, 11, 12)))));
+    arrow *user = RECORD(named("id", INT64S(0, 1, 2, 3)), sliced(1, 4, home));
+    return RECORD(named("user", sliced(1, 3, with_nulls("1110", user))), named("n", INT64S(4, 5, 6)));
+}
+
+TEST(a_field_of_a_struct_goes_by_its_path)
+{
+    expect_like_file(SPEC({"features": [{"name": "user.id"}, {"name": "user.home.zip"}, {"name": "n"}]}),
+                                        with_structs(), "user.id,user.home.zip,n\n1,10,4\n2,,5\n,,6\n");
+    expect_like_file(SPEC({"features": [{"name": "a.b"}]}),
+                          RECORD(named("a", RECORD(named("b", INT64S(1)))), named("a.b", INT64S(2))),
+                          "a.b\n2\n");
+    FAILS(try_stream(SPEC({"features": [{"name": "user"}]}), STREAM(with_structs())), KJT_ERR_UNSUPPORTED,
+                     "'user.FIELD'");
+    FAILS(try_stream(SPEC({"features": [{"name": "user.id"}, {"name": "x", "column": 2}]}),
+                           STREAM(with_structs())),
+                     KJT_ERR_FORMAT, "column 2");
+}
+
 TEST(a_weighted_spec_takes_a_columns_own_weights)
 {
     arrow *pairs =

@@ -21,7 +21,6 @@ parquet_option = parquet_option.require(pyarrow != '' and import('fs').exists(py
 )
 have_parquet = add_languages('cpp', required: parquet_option, native: false)
 
-parquet_files = []
 parquet_install = {'install': true, 'install_dir': get_option('libdir') / parquet_folder, 'install_tag': 'runtime'}
 if get_option('wheel')
   package_folder = import('python').find_installation(pure: false).get_install_dir(subdir: 'kjt' / parquet_folder)
