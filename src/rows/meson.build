@@ -1,6 +1,9 @@
 # Each is a spec's "format", and has a file of its name that defines kjti_NAME_format. The first is the default.
 input_formats = [
   'delimited',
+  'jsonl',
+  'libsvm',
+  'libffm',
   'parquet',
 ]
 
@@ -12,9 +15,9 @@ endforeach
 
 libkjt_io_sources += files(
   'arrow.c',
-  'arrow/fields.c',
   'batcher.c',
   'batches.c',
+  'arrow/fields.c',
   'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
@@ -25,17 +28,25 @@ libkjt_io_sources += files(
   'explode.c',
   'header.c',
   'input.c',
+  'jsonl/columns.c',
+  'jsonl/keys.c',
+  'jsonl/parser.c',
+  'jsonl/scanner.c',
+  'jsonl/survey.c',
   'layout.c',
+  'lines.c',
   'pieces.c',
   'profile.c',
   'propose.c',
   'reader.c',
   'request.c',
+  'request/keys.c',
+  'request/words.c',
   'samples.c',
   'sharing.c',
   'side_files.c',
+  'sparse.c',
   'window.c',
-  'words.c',
 )
 
 subdir('parquet')
