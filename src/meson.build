@@ -59,6 +59,7 @@ libkjt_io_dependencies = [
   dependency('iconv', required: get_option('io')),
   dependency('dl', required: get_option('io')),
   libm,
+  utf8proc,
   xxhash,
 ]
 have_io = true
