@@ -53,10 +53,6 @@ kjt_status kjti_refuse_other_files(const char *start, int64_t size, kjt_error *e
 
 bool kjti_is_parquet(const kjti_origin *file)
 {
-    kjti_stored *stored = NULL;
     char start[sizeof PARQUET - 1];
-    const bool was_read = kjti_can_be_read_again(file) && kjti_stored_open(file, &stored, NULL) == KJT_OK &&
-                          kjti_stored_read_at(stored, 0, start, sizeof start, NULL) == KJT_OK;
-    kjti_stored_free(stored);
-    return was_read && memcmp(start, PARQUET, sizeof start) == 0;
+    return kjti_peek(file, start, sizeof start) && memcmp(start, PARQUET, sizeof start) == 0;
 }

@@ -163,7 +163,7 @@ int kjti_stored_descriptor(const kjti_stored *stored)
     return stored->fd;
 }
 
-bool kjti_can_be_read_again(const kjti_origin *origin)
+static bool can_be_read_again(const kjti_origin *origin)
 {
     if (!origin->path)
         return true;
@@ -171,4 +171,14 @@ bool kjti_can_be_read_again(const kjti_origin *origin)
     const int result =
         strcmp(origin->path, "-") == 0 ? fstat(STDIN_FILENO, &info) : stat(origin->path, &info);
     return result == 0 && S_ISREG(info.st_mode);
+}
+
+bool kjti_peek(const kjti_origin *origin, void *out, int64_t size)
+{
+    kjti_stored stored = {.fd = -1};
+    const bool was_read = can_be_read_again(origin) && open_origin(&stored, origin, NULL) == KJT_OK &&
+                          kjti_stored_read_at(&stored, 0, out, size, NULL) == KJT_OK;
+    if (stored.owns_fd)
+        (void)close(stored.fd);
+    return was_read;
 }

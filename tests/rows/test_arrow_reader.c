@@ -190,7 +190,7 @@ TEST(a_field_of_a_struct_goes_by_its_path)
                           "a.b\n2\n");
     FAILS(try_stream(SPEC({"features": [{"name": "user"}]}), STREAM(with_structs())), KJT_ERR_UNSUPPORTED,
                      "'user.FIELD'");
-    FAILS(try_stream(SPEC({"features": [{"name": "user.id"}, {"name": "x", "column": 2}]}),
+    FAILS(try_stream(SPEC({"header": true, "features": [{"name": "user.id"}, {"name": "x", "column": 2}]}),
                            STREAM(with_structs())),
                      KJT_ERR_FORMAT, "column 2");
 }

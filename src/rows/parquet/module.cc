@@ -227,8 +227,6 @@ class decoder
 class producer
 {
   public:
-    std::string last_error;
-
     Status open(const kjti_parquet_file &given)
     {
         reads_ahead = given.reads_ahead;
@@ -242,6 +240,11 @@ class producer
             ARROW_ASSIGN_OR_RAISE(file, arrow::io::ReadableFile::Open(own, arrow::system_memory_pool()));
         }
         return work->decoding.open(file);
+    }
+
+    std::string &last_error()
+    {
+        return error;
     }
 
     decoder &decoding() const
@@ -277,6 +280,7 @@ class producer
     bool reads_ahead = false;
     pid_t owner = 0; /* of the thread */
     int64_t rows_given = 0;
+    std::string error;
 
     void read_ahead()
     {
@@ -325,22 +329,23 @@ producer &producer_of(const ArrowArrayStream *stream)
 template <typename Call> int attempt(ArrowArrayStream *stream, Call call) noexcept
 {
     producer &self = producer_of(stream);
+    std::string &error = self.last_error();
     try {
         const Status status = caught([&] { return call(self); });
         if (status.ok())
             return 0;
-        self.last_error = status.message();
-        const size_t cap = self.last_error.find("MemoryPool bytes_allocated cap exceeded");
+        error = status.message();
+        const size_t cap = error.find("MemoryPool bytes_allocated cap exceeded");
         if (cap != std::string::npos) {
-            self.last_error.replace(cap, std::string::npos,
+            error.replace(cap, std::string::npos,
                                     "decoding it needs more than the limit of " +
                                         std::to_string(MEMORY_LIMIT >> 20) + " MiB");
             return EFBIG;
         }
-        std::replace(self.last_error.begin(), self.last_error.end(), '\n', ' ');
+        std::replace(error.begin(), error.end(), '\n', ' ');
         return status.IsOutOfMemory() ? ENOMEM : EINVAL;
     } catch (const std::bad_alloc &) {
-        self.last_error.clear();
+        error.clear();
         return ENOMEM;
     }
 }
@@ -364,7 +369,7 @@ int get_next(ArrowArrayStream *stream, ArrowArray *out)
 
 const char *get_last_error(ArrowArrayStream *stream)
 {
-    return producer_of(stream).last_error.c_str();
+    return producer_of(stream).last_error().c_str();
 }
 
 void release(ArrowArrayStream *stream)
