@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "rows/format.h"
 #include "rows/parquet/places.h"
 #include "support/folder.h"
 #include "support/reading.h"
@@ -45,6 +46,26 @@ TEST_EACH(parquet_is_read_from_a_path_or_from_memory, 4)
     SAME(read.lines, I64(0, 1, 2, 3, 4, 5));
     ck_assert_int_eq(kjt_reader_count(read.reader, KJT_BYTES_READ), bytes.size);
     FAILS(try_reading(SPEC({"features": [{"name": "deep"}]}), &file), KJT_ERR_UNSUPPORTED, "column 'deep'");
+}
+
+TEST(a_layout_that_reads_all_gets_every_field_that_can_be_read)
+{
+    kjti_layout layout;
+    OK(kjti_layout_init(&layout, SPEC({"features": [{"name": "n"}]}), 0, &err));
+    layout.reads_all = true;
+    void *state = test_alloc(1, kjti_parquet_format.state_size);
+    OK(kjti_parquet_format.open(state, &(kjti_opening){.file = &(kjti_origin){ROWS}, .layout = &layout},
+                                &err));
+    kjti_row row = {0};
+    OK(kjti_parquet_format.next(state, NULL, &row, &err));
+    ck_assert(row.count == 5 && layout.num_names == 5);
+    ck_assert_str_eq(layout.names[4], "user.id");
+    const kjti_value_kind kinds[] = {KJTI_NO_VALUE, KJTI_NO_VALUE, KJTI_INTEGER, KJTI_TEXT, KJTI_INTEGER};
+    for (int i = 0; i < 5; i++)
+        ck_assert(row.cells[i].kind == KJTI_CELL_VALUE && row.cells[i].value.kind == kinds[i]);
+    ck_assert_int_eq(row.cells[4].value.integer, 10);
+    kjti_parquet_format.close(state);
+    kjti_layout_free(&layout);
 }
 
 static bool counts_on(kjt_reader *reader, int64_t next)
