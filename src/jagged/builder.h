@@ -43,7 +43,7 @@ struct kjt_builder {
  * sample. After a failure, the builder must be reset. */
 kjt_status kjti_builder_append(kjt_builder *builder, const kjt_builder *other, kjt_error *err);
 
-/* Drops the open sample, and all after the first num_samples. No key is shared. */
+/* Keeps num_samples samples, whose ends have been written, and drops all after them. No key is shared. */
 void kjti_builder_truncate(kjt_builder *builder, int64_t num_samples);
 
 /* Drops a key's entries, for the caller to add those of these bags. */

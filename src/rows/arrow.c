@@ -171,24 +171,26 @@ static kjt_status read_cell(const kjti_arrow_fields *fields, int64_t field, int6
     return KJT_OK;
 }
 
-static kjt_status read_cells(kjti_arrow_rows *rows, int64_t field, int64_t count, kjt_error *err)
+static kjt_status read_cells(const kjti_arrow_rows *rows, int64_t field, int64_t count, kjti_cell *cells,
+                             int64_t step, kjt_error *err)
 {
     const kjti_arrow_fields *fields = &rows->fields;
     const kjti_arrow_column *column = &fields->list[field].column;
-    kjti_cell *cells = rows->tile + field;
     if (is_single(column) && !column->batch.validity && fields->paths[field].parent < 0)
-        return kjti_arrow_read_run(
-            &column->values, (kjti_arrow_range){column->batch.offset + rows->row, count}, null_of(column),
-            &cells->value, fields->count * (int64_t)sizeof *cells, err);
+        return kjti_arrow_read_run(&column->values,
+                                   (kjti_arrow_range){column->batch.offset + rows->row, count},
+                                   null_of(column), &cells->value, step * (int64_t)sizeof *cells, err);
     for (int64_t i = 0; i < count; i++)
-        KJTI_TRY(read_cell(fields, field, rows->row + i, cells + i * fields->count, err));
+        KJTI_TRY(read_cell(fields, field, rows->row + i, cells + i * step, err));
     return KJT_OK;
 }
 
 static kjt_status fill_tile(kjti_arrow_rows *rows, int64_t count, kjt_error *err)
 {
     for (int64_t i = 0; i < rows->fields.count; i++) {
-        const kjt_status status = rows->fields.is_read[i] ? read_cells(rows, i, count, err) : KJT_OK;
+        const kjt_status status = rows->fields.is_read[i]
+                                      ? read_cells(rows, i, count, rows->tile + i, rows->fields.count, err)
+                                      : KJT_OK;
         if (status != KJT_OK) {
             kjti_prefix_error(err, "row %" PRId64 ", column '%s'", rows->index, rows->fields.names[i]);
             return status;
@@ -227,13 +229,35 @@ kjt_status kjti_arrow_rows_next(void *state, kjti_cursor *text, kjti_row *row, k
     if (rows->ended)
         return KJT_OK;
     /* Near a broken row, rows are read one by one, so that those before it are given and it is named. */
-    if (rows->row == rows->tile_end &&
+    if (rows->row >= rows->tile_end &&
         fill_tile(rows, kjti_min(rows->tile_capacity, rows->batch.length - rows->row), NULL) != KJT_OK)
         KJTI_TRY(fill_tile(rows, 1, err));
     const int64_t width = rows->fields.count;
     const kjti_cell *cells = rows->tile + (rows->row++ - rows->tile_first) * width;
     *row = (kjti_row){KJTI_SAMPLE_ROW, NULL, cells, width, rows->index++};
     return KJT_OK;
+}
+
+static kjt_status read_run(const kjti_run *run, int64_t position, kjti_cell *cells, kjt_error *err)
+{
+    for (int64_t i = 0; i < run->count; i++) {
+        cells[i].kind = KJTI_CELL_VALUE;
+        cells[i].scales = NULL;
+    }
+    return read_cells(run->context, position, run->count, cells, 1, err);
+}
+
+void kjti_arrow_rows_peek(void *state, int64_t limit, kjti_run *run)
+{
+    const kjti_arrow_rows *rows = state;
+    *run = (kjti_run){kjti_min(limit, rows->batch.length - rows->row), rows->index, rows, read_run};
+}
+
+void kjti_arrow_rows_pass(void *state, int64_t count)
+{
+    kjti_arrow_rows *rows = state;
+    rows->row += count;
+    rows->index += count;
 }
 
 /* ---- A caller's stream ---- */
@@ -254,5 +278,9 @@ static kjt_status open_stream(void *state, kjti_opening *opening, kjt_error *err
                                 opening->layout, err);
 }
 
-const kjti_format kjti_arrow_format = {sizeof(kjti_arrow_rows), open_stream, kjti_arrow_rows_next,
-                                       .close = kjti_arrow_rows_close};
+const kjti_format kjti_arrow_format = {sizeof(kjti_arrow_rows),
+                                       open_stream,
+                                       kjti_arrow_rows_next,
+                                       .close = kjti_arrow_rows_close,
+                                       .peek_run = kjti_arrow_rows_peek,
+                                       .pass_run = kjti_arrow_rows_pass};

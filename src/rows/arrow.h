@@ -41,6 +41,8 @@ kjt_status kjti_arrow_rows_open(kjti_arrow_rows *rows, struct ArrowArrayStream *
 
 /* As a format's members. */
 kjt_status kjti_arrow_rows_next(void *state, kjti_cursor *text, kjti_row *row, kjt_error *err);
+void kjti_arrow_rows_peek(void *state, int64_t limit, kjti_run *run);
+void kjti_arrow_rows_pass(void *state, int64_t count);
 void kjti_arrow_rows_close(void *state);
 
 #endif

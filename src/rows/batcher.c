@@ -1,6 +1,7 @@
 #include "rows/batcher.h"
 
 #include "core/parallel.h"
+#include "rows/runs.h"
 
 static kjt_status blame(const kjti_batcher *batcher, kjt_status status, kjt_error *err)
 {
@@ -88,6 +89,7 @@ static kjt_status take_row(kjti_batcher *batcher, int64_t batch_size, bool *ende
 {
     kjti_input *input = &batcher->input;
     kjti_row *row = &batcher->row;
+    batcher->rows_alone -= batcher->rows_alone > 0;
     const kjt_status status = kjti_take_row(&batcher->samples, input->format, input->state,
                                             &input->window.cursor, batch_size, row, err);
     if (row->kind == KJTI_BAD_ROW && row->extra_lines > 0)
@@ -103,16 +105,34 @@ static kjt_status take_row(kjti_batcher *batcher, int64_t batch_size, bool *ende
     return status != KJT_OK || row->kind != KJTI_NO_ROW ? status : read_on(batcher, ended, err);
 }
 
+/* A run that fails is read again row by row, which finds the bad ones. */
+static kjt_status take_run(kjti_batcher *batcher, int64_t batch_size, kjt_error *err)
+{
+    const kjti_input *input = &batcher->input;
+    kjti_run run;
+    input->format->peek_run(
+        input->state, kjti_min(batch_size - kjti_samples_count(&batcher->samples), KJTI_RUN_ROWS), &run);
+    const kjt_status status = run.count > 1 ? kjti_add_run(&batcher->samples, &run, err) : KJT_ERR_FORMAT;
+    if (status == KJT_OK)
+        input->format->pass_run(input->state, run.count);
+    else
+        batcher->rows_alone = kjti_max(run.count, 1);
+    return status == KJT_ERR_NO_MEMORY ? status : KJT_OK;
+}
+
 static kjt_status read_batch(kjti_batcher *batcher, int64_t batch_size, kjt_tensor **tensor, kjt_error *err)
 {
     kjti_samples *samples = &batcher->samples;
     samples->lines.size = samples->encoder.num_finished = 0;
+    const bool takes_runs = kjti_takes_runs(samples->encoder.spec);
     for (bool ended = false; !ended && kjti_samples_count(samples) < batch_size;) {
         if (samples->has_items_left)
             KJTI_TRY(kjti_add_items_left(samples, batch_size, err));
         else if (batcher->pieces.num_threads > 1 && batcher->input.window.cursor.line >= batcher->resume_line)
             KJTI_TRY(kjti_read_pieces(&batcher->pieces, batch_size - kjti_samples_count(samples), samples,
                                       &batcher->resume_line, err));
+        else if (takes_runs && batcher->input.format->peek_run && batcher->rows_alone == 0)
+            KJTI_TRY(take_run(batcher, batch_size, err));
         else
             KJTI_TRY(take_row(batcher, batch_size, &ended, err));
     }

@@ -17,6 +17,7 @@ typedef struct kjti_batcher {
     kjti_row row; /* the latest that was read without threads */
     kjti_pieces pieces;
     int64_t resume_line; /* where threads may take over again */
+    int64_t rows_alone;  /* before the next run */
 
     int64_t num_samples;
     int64_t num_bad_rows;

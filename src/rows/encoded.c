@@ -77,6 +77,14 @@ kjt_status kjti_encoder_begin_sample(kjti_encoder *encoder, kjt_error *err)
     return KJT_OK;
 }
 
+kjt_status kjti_encoder_reserve(kjti_encoder *encoder, int64_t count, kjt_error *err)
+{
+    for (int64_t i = 0; i < NUM_ARRAYS; i++)
+        KJTI_TRY(kjti_buffer_reserve(array_at(encoder, i), count * row_size(encoder, i), err));
+    return kjti_buffer_reserve(&encoder->builder->ends,
+                               count * encoder->builder->num_keys * (int64_t)sizeof(int64_t), err);
+}
+
 kjt_status kjti_encoder_append(kjti_encoder *encoder, const kjti_encoder *other, kjt_error *err)
 {
     KJTI_TRY(kjti_encoder_begin_sample(encoder, err));

@@ -58,6 +58,9 @@ static inline float *kjti_encoder_slot(const kjti_encoder *encoder, int64_t numb
 
 kjt_status kjti_encoder_begin_sample(kjti_encoder *encoder, kjt_error *err);
 
+/* Makes room for count samples, from the one that has begun. */
+kjt_status kjti_encoder_reserve(kjti_encoder *encoder, int64_t count, kjt_error *err);
+
 static inline kjt_status kjti_encoder_end_sample(kjti_encoder *encoder, kjt_error *err)
 {
     KJTI_TRY(kjt_builder_end_sample(encoder->builder, err));

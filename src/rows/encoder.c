@@ -68,11 +68,6 @@ static kjt_status refuse_extra_weights(kjt_error *err)
     return kjti_fail(err, KJT_ERR_FORMAT, "there are more weights than ids");
 }
 
-static bool is_one_token(const kjti_feature_spec *feature)
-{
-    return (feature->list.split.size | feature->weight_separator.size) == 0;
-}
-
 static kjt_status add_written_list(kjti_encoder *encoder, int64_t key, kjti_span text,
                                    const kjti_span *weight_text, float scale, kjt_error *err)
 {
@@ -129,7 +124,7 @@ kjt_status kjti_encode_ids(kjti_encoder *encoder, int64_t feature, const kjti_ce
                                cell->scales ? cell->scales[i] : 1, err));
         return KJT_OK;
     }
-    if (!kjti_is_text_cell(cell) || is_one_token(&encoder->spec->features[feature]))
+    if (!kjti_is_text_cell(cell) || kjti_is_one_token(&encoder->spec->features[feature]))
         return add_items(encoder, feature, cell, weights, err);
     if (weights && !kjti_is_text_cell(weights))
         return kjti_fail(err, KJT_ERR_FORMAT, "it is text to split, so its weights must be such text too");
@@ -150,24 +145,14 @@ kjt_status kjti_transform_number(const kjti_number_spec *spec, double value, flo
     return narrow(value, result, err);
 }
 
-static inline kjt_status store_number(kjti_encoder *encoder, int64_t number, double value, kjt_error *err)
-{
-    const kjti_number_spec *spec = kjti_spec_of_number(encoder, number);
-    float *slot = kjti_encoder_slot(encoder, number);
-    if (spec->transform == KJTI_AS_IT_IS)
-        return narrow(value, slot, err);
-    const double shifted = value + spec->shift;
-    if (spec->transform == KJTI_LOG && shifted >= 0 && shifted < KJTI_KNOWN_LOGS && shifted == (int)shifted) {
-        *slot = encoder->logs[(int)shifted];
-        return KJT_OK;
-    }
-    return kjti_transform_number(spec, value, slot, err);
-}
-
-static kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value value, kjt_error *err)
+kjt_status kjti_read_number(kjti_encoder *encoder, const kjti_number_spec *spec, const kjti_cell *cell,
+                            float *slot, kjt_error *err)
 {
     static const kjti_id_rule as_number = {.kind = KJTI_IDS_NUMBER};
-    const kjti_number_spec *spec = kjti_spec_of_number(encoder, number);
+    if (kjti_count_items(cell) > 1)
+        return kjti_fail(err, KJT_ERR_FORMAT, "it holds a list, but takes one number");
+    kjti_value value;
+    KJTI_TRY(kjti_read_item(cell, 0, &value, err));
     /* A number that fp32 can hold is listed as missing if a listed one rounds to it. */
     if (value.kind != KJTI_TEXT && value.kind != KJTI_NO_VALUE)
         value = kjti_float_value(value.number, (float)value.number == value.number);
@@ -178,16 +163,7 @@ static kjt_status set_number(kjti_encoder *encoder, int64_t number, kjti_value v
     double read = !present ? spec->default_value : value.kind == KJTI_TEXT ? 0 : value.number;
     if (present && value.kind == KJTI_TEXT)
         KJTI_TRY(kjti_parse_number(&encoder->lexer, value.text, &read, err));
-    return store_number(encoder, number, read, err);
-}
-
-kjt_status kjti_encode_number(kjti_encoder *encoder, int64_t number, const kjti_cell *cell, kjt_error *err)
-{
-    if (kjti_count_items(cell) > 1)
-        return kjti_fail(err, KJT_ERR_FORMAT, "it holds a list, but takes one number");
-    kjti_value value;
-    KJTI_TRY(kjti_read_item(cell, 0, &value, err));
-    return set_number(encoder, number, value, err);
+    return kjti_store_number(encoder, spec, slot, read, err);
 }
 
 /* ---- Keys ---- */
@@ -390,7 +366,7 @@ static kjt_status encode_features(kjti_encoder *encoder, const kjti_layout *layo
     const kjti_feature_spec *feature = encoder->spec->features;
     for (int64_t k = 0; k < num_features; k++, feature++) {
         kjt_status status = KJT_OK;
-        if (row.texts && is_one_token(feature) && !feature->is_range && weights_at[k] < 0 &&
+        if (row.texts && kjti_is_one_token(feature) && !feature->is_range && weights_at[k] < 0 &&
             positions[k] >= 0) {
             const kjti_span text = kjti_text_at(&row, positions[k]);
             int64_t id = 0;
@@ -426,7 +402,8 @@ static inline kjt_status encode_number(kjti_encoder *encoder, const kjti_row *ro
     if (row->texts && spec->missing.count == 0 && text.size + spec->has_default > 0 &&
         kjti_read_few_digits(text, &count)) {
         const double choices[] = {spec->default_value, (double)(int64_t)count};
-        return store_number(encoder, number, choices[text.size > 0], err);
+        return kjti_store_number(encoder, spec, kjti_encoder_slot(encoder, number), choices[text.size > 0],
+                                 err);
     }
     const bool is_item_label = spec->origin == KJTI_OF_ITEM && number >= encoder->num_dense;
     const kjti_cell cell = is_item_label ? *row->item_label : kjti_cell_at(row, position);
@@ -473,8 +450,7 @@ static kjt_status encode_cells(kjti_encoder *encoder, const kjti_layout *layout,
 kjt_status kjti_encode_sample(kjti_encoder *encoder, const kjti_layout *layout, const kjti_row *row,
                               kjt_error *err)
 {
-    encoder->lexer.decimal = layout->decimal;
-    encoder->lexer.unsure_of_decimal = layout->unsure_of_decimal;
+    kjti_encoder_follow(encoder, layout);
     KJTI_TRY(kjti_encoder_begin_sample(encoder, err));
     const kjt_status status = encode_cells(encoder, layout, row, err);
     if (status != KJT_OK)

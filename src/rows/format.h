@@ -42,6 +42,10 @@ typedef struct kjti_format {
 
     /* Set by a format that takes a file and no window: how far it has come, in stored bytes. */
     void (*progress)(const void *state, int64_t *position, int64_t *total);
+
+    /* Optional, and quicker than next: shows up to limit of the next rows, or none, and then passes them. */
+    void (*peek_run)(void *state, int64_t limit, kjti_run *run);
+    void (*pass_run)(void *state, int64_t count);
 } kjti_format;
 
 /* Frees a state, which may be NULL, and what it holds. */

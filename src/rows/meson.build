@@ -42,6 +42,7 @@ libkjt_io_sources += files(
   'request.c',
   'request/keys.c',
   'request/words.c',
+  'runs.c',
   'samples.c',
   'sharing.c',
   'side_files.c',

@@ -70,5 +70,10 @@ static void progress(const void *state, int64_t *position, int64_t *total)
             (int64_t)((double)parquet->size * (double)parquet->rows.index / (double)parquet->num_rows);
 }
 
-const kjti_format kjti_parquet_format = {sizeof(parquet_rows), open_file, kjti_arrow_rows_next,
-                                         .close = kjti_arrow_rows_close, .progress = progress};
+const kjti_format kjti_parquet_format = {sizeof(parquet_rows),
+                                         open_file,
+                                         kjti_arrow_rows_next,
+                                         .close = kjti_arrow_rows_close,
+                                         .progress = progress,
+                                         .peek_run = kjti_arrow_rows_peek,
+                                         .pass_run = kjti_arrow_rows_pass};

@@ -82,6 +82,19 @@ typedef struct kjti_row {
     bool repeats; /* the latest sample is an earlier item of the same row */
 } kjti_row;
 
+enum {
+    KJTI_RUN_ROWS = 128 /* at most, so that a column's cells stay in the first cache */
+};
+
+/* Rows in a row, of a format that keeps each column together. */
+typedef struct kjti_run {
+    int64_t count;
+    int64_t line; /* of the first */
+    const void *context;
+    /* Gives count cells. */
+    kjt_status (*read)(const struct kjti_run *run, int64_t position, kjti_cell *cells, kjt_error *err);
+} kjti_run;
+
 static inline kjti_span kjti_text_at(const kjti_row *row, int64_t position)
 {
     return position < row->count ? row->texts[position] : (kjti_span){"", 0};

@@ -65,6 +65,11 @@ typedef struct kjti_feature_spec {
     int64_t default_id;
 } kjti_feature_spec;
 
+static inline bool kjti_is_one_token(const kjti_feature_spec *feature)
+{
+    return (feature->list.split.size | feature->weight_separator.size) == 0;
+}
+
 /* A dense column or a label. */
 typedef struct kjti_number_spec {
     const char *name;

@@ -1,0 +1,13 @@
+/* Encoding a run of rows a column at a time. It gives the samples that its rows would, one by one. */
+#ifndef KJTI_RUNS_H
+#define KJTI_RUNS_H
+
+#include "rows/samples.h"
+
+/* False if some bag depends on several columns. */
+bool kjti_takes_runs(const kjt_spec *spec);
+
+/* Adds all of the run's samples, or none. A failure does not say which row it was in. */
+kjt_status kjti_add_run(kjti_samples *samples, const kjti_run *run, kjt_error *err);
+
+#endif
