@@ -37,7 +37,7 @@ static kjt_status open_stored(parquet_rows *parquet, const kjti_stored *stored, 
     KJTI_TRY(kjti_parquet_load(&module, err));
 
     const kjti_parquet_file file = {kjti_stored_descriptor(stored), opening->file->data, parquet->size,
-                                    opening->num_threads > 1};
+                                    opening->num_threads};
     const kjti_arrow_producer producer = {"the Parquet schema", explain, module->narrow};
     struct ArrowArrayStream stream = {0};
     const int code = module->open(&file, &stream);

@@ -15,7 +15,7 @@ typedef struct batch {
     uint64_t *slots;
 } batch;
 
-/* There is one array for each feature, and three for each kind of mark. */
+/* There is one array for each feature, and four for each kind of mark. */
 static int64_t *take_array(batch *b)
 {
     int64_t *array = b->free_scratch;
@@ -50,79 +50,89 @@ static void share_rows(batch *b)
 
 /* ---- Joins ---- */
 
-/* Turns keys into rows. */
-static void find_rows(const kjti_side_table *table, int64_t *keys, int64_t count)
+/* One join's way through a batch. Each distinct key is looked up once, and its row read while that is at
+ * hand. */
+typedef struct joining {
+    const kjti_join_spec *join;
+    const kjti_side_table *table;
+    int64_t *rows; /* for each distinct key: first the key, and then its row */
+    int64_t *bags; /* and its bag, which all missing keys share */
+    int64_t num_keys;
+    int64_t num_bags;
+    int64_t missing_bag;
+    int64_t *offsets; /* an array for each feature */
+} joining;
+
+/* Inlined, since gcc drops calls of a function that only prefetches. */
+KJTI_ALWAYS_INLINE void prefetch_after(const joining *job, int64_t index)
 {
-    for (int64_t i = -2 * (int64_t)AHEAD; i < count; i++) {
-        const int64_t far = kjti_min(i + AHEAD + AHEAD, count - 1);
-        const int64_t near = kjti_min(kjti_max(i + AHEAD, 0), count - 1);
-        __builtin_prefetch(&table->directory[(uint64_t)keys[far] >> table->shift]);
-        kjti_prefetch_side_row(table, table->directory[(uint64_t)keys[near] >> table->shift]);
-        if (i >= 0)
-            keys[i] = kjti_side_row(table, (uint64_t)keys[i]);
-    }
+    const kjti_side_table *table = job->table;
+    const uint64_t far = (uint64_t)job->rows[kjti_min(index + AHEAD + AHEAD, job->num_keys - 1)];
+    const uint64_t near = (uint64_t)job->rows[kjti_min(index + AHEAD, job->num_keys - 1)];
+    __builtin_prefetch(&table->directory[far >> table->shift]);
+    kjti_prefetch_side_row(table, table->directory[near >> table->shift]);
 }
 
-static kjt_status gather_bags(batch *b, const kjti_join_spec *join, const kjti_side_table *table,
-                              const int64_t *rows, kjti_stored_bags bags, kjt_error *err)
+static kjt_status take_key(const batch *b, joining *job, int64_t index, kjt_error *err)
 {
-    int64_t *const first_offsets = b->free_scratch;
-    for (int64_t f = 0; f < join->num_features; f++) {
-        int64_t *offsets = take_array(b);
-        offsets[0] = 0;
-        bags.offsets = offsets;
-        kjti_builder_store_apart(b->builder, join->features[f], bags);
+    prefetch_after(job, index);
+    const int64_t row = job->rows[index] = kjti_side_row(job->table, (uint64_t)job->rows[index]);
+    const bool is_missing = row == job->table->missing_row;
+    if (is_missing && job->missing_bag >= 0) {
+        job->bags[index] = job->missing_bag;
+        return KJT_OK;
     }
-    for (int64_t i = 0; i < bags.count; i++) {
-        kjti_prefetch_side_row(table, rows[kjti_min(i + AHEAD, bags.count - 1)]);
-        for (int64_t f = 0; f < join->num_features; f++) {
-            kjti_key_column *column = &b->builder->columns[join->features[f]];
-            KJTI_TRY(kjti_add_side_bag(b->builder, join->features[f], table, rows[i], f, err));
-            first_offsets[f * (b->size + 1) + i + 1] = column->num_ended = column->num_entries;
-        }
+    if (is_missing)
+        job->missing_bag = job->num_bags;
+    job->bags[index] = job->num_bags++;
+    for (int64_t f = 0; f < job->join->num_features; f++) {
+        kjti_key_column *column = &b->builder->columns[job->join->features[f]];
+        KJTI_TRY(kjti_add_side_bag(b->builder, job->join->features[f], job->table, row, f, err));
+        job->offsets[f * (b->size + 1) + job->num_bags] = column->num_ended = column->num_entries;
     }
     return KJT_OK;
-}
-
-static void gather_dense(const batch *b, const kjti_join_spec *join, const kjti_side_table *table,
-                         const int64_t *rows, float *dense)
-{
-    for (int64_t sample = 0; sample < b->size; sample++, dense += b->spec->num_dense) {
-        __builtin_prefetch(kjti_side_dense(table, rows[kjti_min(sample + AHEAD, b->size - 1)]));
-        for (int64_t n = 0; n < join->num_dense; n++)
-            dense[join->dense[n]] = kjti_side_dense(table, rows[sample])[n];
-    }
 }
 
 static kjt_status share_side_rows(batch *b, int64_t index, float *dense, int64_t *missing_keys,
                                   kjt_error *err)
 {
     const kjti_join_spec *join = &b->spec->joins[index];
-    const kjti_side_table *table = &b->spec->sides->tables[index];
-    int64_t *rows = take_array(b);
-    for (int64_t sample = 0; sample < b->size; sample++)
-        rows[sample] = (int64_t)mark_at(b, sample, index);
-    find_rows(table, rows, b->size);
-    for (int64_t sample = 0; sample < b->size; sample++)
-        *missing_keys += rows[sample] == table->missing_row;
-    if (dense && join->num_dense > 0)
-        gather_dense(b, join, table, rows, dense);
-    if (join->num_features == 0)
-        return KJT_OK;
-
+    int64_t *keys = take_array(b);
     int64_t *inverse = take_array(b);
-    int64_t *distinct = take_array(b);
-    const int64_t count = kjti_number_pairs(rows, rows, b->size, b->slots, inverse);
+    joining job = {join, &b->spec->sides->tables[index], .missing_bag = -1};
+    job.rows = take_array(b);
+    job.bags = take_array(b);
+    job.offsets = b->free_scratch;
     for (int64_t sample = 0; sample < b->size; sample++)
-        distinct[inverse[sample]] = rows[sample];
-    return gather_bags(b, join, table, distinct, (kjti_stored_bags){count, NULL, inverse}, err);
+        keys[sample] = (int64_t)mark_at(b, sample, index);
+    job.num_keys = kjti_number_pairs(keys, keys, b->size, b->slots, inverse);
+    for (int64_t sample = 0; sample < b->size; sample++)
+        job.rows[inverse[sample]] = keys[sample];
+    for (int64_t f = 0; f < join->num_features; f++) {
+        int64_t *offsets = take_array(b);
+        offsets[0] = 0;
+        kjti_builder_store_apart(b->builder, join->features[f], (kjti_stored_bags){0, offsets, inverse});
+    }
+
+    for (int64_t sample = 0, taken = 0; sample < b->size; sample++) {
+        if (inverse[sample] == taken)
+            KJTI_TRY(take_key(b, &job, taken++, err));
+        const int64_t row = job.rows[inverse[sample]];
+        inverse[sample] = job.bags[inverse[sample]];
+        *missing_keys += row == job.table->missing_row;
+        for (int64_t n = 0; dense && n < join->num_dense; n++)
+            dense[sample * b->spec->num_dense + join->dense[n]] = kjti_side_dense(job.table, row)[n];
+    }
+    for (int64_t f = 0; f < join->num_features; f++)
+        b->builder->columns[join->features[f]].stored.count = job.num_bags;
+    return KJT_OK;
 }
 
 kjt_status kjti_share_bags(kjti_sharing *sharing, const kjt_spec *spec, const uint64_t *marks,
                            kjt_builder *builder, float *dense, int64_t *missing_keys, kjt_error *err)
 {
     batch b = {spec, marks, builder, builder->num_samples};
-    const int64_t num_arrays = spec->num_features + 3 * kjti_num_marks(spec);
+    const int64_t num_arrays = spec->num_features + 4 * kjti_num_marks(spec);
     b.free_scratch =
         kjti_buffer_reuse(&sharing->scratch, kjti_mul(num_arrays, b.size + 1), sizeof(int64_t), err);
     b.slots = kjti_buffer_reuse(&sharing->slots, kjti_num_slots(b.size), sizeof *b.slots, err);

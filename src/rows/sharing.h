@@ -32,9 +32,14 @@ static inline kjt_status kjti_add_side_bag(kjt_builder *builder, int64_t key, co
                                            int64_t row, int64_t feature, kjt_error *err)
 {
     const kjti_bag bag = kjti_side_bag(table, row, feature);
-    for (int64_t i = 0; i < bag.ids.count; i++)
-        KJTI_TRY(kjti_open_push(builder, key, ((const int64_t *)bag.ids.data)[i],
-                                bag.weights ? bag.weights[i] : 1, err));
+    const kjti_key_column *column = &builder->columns[key];
+    const int64_t first = column->num_entries;
+    KJTI_TRY(kjti_open_resize(builder, key, bag.ids.count, err));
+    for (int64_t i = 0; i < bag.ids.count; i++) {
+        ((int64_t *)column->values.data)[first + i] = ((const int64_t *)bag.ids.data)[i];
+        if (bag.weights)
+            ((float *)column->weights.data)[first + i] = bag.weights[i];
+    }
     return KJT_OK;
 }
 

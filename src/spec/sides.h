@@ -91,7 +91,7 @@ static inline kjti_bag kjti_side_bag(const kjti_side_table *table, int64_t row, 
 }
 
 /* Its first two or three cache lines, wherever it starts. */
-static inline void kjti_prefetch_side_row(const kjti_side_table *table, int64_t row)
+KJTI_ALWAYS_INLINE void kjti_prefetch_side_row(const kjti_side_table *table, int64_t row)
 {
     for (int64_t word = row; word <= row + 16; word += 8)
         __builtin_prefetch(&table->words[kjti_min(word, table->num_words - 1)]);

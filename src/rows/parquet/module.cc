@@ -15,6 +15,7 @@
 #include <arrow/io/memory.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/thread_pool.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 
@@ -138,6 +139,11 @@ class decoder
         return Status::OK();
     }
 
+    void use_pool(bool uses)
+    {
+        reader->set_use_threads(uses);
+    }
+
     int64_t num_rows() const
     {
         return metadata->num_rows();
@@ -229,7 +235,8 @@ class producer
   public:
     Status open(const kjti_parquet_file &given)
     {
-        reads_ahead = given.reads_ahead;
+        reads_ahead = given.num_threads > 1;
+        uses_pool = given.num_threads >= arrow::GetCpuThreadPoolCapacity();
         if (given.descriptor < 0) {
             file = std::make_shared<arrow::io::BufferReader>(
                 std::make_shared<arrow::Buffer>(static_cast<const uint8_t *>(given.data), given.size));
@@ -278,6 +285,7 @@ class producer
     file_ptr file;
     std::unique_ptr<shared_with_thread> work = std::make_unique<shared_with_thread>();
     bool reads_ahead = false;
+    bool uses_pool = false; /* Arrow has one for the whole process, whose size is not ours to set */
     pid_t owner = 0; /* of the thread */
     int64_t rows_given = 0;
     std::string error;
@@ -289,10 +297,12 @@ class producer
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before); /* the host's handlers must not run on our thread */
         try {
+            decoding().use_pool(uses_pool);
             work->ahead = std::async(std::launch::async, &decoder::next, &work->decoding);
             owner = getpid();
         } catch (const std::exception &) {
             reads_ahead = false; /* no thread can be started, so the caller decodes */
+            decoding().use_pool(false);
         }
         pthread_sigmask(SIG_SETMASK, &before, nullptr);
     }
@@ -338,8 +348,8 @@ template <typename Call> int attempt(ArrowArrayStream *stream, Call call) noexce
         const size_t cap = error.find("MemoryPool bytes_allocated cap exceeded");
         if (cap != std::string::npos) {
             error.replace(cap, std::string::npos,
-                                    "decoding it needs more than the limit of " +
-                                        std::to_string(MEMORY_LIMIT >> 20) + " MiB");
+                          "decoding it needs more than the limit of " + std::to_string(MEMORY_LIMIT >> 20) +
+                              " MiB");
             return EFBIG;
         }
         std::replace(error.begin(), error.end(), '\n', ' ');

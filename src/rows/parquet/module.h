@@ -12,7 +12,7 @@ typedef struct kjti_parquet_file {
     int descriptor; /* it is duplicated. -1 reads data, which is borrowed */
     const void *data;
     int64_t size;
-    bool reads_ahead; /* another thread decodes the next batch */
+    int64_t num_threads; /* with several, the next batch is decoded ahead */
 } kjti_parquet_file;
 
 /* A failure is ENOMEM, EFBIG for the limit on memory, or EINVAL; the stream's last error then says why. */
