@@ -1,6 +1,6 @@
 #include "rows/delimited/marks.h"
 
-#include "rows/profile.h"
+#include "rows/null_words.h"
 #include "text/numbers.h"
 
 enum {
