@@ -1,6 +1,10 @@
 # Each is a spec's "format", and has a file of its name that defines kjti_NAME_format. The first is the default.
 input_formats = [
   'delimited',
+  'jsonl',
+  'libsvm',
+  'libffm',
+  'parquet',
 ]
 
 input_format_list = '-DKJTI_INPUT_FORMATS='
@@ -11,6 +15,8 @@ endforeach
 
 libkjt_io_sources += files(
   'arrow.c',
+  'batcher.c',
+  'batches.c',
   'crosses.c',
   'delimited/grid.c',
   'delimited/marks.c',
@@ -18,14 +24,25 @@ libkjt_io_sources += files(
   'delimited/search.c',
   'delimited/splitter.c',
   'encoder.c',
+  'explode.c',
   'header.c',
+  'input.c',
+  'jsonl/columns.c',
+  'jsonl/keys.c',
+  'jsonl/parser.c',
+  'jsonl/scanner.c',
+  'jsonl/survey.c',
   'layout.c',
+  'lines.c',
   'pieces.c',
   'profile.c',
   'propose.c',
   'reader.c',
   'request.c',
   'samples.c',
+  'sharing.c',
+  'side_files.c',
+  'sparse.c',
   'window.c',
   'words.c',
 )
