@@ -49,8 +49,7 @@ static kjt_status name_column(kjti_header *header, int64_t index, kjti_heading *
 kjt_status kjti_excerpt_name(kjti_excerpt *excerpt, int64_t num_columns, const kjti_span *names, int64_t count,
                              kjt_error *err)
 {
-    KJTI_TRY(kjti_check_count(num_columns, KJTI_MAX_PROPOSED_COLUMNS,
-                              "the number of columns to propose a spec for", err));
+    KJTI_TRY(kjti_check_proposed_columns(num_columns, err));
     if (!(excerpt->headings = kjti_alloc_zeroed(num_columns, sizeof *excerpt->headings, err)))
         return KJT_ERR_NO_MEMORY;
     excerpt->num_columns = num_columns;

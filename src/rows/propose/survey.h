@@ -98,6 +98,13 @@ static inline bool kjti_takes_log(const kjti_choice *column)
     return column->is_count || kjti_is_skewed(&column->tokens);
 }
 
+/* Otherwise it is near 0 and 1 as it is. */
+static inline bool kjti_takes_standardizing(const kjti_choice *column)
+{
+    const kjti_profile *values = &column->tokens;
+    return values->min < -4 || values->max > 4 || (values->std < 0.1 && values->std > 1e-30);
+}
+
 /* Whether a label has two values, of which the larger is to read as 1. */
 static inline bool kjti_takes_threshold(const kjti_choice *label)
 {

@@ -1,0 +1,47 @@
+/* Guesses a spec, with tables, from a file's rows, for a person to review. docs/proposals.md has the rules.
+ * The guesses may change between releases; what a spec means does not.
+ */
+#ifndef KJT_PROPOSE_H
+#define KJT_PROPOSE_H
+
+#include <kjt/core.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct kjt_file_desc; /* in <kjt/reader.h> */
+
+/* Gives JSON. Free the text with kjt_free. */
+kjt_status kjt_spec_propose(const struct kjt_file_desc *file, char **json, kjt_error *err);
+
+/* Messages name an option as the kjt program spells it, which is given here in brackets. */
+enum {
+    KJT_PROPOSE_VOCABULARIES = 1, /* in place of buckets [--vocabulary] */
+    KJT_PROPOSE_HEADER = 2,       /* the first row names the columns [--header] */
+    KJT_PROPOSE_NO_HEADER = 4,    /* it is data [--no-header] */
+};
+
+typedef struct kjt_propose_options {
+    size_t struct_size;
+    uint64_t flags;
+    const char *label;        /* a column's name, or else its position from 0. NULL: it is guessed [--label] */
+    const char *const *joins; /* the paths of side files [--join] */
+    int64_t num_joins;
+    const char *spec_path; /* where the spec is to be saved: joins then name their files from that folder */
+} kjt_propose_options;
+
+/* The same with options, which may be NULL. */
+kjt_status kjt_spec_propose_with(const struct kjt_file_desc *file, const kjt_propose_options *options, char **json,
+                                 kjt_error *err);
+
+/* Also gives a table of what each column became and why, unless reasons is NULL. A line that begins with '?'
+ * is a doubt. Free both texts with kjt_free. */
+kjt_status kjt_spec_propose_and_explain(const struct kjt_file_desc *file, const kjt_propose_options *options,
+                                        char **json, char **reasons, kjt_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
