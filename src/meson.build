@@ -53,7 +53,11 @@ kjt_internal = declare_dependency(
 libkjt_io_dependencies = [
   dependency('jansson', version: '>=2.13', required: get_option('io')),
   dependency('zlib', required: get_option('io')),
+  dependency('libzstd', version: '>=1.4', required: get_option('io')),
+  dependency('liblzma', required: get_option('io')),
+  cc.find_library('bz2', has_headers: 'bzlib.h', required: get_option('io')),
   dependency('iconv', required: get_option('io')),
+  dependency('dl', required: get_option('io')),
   libm,
   xxhash,
 ]
@@ -62,6 +66,7 @@ foreach dependency : libkjt_io_dependencies
   have_io = have_io and dependency.found()
 endforeach
 
+have_parquet = false
 if have_io
   libkjt_io_sources = []
   subdir('files')
