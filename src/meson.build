@@ -59,6 +59,7 @@ libkjt_io_dependencies = [
   dependency('iconv', required: get_option('io')),
   dependency('dl', required: get_option('io')),
   libm,
+  utf8proc,
   xxhash,
 ]
 have_io = true
@@ -67,6 +68,7 @@ foreach dependency : libkjt_io_dependencies
 endforeach
 
 have_parquet = false
+parquet_files = []
 if have_io
   libkjt_io_sources = []
   subdir('files')
