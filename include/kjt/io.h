@@ -5,6 +5,7 @@
 #include <kjt/checkpoint.h>
 #include <kjt/kjt.h>
 #include <kjt/model.h>
+#include <kjt/propose.h>
 #include <kjt/reader.h>
 #include <kjt/request.h>
 #include <kjt/spec.h>

@@ -5,6 +5,7 @@
 #define KJT_READER_H
 
 #include <kjt/arrow.h>
+#include <kjt/propose.h>
 #include <kjt/spec.h>
 #include <kjt/tensor.h>
 
@@ -86,23 +87,6 @@ int64_t kjt_reader_missing_keys(const kjt_reader *reader, int64_t join);
 
 /* What was wrong with the first bad row that was skipped, or NULL if none was. */
 const char *kjt_reader_first_bad_row(const kjt_reader *reader);
-
-/* Guesses a spec, with tables, from a file's first rows, as JSON for a person to review. Free the text with
- * kjt_free. The guesses may change between releases. */
-kjt_status kjt_spec_propose(const kjt_file_desc *file, char **json, kjt_error *err);
-
-enum {
-    KJT_PROPOSE_VOCABULARIES = 1, /* in place of buckets [--vocabulary] */
-};
-
-typedef struct kjt_propose_options {
-    size_t struct_size;
-    uint64_t flags;
-} kjt_propose_options;
-
-/* The same with options, which may be NULL. */
-kjt_status kjt_spec_propose_with(const kjt_file_desc *file, const kjt_propose_options *options, char **json,
-                                 kjt_error *err);
 
 #ifdef __cplusplus
 }

@@ -26,7 +26,6 @@ cli_frame = declare_dependency(
 
 kjt_program = executable('kjt',
   'batch.c',
-  'collisions.c',
   'embed.c',
   'init.c',
   'inspect.c',

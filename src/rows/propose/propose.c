@@ -1,6 +1,8 @@
 /* Proposing a spec: the order in which the questions are asked. */
 #include <kjt/propose.h>
 
+#include <sys/stat.h>
+
 #include "rows/propose/examine.h"
 #include "rows/propose/ids.h"
 #include "rows/propose/keys.h"
@@ -61,7 +63,8 @@ static kjt_status survey_log(const kjt_file_desc *file, const kjt_propose_option
 static kjt_status survey_side(const char *path, uint64_t flags, kjti_survey *surveys, int64_t count, kjt_error *err)
 {
     kjti_survey *side = &surveys[count - 1];
-    if (!path || strcmp(path, "-") == 0 || kjti_is_read_once(path))
+    struct stat info;
+    if (!path || strcmp(path, "-") == 0 || (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)))
         return kjti_fail(err, KJT_ERR_INVALID, "a side file must have a path, and not be a pipe: the spec names it");
     const kjt_file_desc file = {sizeof file, path, .num_threads = surveys->excerpt.file.num_threads};
     KJTI_TRY(blame(path, kjti_examine_file(&file, 0, side, err), err));
