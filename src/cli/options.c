@@ -81,6 +81,10 @@ static void store(const cli_option *option, const char *text)
         *option->number = parse_number(option, text);
     else if (option->choice)
         *option->choice = parse_choice(option, text);
+    else if (option->inputs && option->inputs->count == option->inputs->capacity)
+        cli_usage_error("--%s may be given at most %d times", option->name, option->inputs->capacity);
+    else if (option->inputs)
+        option->inputs->paths[option->inputs->count++] = text;
     else
         *(option->output ? option->output : option->text) = text;
 }
@@ -173,6 +177,9 @@ static void check_output(const cli_command *command, const option_set *set, int 
         const cli_option *other = set->at[i];
         const char *input = other->text ? *other->text : NULL;
         const char *output = other->output && i != index ? *other->output : NULL;
+        for (int n = 0; other->inputs && n < other->inputs->count; n++)
+            if (n == 0 || !holds(&destination, input))
+                input = other->inputs->paths[n];
         if ((input && holds(&destination, input)) ||
             (output && (strcmp(path, output) == 0 || clashes(&destination, output))))
             cli_usage_error("--%s and --%s both name %s", other->name, option->name, path);

@@ -4,6 +4,13 @@
 
 #include <kjt/core.h>
 
+/* The values of an option that may be given many times. */
+typedef struct cli_paths {
+    const char **paths;
+    int capacity;
+    int count;
+} cli_paths;
+
 /* Set one of the pointers, which says where the value goes. What it points at is the default. */
 typedef struct cli_option {
     const char *name; /* without dashes. NULL ends a list */
@@ -14,6 +21,7 @@ typedef struct cli_option {
 
     bool *flag;
     const char **text;
+    cli_paths *inputs;
     uint64_t *number; /* from min to max */
     uint64_t min, max;
     int *choice; /* an index into choices, which NULL ends */
