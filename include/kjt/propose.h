@@ -25,15 +25,15 @@ enum {
 typedef struct kjt_propose_options {
     size_t struct_size;
     uint64_t flags;
-    const char *label;        /* a column's name, or else its position from 0. NULL: it is guessed [--label] */
+    const char *label; /* a column's name, or else its position from 0. NULL: it is guessed [--label] */
     const char *const *joins; /* the paths of side files [--join] */
     int64_t num_joins;
     const char *spec_path; /* where the spec is to be saved: joins then name their files from that folder */
 } kjt_propose_options;
 
 /* The same with options, which may be NULL. */
-kjt_status kjt_spec_propose_with(const struct kjt_file_desc *file, const kjt_propose_options *options, char **json,
-                                 kjt_error *err);
+kjt_status kjt_spec_propose_with(const struct kjt_file_desc *file, const kjt_propose_options *options,
+                                 char **json, kjt_error *err);
 
 /* Also gives a table of what each column became and why, unless reasons is NULL. A line that begins with '?'
  * is a doubt. Free both texts with kjt_free. */

@@ -15,6 +15,7 @@ native_sources = files(
   'native/lookup.c',
   'native/model.c',
   'native/module.c',
+  'native/propose.c',
   'native/reader.c',
   'native/reshape.c',
   'native/table.c',

@@ -98,10 +98,10 @@ def test_a_bad_spec_names_the_cause(kjt, spec, text, message):
 
 
 def test_a_proposed_spec_reads_its_file(kjt, spec):
-    proposed = kjt("spec", "rows.csv")
+    proposed = kjt.succeeds("spec", "rows.csv").stdout.decode()
     assert proposed.endswith("}\n")
-    assert kjt("spec", "-", input=Path("rows.csv").read_bytes()) == proposed
-    kjt("spec", "rows.csv", "-o", "proposed.json")
+    assert kjt.succeeds("spec", "-", input=Path("rows.csv").read_bytes()).stdout.decode() == proposed
+    kjt.succeeds("spec", "rows.csv", "-o", "proposed.json")
     assert Path("proposed.json").read_text() == proposed
     batch = json.loads(kjt("batch", "proposed.json", "rows.csv"))
     assert (batch["keys"], batch["lengths"]) == (["user", "items"], [1, 1, 1, 1, 2, 0, 2, 1])

@@ -87,7 +87,7 @@ def test_a_whole_number_may_be_written_as_a_real(kjt):
 
 def test_control_characters_in_names_reach_no_terminal(kjt):
     Path("rows.csv").write_text('"{}",b\n1,2\n'.format(CONTROLS.replace('"', '""')))
-    outputs = [kjt("spec", "rows.csv")]
+    outputs = [kjt.succeeds("spec", "rows.csv").stdout.decode()]
     Path("spec.json").write_text(outputs[0])
     kjt("init", "spec.json", "-o", "model.safetensors")
     outputs += [kjt("batch", "spec.json", "rows.csv"), kjt("inspect", "model.safetensors")]

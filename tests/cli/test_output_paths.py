@@ -70,7 +70,7 @@ def test_a_link_to_a_file_that_is_not_there_yet_stays(kjt, model):
     Path("folder").mkdir()
     Path("folder/latest").symlink_to("../next")
     Path("next").symlink_to("folder/version_2")
-    kjt("spec", "rows.csv", "-o", "folder/latest")
+    kjt.succeeds("spec", "rows.csv", "-o", "folder/latest")
     assert Path("folder/latest").is_symlink()
     assert Path("folder/version_2").read_bytes() == written_by(kjt, "spec rows.csv")
 

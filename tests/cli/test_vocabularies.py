@@ -24,7 +24,7 @@ def write_spec(**vocabulary):
 
 
 def test_a_proposal_with_vocabularies_gives_each_id_its_own_row(kjt):
-    spec = json.loads(kjt("spec", "rows.csv", "--vocabulary"))
+    spec = json.loads(kjt.succeeds("spec", "rows.csv", "--vocabulary").stdout)
     assert all(table["vocabulary"] == {} and "num_embeddings" not in table for table in spec["tables"])
     assert not any("buckets" in feature for feature in spec["features"])
     Path("spec.json").write_text(json.dumps(spec))

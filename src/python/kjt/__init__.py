@@ -16,7 +16,8 @@ from ._files import load, save, verify
 from ._functional import embedding, embedding_bag
 from ._jagged import JaggedTensor
 from ._keyed import KeyedTensor
-from ._reading import Encoder, Reader, Rows, propose_spec
+from ._proposing import propose_spec
+from ._reading import Encoder, Reader, Rows
 from ._torchrec import from_torchrec, to_torchrec
 from ._training import Optimizer
 

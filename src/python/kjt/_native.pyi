@@ -197,9 +197,13 @@ def spec_propose(
     encoding: _Text,
     decimal: _Text,
     escape: _Text,
-    vocabulary: bool,
+    format: _Text,
+    read_flags: int,
+    flags: int,
+    label: _Text,
+    joins: Sequence[str],
     /,
-) -> str: ...
+) -> tuple[str, str]: ...
 def reader_open(
     spec: Spec,
     flags: int,

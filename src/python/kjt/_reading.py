@@ -77,25 +77,8 @@ def parse_spec(spec: Spec) -> _native.Spec:
     return _native.spec_load(path)
 
 
-def _file(source: Source) -> str | bytes:
+def to_file(source: Source) -> str | bytes:
     return bytes(source) if isinstance(source, bytes | bytearray | memoryview) else existing(source)
-
-
-def propose_spec(
-    source: Path | bytes,
-    *,
-    separator: str | None = None,
-    quote: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    escape: str | None = None,
-    vocabulary: bool = False,
-) -> dict[str, Any]:
-    """Guesses a spec, with tables, from a delimited file's first rows. Review it before you rely on it."""
-    spec: dict[str, Any] = json.loads(
-        _native.spec_propose(_file(source), separator, quote, encoding, decimal, escape, bool(vocabulary))
-    )
-    return spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +145,7 @@ class Reader(Locked, Generic[A]):
                 raise ValueError("an Arrow stream has no format, separator, quote, escape, encoding or decimal")
             self._reader = _native.reader_open_arrow(parsed, flags, _arrow.to_stream(source))
         else:
-            self._file = _file(source)  # the reader borrows bytes
+            self._file = to_file(source)  # the reader borrows bytes
             self._reader = _native.reader_open(parsed, flags, self._file, *dialect)
 
     def __iter__(self) -> Iterator[Rows[A]]:

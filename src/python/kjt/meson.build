@@ -16,6 +16,7 @@ python_sources = [
   '_keyed.py',
   '_locks.py',
   '_native.pyi',
+  '_proposing.py',
   '_reading.py',
   '_tables.py',
   '_torch_front.py',

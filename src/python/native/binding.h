@@ -29,7 +29,7 @@ typedef struct kjtpy_function {
 extern const kjtpy_function kjtpy_tensor_functions[], kjtpy_reshape_functions[], kjtpy_table_functions[],
     kjtpy_lookup_functions[], kjtpy_transform_functions[], kjtpy_exchange_functions[],
     kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[],
-    kjtpy_vocabulary_functions[];
+    kjtpy_vocabulary_functions[], kjtpy_propose_functions[];
 
 /* ---- Calling the library (call.c) ---- */
 
@@ -106,6 +106,9 @@ PyObject *kjtpy_new_block(kjtpy_call *call, int64_t size, void **data);
 kjt_workspace *kjtpy_workspace(kjtpy_call *call);
 /* A matrix from the list for each of the collection's outputs, or NULL without either (model.c). */
 const kjt_matrix *kjtpy_output_matrices(kjtpy_call *call, PyObject *list, const kjt_ec *ec, const char *what);
+/* From a path or bytes, then separator, quote, encoding, decimal and escape. The caller keeps the bytes alive
+ * (reader.c). */
+kjt_file_desc kjtpy_describe_file(kjtpy_call *call, PyObject *const *args);
 /* The stream in an Arrow capsule (exchange.c). */
 struct ArrowArrayStream *kjtpy_stream(PyObject *capsule);
 

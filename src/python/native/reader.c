@@ -32,9 +32,7 @@ static PyObject *spec_joins(kjtpy_call *call, PyObject *const *args)
     return spec ? kjtpy_text_list(names, spec->num_joins) : NULL;
 }
 
-/* From a path or bytes, then separator, quote, encoding, decimal and escape. The caller keeps the bytes
- * alive. */
-static kjt_file_desc describe_file(kjtpy_call *call, PyObject *const *args)
+kjt_file_desc kjtpy_describe_file(kjtpy_call *call, PyObject *const *args)
 {
     kjt_file_desc file = {
         .struct_size = sizeof file,
@@ -51,22 +49,12 @@ static kjt_file_desc describe_file(kjtpy_call *call, PyObject *const *args)
     return file;
 }
 
-static PyObject *spec_propose(kjtpy_call *call, PyObject *const *args)
-{
-    const kjt_file_desc file = describe_file(call, args);
-    char *json = NULL;
-    const kjt_propose_options options = {sizeof options, args[6] == Py_True ? KJT_PROPOSE_VOCABULARIES : 0};
-    return KJTPY_OK_UNLOCKED(call, kjt_spec_propose_with(&file, &options, &json, &call->err))
-               ? kjtpy_take_text(json)
-               : NULL;
-}
-
 /* ---- Readers ---- */
 
 static PyObject *reader_open(kjtpy_call *call, PyObject *const *args)
 {
     const kjt_spec *spec = kjtpy_unwrap(KJTPY_SPEC, args[0]);
-    kjt_file_desc file = describe_file(call, &args[2]);
+    kjt_file_desc file = kjtpy_describe_file(call, &args[2]);
     file.flags = (uint64_t)kjtpy_int(args[1], "flags");
     file.format = kjtpy_text(args[8], "format");
     kjt_reader *reader = NULL;
@@ -179,7 +167,6 @@ const kjtpy_function kjtpy_reader_functions[] = {
     {"spec_parse", spec_parse, 2},
     {"spec_joins", spec_joins, 1},
     {"spec_load", spec_load, 1},
-    {"spec_propose", spec_propose, 7},
     {"reader_open", reader_open, 9},
     {"reader_open_arrow", reader_open_arrow, 3},
     {"reader_next", reader_next, 2},

@@ -54,7 +54,8 @@ static kjt_status read_header(loading *from, uint64_t flags, kjti_cursor *cursor
     else if (!shape->grid.is_ragged && row.count > shape->grid.width &&
              !kjti_only_spaces_follow(&shape->grid, &row))
         shape->grid.width = row.count;
-    KJTI_TRY(kjti_excerpt_name(excerpt, shape->grid.width + shape->grid.is_ragged, row.cells, row.count, err));
+    KJTI_TRY(
+        kjti_excerpt_name(excerpt, shape->grid.width + shape->grid.is_ragged, row.cells, row.count, err));
     for (int64_t i = 0; i < excerpt->num_columns; i++) {
         kjti_heading *heading = &excerpt->headings[i];
         heading->holds_text = true;
@@ -69,7 +70,8 @@ static kjt_status refuse_grouping(const loading *from, const kjti_record *row, k
     for (int64_t i = 0; i < kjti_min(row->count, from->shape.grid.width); i++) {
         const kjti_span cell = kjti_trim(row->cells[i]);
         if (kjti_may_be_grouped(cell, '.') && kjti_parse_number(&unsure, cell, &(double){0}, err) != KJT_OK) {
-            kjti_prefix_error(err, "line %" PRId64 ", column '%s'", row->line, from->excerpt->headings[i].name);
+            kjti_prefix_error(err, "line %" PRId64 ", column '%s'", row->line,
+                              from->excerpt->headings[i].name);
             return KJT_ERR_FORMAT;
         }
     }

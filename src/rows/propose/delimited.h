@@ -5,6 +5,7 @@
 #include "rows/propose/passages.h"
 
 /* flags are KJT_PROPOSE_*, of which those about the header count. */
-kjt_status kjti_load_delimited(kjti_passages *passages, uint64_t flags, kjti_excerpt *excerpt, kjt_error *err);
+kjt_status kjti_load_delimited(kjti_passages *passages, uint64_t flags, kjti_excerpt *excerpt,
+                               kjt_error *err);
 
 #endif

@@ -59,7 +59,8 @@ static kjt_status find_history(kjti_preview *preview, int64_t *rest, kjt_error *
             seen[kjti_min(i, MOST_BEFORE_HISTORY)][spelling_of(row.cells[i])]++;
     }
     *rest = 0;
-    if (__builtin_popcountll(widths) < (rows > 20 ? 3 : 2) || 2 * split_rows < rows - 2 || 20 * tails[OTHER] > split_rows)
+    if (__builtin_popcountll(widths) < (rows > 20 ? 3 : 2) || 2 * split_rows < rows - 2 ||
+        20 * tails[OTHER] > split_rows)
         return KJT_OK;
     const bool of_codes = tails[CODE] > tails[INTEGER] + tails[BIT];
     for (*rest = MOST_BEFORE_HISTORY + 1; *rest > 1; --*rest) {
@@ -90,7 +91,7 @@ static kjt_status has_codes(kjti_preview *preview, bool *found, kjt_error *err)
     int64_t rows = 0;
     int64_t with_code = 0;
     kjti_cursor cursor = preview->start;
-    for (kjti_record row = {.count = 1}; row.count > 0 && rows < FIRST_ROWS; rows += row.count > 0) {
+    for (kjti_record row = {.count = 1}; row.count > 0 && rows<FIRST_ROWS; rows += row.count> 0) {
         KJTI_TRY(kjti_peek_row(preview, &cursor, &row, err));
         bool any = false;
         for (int64_t i = 0; i < row.count; i++)
@@ -141,8 +142,8 @@ static bool is_found_by_readers(const char *separator)
     return false;
 }
 
-static kjt_status find_separator(const kjti_passages *passages, kjti_table_shape *shape, kjti_excerpt *excerpt,
-                                 kjt_error *err)
+static kjt_status find_separator(const kjti_passages *passages, kjti_table_shape *shape,
+                                 kjti_excerpt *excerpt, kjt_error *err)
 {
     const char *given = passages->dialect.separator.text;
     const char *const *texts = *given ? (const char *[]){given, NULL} : SEPARATORS;
@@ -194,8 +195,10 @@ static kjt_status try_quoting(kjti_table_shape *shape, char quote, char escape, 
         seen->bad_rows += status != KJT_OK;
         if (status != KJT_OK || row.count == 0)
             break;
-        const bool fits = shape->grid.is_ragged || row.count == shape->grid.width || kjti_record_is_empty(&row);
-        seen->bad_rows += row.fault || !fits || (row.extra_lines > 0 && !escape && kjti_swallows_rows(&shape->grid, &row));
+        const bool fits =
+            shape->grid.is_ragged || row.count == shape->grid.width || kjti_record_is_empty(&row);
+        seen->bad_rows +=
+            row.fault || !fits || (row.extra_lines > 0 && !escape && kjti_swallows_rows(&shape->grid, &row));
         for (int64_t i = 0; !quote && i < row.count; i++) {
             const kjti_span cell = kjti_trim(row.cells[i]);
             const char *first = memchr(cell.data, '"', (size_t)cell.size);
@@ -206,10 +209,12 @@ static kjt_status try_quoting(kjti_table_shape *shape, char quote, char escape, 
     return KJT_OK;
 }
 
-static kjt_status find_quotes(const kjti_passages *passages, kjti_table_shape *shape, kjt_file_desc *file, kjt_error *err)
+static kjt_status find_quotes(const kjti_passages *passages, kjti_table_shape *shape, kjt_file_desc *file,
+                              kjt_error *err)
 {
     const kjti_separator *separator = &shape->grid.separator;
-    /* Between commas or semicolons, writers quote. Elsewhere most do not, and a later quote would open a field. */
+    /* Between commas or semicolons, writers quote. Elsewhere most do not, and a later quote would open a
+     * field. */
     const bool seldom_quotes = !strchr(",;\n", separator->text[0]);
     const bool has_quotes = memchr(passages->start.data, '"', (size_t)passages->start.size);
     if (file->quote || file->escape)
@@ -237,7 +242,8 @@ kjt_status kjti_find_dialect(const kjti_passages *passages, kjti_table_shape *sh
 {
     kjti_dialect dialect = passages->dialect;
     kjti_splitter *splitter = &shape->preview.splitter;
-    shape->preview = (kjti_preview){{.quote = dialect.quote, .escape = dialect.escape}, kjti_cursor_over(&passages->start)};
+    shape->preview = (kjti_preview){{.quote = dialect.quote, .escape = dialect.escape},
+                                    kjti_cursor_over(&passages->start)};
     KJTI_TRY(find_separator(passages, shape, excerpt, err));
     if (!excerpt->separator && !excerpt->file.quote) {
         /* Stray quotes may have spoilt every row. */
@@ -275,7 +281,8 @@ static kjt_status vote_on_decimal(kjti_preview *preview, kjti_cursor cursor, int
             double value = 0;
             votes += (kjti_parse_number(&commas, cell, &value, NULL) == KJT_OK) -
                      (kjti_parse_number(&points, cell, &value, NULL) == KJT_OK);
-            lists += comma && kjti_is_digit(*cell.data) && comma != memrchr(cell.data, ',', (size_t)cell.size) &&
+            lists += comma && kjti_is_digit(*cell.data) &&
+                     comma != memrchr(cell.data, ',', (size_t)cell.size) &&
                      !memchr(cell.data, ' ', (size_t)cell.size);
         }
     }
@@ -298,5 +305,6 @@ kjt_status kjti_find_decimal(const kjti_passages *passages, kjti_table_shape *sh
     lexer->decimal = commas ? ',' : '.';
     if (commas && !at_once)
         excerpt->file.decimal = ",";
-    return kjti_points_may_group(&shape->preview, body, NULL, shape->grid.width, &shape->points_may_group, err);
+    return kjti_points_may_group(&shape->preview, body, NULL, shape->grid.width, &shape->points_may_group,
+                                 err);
 }

@@ -2,9 +2,9 @@
 #ifndef KJTI_PROPOSE_DIALECT_H
 #define KJTI_PROPOSE_DIALECT_H
 
-#include "rows/propose/passages.h"
 #include "rows/delimited/grid.h"
 #include "rows/delimited/preview.h"
+#include "rows/propose/passages.h"
 
 typedef struct kjti_table_shape {
     kjti_preview preview; /* free its splitter when done */

@@ -18,7 +18,8 @@ static kjt_status load_text(const kjti_part_list *parts, uint64_t flags, kjti_pa
     kjt_file_desc *file = &excerpt->file;
     KJTI_TRY(kjti_read_passages(file, parts, passages, err));
     if (!file->format && !file->separator)
-        KJTI_TRY(kjti_sniff_format((kjti_span){passages->start.data, passages->start.size}, &file->format, err));
+        KJTI_TRY(
+            kjti_sniff_format((kjti_span){passages->start.data, passages->start.size}, &file->format, err));
     if (is_format(file, "delimited"))
         file->format = NULL;
     return file->format ? kjti_load_typed_text(passages, excerpt, err)
@@ -31,7 +32,8 @@ static kjt_status load(uint64_t flags, kjti_excerpt *excerpt, kjt_error *err)
     kjti_part_list parts = {0};
     kjti_passages passages = {0};
     kjt_status status = kjti_list_parts(file->path, &parts, err);
-    if (status == KJT_OK && kjti_is_parquet(&(kjti_origin){kjti_part_path(&parts, 0), file->data, file->size}))
+    if (status == KJT_OK &&
+        kjti_is_parquet(&(kjti_origin){kjti_part_path(&parts, 0), file->data, file->size}))
         file->format = "parquet";
     if (status == KJT_OK)
         status = is_format(file, "parquet") ? kjti_load_stored_parts(&parts, excerpt, err)
@@ -48,7 +50,8 @@ static kjt_status check_rows(const kjti_excerpt *excerpt, kjt_error *err)
         return kjti_fail(err, KJT_ERR_FORMAT, "%s (%" PRId64 " of %" PRId64 " rows cannot be read)",
                          excerpt->first_bad_row.message, excerpt->num_bad_rows,
                          excerpt->num_bad_rows + excerpt->num_rows);
-    if (excerpt->num_columns == 0 || (excerpt->num_rows == 0 && !(excerpt->has_header && excerpt->headings->by_name)))
+    if (excerpt->num_columns == 0 ||
+        (excerpt->num_rows == 0 && !(excerpt->has_header && excerpt->headings->by_name)))
         return kjti_fail(err, KJT_ERR_FORMAT, "there are no rows with values");
     return KJT_OK;
 }

@@ -35,8 +35,8 @@ static kjt_status name_column(kjti_header *header, int64_t index, kjti_heading *
     if (heading->by_name)
         return KJT_OK;
     size_t used = strlen(heading->name);
-    used += (size_t)snprintf(heading->name + used, sizeof heading->name - used, "%s%" PRId64, used ? "#" : "c",
-                             index);
+    used += (size_t)snprintf(heading->name + used, sizeof heading->name - used, "%s%" PRId64,
+                             used ? "#" : "c", index);
     /* The made-up name must not be another column's. */
     for (; header->count > 0 && used <= KJTI_MAX_HEADING; heading->name[used++] = '_') {
         KJTI_TRY(kjti_header_find(header, heading->name, &position, err));
@@ -46,8 +46,8 @@ static kjt_status name_column(kjti_header *header, int64_t index, kjti_heading *
     return KJT_OK;
 }
 
-kjt_status kjti_excerpt_name(kjti_excerpt *excerpt, int64_t num_columns, const kjti_span *names, int64_t count,
-                             kjt_error *err)
+kjt_status kjti_excerpt_name(kjti_excerpt *excerpt, int64_t num_columns, const kjti_span *names,
+                             int64_t count, kjt_error *err)
 {
     KJTI_TRY(kjti_check_proposed_columns(num_columns, err));
     if (!(excerpt->headings = kjti_alloc_zeroed(num_columns, sizeof *excerpt->headings, err)))
@@ -109,5 +109,6 @@ void kjti_excerpt_count_bad_row(kjti_excerpt *excerpt, const kjt_error *fault)
 bool kjti_excerpt_has_reached(const kjti_excerpt *excerpt, int64_t percent)
 {
     return 100 * (excerpt->num_rows + excerpt->num_bad_rows) >= percent * MOST_ROWS ||
-           100 * count_cells(excerpt) >= percent * MOST_CELLS || 100 * excerpt->text.size >= percent * MOST_BYTES;
+           100 * count_cells(excerpt) >= percent * MOST_CELLS ||
+           100 * excerpt->text.size >= percent * MOST_BYTES;
 }

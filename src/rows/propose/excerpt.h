@@ -64,12 +64,13 @@ void kjti_excerpt_free(kjti_excerpt *excerpt);
 
 static inline kjt_status kjti_check_proposed_columns(int64_t count, kjt_error *err)
 {
-    return kjti_check_count(count, KJTI_MAX_PROPOSED_COLUMNS, "the number of columns to propose a spec for", err);
+    return kjti_check_count(count, KJTI_MAX_PROPOSED_COLUMNS, "the number of columns to propose a spec for",
+                            err);
 }
 
 /* Makes the columns, with names from the first count of names where those can serve. */
-kjt_status kjti_excerpt_name(kjti_excerpt *excerpt, int64_t num_columns, const kjti_span *names, int64_t count,
-                             kjt_error *err);
+kjt_status kjti_excerpt_name(kjti_excerpt *excerpt, int64_t num_columns, const kjti_span *names,
+                             int64_t count, kjt_error *err);
 
 kjt_status kjti_excerpt_add_row(kjti_excerpt *excerpt, int64_t line, kjt_error *err);
 kjt_status kjti_excerpt_add_cell(kjti_excerpt *excerpt, kjti_span text, kjt_error *err);

@@ -46,7 +46,8 @@ static column begin_column(kjti_span cell, int64_t position)
     cell = kjti_trim(cell);
     column c = {look_of(cell), .shortest = INT64_MAX};
     const bool is_hex = cell.size >= 8 && c.first.has_digit && kjti_parse_hex(cell, &hex, NULL) == KJT_OK;
-    c.may_be_name = !c.first.is_number && !is_hex && cell.size <= LONGEST_NAME && !(cell.size && kjti_is_digit(*cell.data));
+    c.may_be_name = !c.first.is_number && !is_hex && cell.size <= LONGEST_NAME &&
+                    !(cell.size && kjti_is_digit(*cell.data));
     c.is_known_name = c.may_be_name && cell.size > 1 && !c.first.has_digit && kjti_hints_of(cell);
     c.is_position = cell.size > 0 && kjti_read_few_digits(cell, &number) && number == (uint64_t)position;
     return c;
@@ -109,7 +110,8 @@ kjt_status kjti_judge_first_row(kjti_table_shape *shape, kjti_cursor first, kjti
 {
     int64_t width = shape->grid.width + shape->grid.is_ragged;
     column *columns = kjti_alloc(width, sizeof *columns, err);
-    const kjt_status status = columns ? compare_rows(&shape->preview, first, columns, &width, err) : KJT_ERR_NO_MEMORY;
+    const kjt_status status =
+        columns ? compare_rows(&shape->preview, first, columns, &width, err) : KJT_ERR_NO_MEMORY;
     int64_t votes = 0;
     bool are_positions = width >= 4 && !shape->grid.is_ragged;
     for (int64_t i = 0; status == KJT_OK && i < width; i++) {
@@ -117,6 +119,7 @@ kjt_status kjti_judge_first_row(kjti_table_shape *shape, kjti_cursor first, kjti
         are_positions &= columns[i].is_position;
     }
     kjt_free(columns);
-    *verdict = (kjti_header_verdict){votes >= 0 || are_positions, (votes >= 2 || votes <= -2) && !are_positions};
+    *verdict =
+        (kjti_header_verdict){votes >= 0 || are_positions, (votes >= 2 || votes <= -2) && !are_positions};
     return status;
 }

@@ -98,7 +98,8 @@ static bool is_among(const char *word, const char *words)
     for (size_t length = 0; *words; words += length + (words[length] == ' ')) {
         length = strcspn(words, " ");
         for (size_t end = size; end >= length && end + (word[size - 1] == 's' && length > 1) >= size; end--)
-            if ((end == length || length >= SHORTEST_ENDING) && memcmp(word + end - length, words, length) == 0)
+            if ((end == length || length >= SHORTEST_ENDING) &&
+                memcmp(word + end - length, words, length) == 0)
                 return true;
     }
     return false;

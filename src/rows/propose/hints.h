@@ -14,18 +14,18 @@ enum {
     KJTI_SAYS_LIST = 1 << 6,
     KJTI_SAYS_HISTORY = 1 << 7,
     KJTI_SAYS_TEXT = 1 << 8,
-    KJTI_SAYS_TRAIT = 1 << 9,      /* of a user, an item or the setting, and so not a label */
-    KJTI_SAYS_SUMMARY = 1 << 10,   /* of earlier events */
+    KJTI_SAYS_TRAIT = 1 << 9,    /* of a user, an item or the setting, and so not a label */
+    KJTI_SAYS_SUMMARY = 1 << 10, /* of earlier events */
     KJTI_SAYS_NOT = 1 << 11,
     KJTI_SAYS_LABEL = 1 << 12,
     KJTI_SAYS_CLICK = 1 << 13,
     KJTI_SAYS_RATING = 1 << 14,
-    KJTI_SAYS_ACTION = 1 << 15,    /* that a user may take on an item */
-    KJTI_SAYS_USE = 1 << 16,       /* how much the user played or watched */
-    KJTI_SAYS_REACTION = 1 << 17,  /* of others, to the row's event */
+    KJTI_SAYS_ACTION = 1 << 15,   /* that a user may take on an item */
+    KJTI_SAYS_USE = 1 << 16,      /* how much the user played or watched */
+    KJTI_SAYS_REACTION = 1 << 17, /* of others, to the row's event */
     KJTI_SAYS_SCORE = 1 << 18,
     KJTI_SAYS_AGE = 1 << 19,
-    KJTI_SAYS_SHARE = 1 << 20,     /* of a whole */
+    KJTI_SAYS_SHARE = 1 << 20, /* of a whole */
 
     /* Types after a colon, as in price:float. */
     KJTI_TYPED_TOKEN = 1 << 21,

@@ -11,7 +11,8 @@ enum {
 static kjti_id_kind choose_kind(const kjti_survey *survey, const kjti_choice *c)
 {
     const kjti_excerpt *excerpt = &survey->excerpt;
-    const bool is_settled = excerpt->reach == KJTI_WHOLE_FILE || excerpt->is_sparse || !c->heading->holds_text;
+    const bool is_settled =
+        excerpt->reach == KJTI_WHOLE_FILE || excerpt->is_sparse || !c->heading->holds_text;
     if (kjti_all_booleans(&c->tokens) && (is_settled || c->tokens.boolean_words <= 3))
         return KJTI_IDS_BOOL;
     if (kjti_all_integers(&c->tokens))
@@ -28,14 +29,14 @@ static int64_t choose_buckets(const kjti_choice *c)
                       : tokens->distinct > 50                             ? 10000
                                                                           : 1000;
     /* Integers below the number of buckets cannot collide. */
-    if (c->ids.kind == KJTI_IDS_INT && tokens->distinct > 50 && tokens->min >= 0 && tokens->max < MOST_BUCKETS)
+    if (c->ids.kind == KJTI_IDS_INT && tokens->distinct > 50 && tokens->min >= 0 &&
+        tokens->max < MOST_BUCKETS)
         while ((double)buckets <= tokens->max)
             buckets = kjti_min(2 * buckets, MOST_BUCKETS);
     return buckets;
 }
 
-static kjt_status count_ids(kjti_survey *survey, const kjti_choice *c, int64_t *count,
-                            kjt_error *err)
+static kjt_status count_ids(kjti_survey *survey, const kjti_choice *c, int64_t *count, kjt_error *err)
 {
     kjti_walk walk = kjti_walk_of(survey, c);
     KJTI_TRY(kjti_tally_reset(&survey->tally, &walk, err));
@@ -73,7 +74,8 @@ static kjt_status choose_rule(kjti_survey *survey, kjti_choice *c, bool vocabula
     if (c->ids.raw && !survey->on)
         return refuse_encoding(survey, c, err);
     if (c->ids.raw)
-        kjti_guess(c, c->role, "text that is not UTF-8; better give the join an \"encoding\" than hash it \"raw\"");
+        kjti_guess(c, c->role,
+                   "text that is not UTF-8; better give the join an \"encoding\" than hash it \"raw\"");
     c->ids.buckets = c->ids.kind == KJTI_IDS_BOOL ? 2 : vocabularies ? 0 : choose_buckets(c);
     if (vocabularies || c->ids.kind == KJTI_IDS_BOOL || c->role == KJTI_AS_RANGE)
         return KJT_OK;
@@ -85,8 +87,8 @@ static kjt_status choose_rule(kjti_survey *survey, kjti_choice *c, bool vocabula
 
 kjt_status kjti_choose_ids(kjti_survey *survey, bool vocabularies, kjt_error *err)
 {
-    KJTI_EACH_COLUMN (c, survey)
-        if (kjti_has_ids(c))
-            KJTI_TRY(choose_rule(survey, c, vocabularies, err));
+    KJTI_EACH_COLUMN(c, survey)
+    if (kjti_has_ids(c))
+        KJTI_TRY(choose_rule(survey, c, vocabularies, err));
     return KJT_OK;
 }

@@ -43,21 +43,21 @@ static kjt_status read_batches(kjt_reader *reader, key_list *keys, kjt_error *er
         KJTI_TRY(kjt_reader_next(reader, KEYS_AT_ONCE, &batch, err));
         if (!batch)
             return KJT_OK;
-        const kjt_array lengths = kjt_tensor_lengths(batch);
-        int64_t count = 0;
-        for (int64_t i = 0; i < kjt_tensor_batch_size(batch); i++)
-            count += kjt_int_at(lengths, i);
+        const kjt_array hashes = kjt_tensor_at(batch, 0).values;
+        const int64_t count = hashes.count;
         const kjt_status status =
-            kjti_buffer_append(&keys->hashes, kjt_tensor_values(batch).data, count * (int64_t)sizeof(int64_t), err);
+            kjti_buffer_append(&keys->hashes, hashes.data, count * (int64_t)sizeof(int64_t), err);
         kjt_tensor_free(batch);
         KJTI_TRY(status);
         keys->count += count;
     }
 }
 
-static kjt_status read_keys(const kjti_survey *side, const kjti_choice *column, key_list *keys, kjt_error *err)
+static kjt_status read_keys(const kjti_survey *side, const kjti_choice *column, key_list *keys,
+                            kjt_error *err)
 {
-    const kjt_file_desc file = {sizeof file, side->excerpt.file.path, .num_threads = side->excerpt.file.num_threads,
+    const kjt_file_desc file = {sizeof file, side->excerpt.file.path,
+                                .num_threads = side->excerpt.file.num_threads,
                                 .flags = side->excerpt.num_short_rows > 0 ? KJT_READ_PAD_SHORT_ROWS : 0};
     kjt_spec *spec = NULL;
     kjt_reader *reader = NULL;
@@ -82,8 +82,8 @@ static kjt_status read_keys(const kjti_survey *side, const kjti_choice *column, 
 static bool may_be_key(const kjti_choice *c)
 {
     const kjti_profile *values = &c->tokens;
-    return (c->role == KJTI_AS_IMPRESSION || (c->role != KJTI_AS_LABEL && !kjti_is_list(c))) && values->count > 0 &&
-           !values->bad_text.data && !c->heading->is_rounded && !c->holds_objects &&
+    return (c->role == KJTI_AS_IMPRESSION || (c->role != KJTI_AS_LABEL && !kjti_is_list(c))) &&
+           values->count > 0 && !values->bad_text.data && !c->heading->is_rounded && !c->holds_objects &&
            (!kjti_all_numbers(values) || kjti_all_integers(values) || c->hints & KJTI_SAYS_ID);
 }
 
@@ -101,6 +101,7 @@ static bool agree_by_name(const kjti_survey *side, const kjti_choice *key, const
 
 static kjt_status measure_share(kjti_survey *log, const key_list *keys, match *m, kjt_error *err)
 {
+    static const kjti_id_rule rule = KJTI_KEY_RULE;
     kjti_walk walk = kjti_walk_of(log, m->on);
     walk.step = (log->excerpt.num_rows / 20000) | 1;
     int64_t seen = 0;
@@ -108,8 +109,9 @@ static kjt_status measure_share(kjti_survey *log, const key_list *keys, match *m
     for (kjti_span token; kjti_next_token(&walk, &token); seen++) {
         const kjti_value value = kjti_text_value(token);
         int64_t hash = 0;
-        KJTI_TRY(kjti_id_of_value(&KJTI_KEY_RULE, &log->excerpt.lexer, &value, &hash, err));
-        found += keys->count > 0 && bsearch(&hash, keys->hashes.data, (size_t)keys->count, sizeof hash, compare_hashes);
+        KJTI_TRY(kjti_id_of_value(&rule, &log->excerpt.lexer, &value, &hash, err));
+        found += keys->count > 0 &&
+                 bsearch(&hash, keys->hashes.data, (size_t)keys->count, sizeof hash, compare_hashes);
     }
     m->share = (double)found / (double)kjti_max(seen, 1);
     return KJT_OK;
@@ -151,22 +153,25 @@ static double score_of(const kjti_survey *surveys, int64_t count, const key_list
 static bool is_candidate(const kjti_survey *log, const kjti_survey *side, const kjti_choice *key)
 {
     bool is_named = false;
-    KJTI_EACH_COLUMN (on, log)
-        is_named |= agree_by_name(side, key, on);
+    KJTI_EACH_COLUMN(on, log)
+    is_named |= agree_by_name(side, key, on);
     return may_be_key(key) &&
            (is_named || key->position < 2 || (key->hints & KJTI_SAYS_ID && kjti_is_unique(side, key)));
 }
 
 /* best has the two likeliest. */
-static kjt_status find_matches(kjti_survey *surveys, int64_t count, key_list *keys, match best[2], kjt_error *err)
+static kjt_status find_matches(kjti_survey *surveys, int64_t count, key_list *keys, match best[2],
+                               kjt_error *err)
 {
     const kjti_survey *side = &surveys[count - 1];
     int candidates = 0;
-    KJTI_EACH_COLUMN (key, side) {
+    KJTI_EACH_COLUMN(key, side)
+    {
         if (!is_candidate(surveys, side, key) || ++candidates > MOST_CANDIDATES)
             continue;
         KJTI_TRY(read_keys(side, key, keys, err));
-        KJTI_EACH_COLUMN (on, surveys) {
+        KJTI_EACH_COLUMN(on, surveys)
+        {
             match m = {key, on, agree_by_name(side, key, on), keys->distinct < keys->count};
             if (!may_be_key(on))
                 continue;
@@ -200,16 +205,17 @@ static void name_join(const kjti_survey *surveys, kjti_survey *side)
     (void)snprintf(side->name, sizeof side->name, "%.*s", (int)name.size, name.data);
     for (const kjti_survey *earlier = surveys + 1; earlier < side; earlier++)
         if (strcmp(earlier->name, side->name) == 0)
-            (void)snprintf(side->name, sizeof side->name, "%.*s_%d", (int)name.size, name.data, (int)(side - surveys));
+            (void)snprintf(side->name, sizeof side->name, "%.*s_%d", (int)name.size, name.data,
+                           (int)(side - surveys));
 }
 
 /* Rows that are gathered under one key are events, whose other ids and outcomes say little of that key. */
 static void leave_out_events(const kjti_survey *log, kjti_survey *side)
 {
-    KJTI_EACH_COLUMN (c, side)
-        KJTI_EACH_COLUMN (ours, log)
-            if (!c->role && agree_by_name(side, c, ours) && (ours->hints & KJTI_SAYS_ID || ours == log->label))
-                kjti_decide(c, KJTI_AS_NOTHING, "the log has a column of this name");
+    KJTI_EACH_COLUMN(c, side)
+    KJTI_EACH_COLUMN(ours, log)
+    if (!c->role && agree_by_name(side, c, ours) && (ours->hints & KJTI_SAYS_ID || ours == log->label))
+        kjti_choose(c, KJTI_AS_NOTHING, "the log has a column of this name");
 }
 
 kjt_status kjti_choose_key(kjti_survey *surveys, int64_t count, kjt_error *err)
@@ -222,7 +228,8 @@ kjt_status kjti_choose_key(kjti_survey *surveys, int64_t count, kjt_error *err)
     kjti_buffer_free(&keys.hashes);
     KJTI_TRY(status);
     if (!best->key)
-        return kjti_fail(err, KJT_ERR_FORMAT, "%s: no column can be its key, since none has the values of a column of %s",
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "%s: no column can be its key, since none has the values of a column of %s",
                          side->excerpt.file.path, kjti_file_name(surveys->excerpt.file.path));
     side->key = best->key;
     side->on = best->on;
@@ -231,11 +238,12 @@ kjt_status kjti_choose_key(kjti_survey *surveys, int64_t count, kjt_error *err)
     const char *repeats = best->many ? ", and repeated" : "";
     if (best[1].score > 0.7 * best->score)
         kjti_guess(side->key, KJTI_AS_NOTHING,
-                   "%s%s; it has %.3g%% of '%.40s'; or edit \"on\" to '%.30s' and \"key\" to '%.30s'", how, repeats,
-                   100 * best->share, best->on->heading->name, best[1].on->heading->name, best[1].key->heading->name);
+                   "%s%s; it has %.3g%% of '%.40s'; or edit \"on\" to '%.30s' and \"key\" to '%.30s'", how,
+                   repeats, 100 * best->share, best->on->heading->name, best[1].on->heading->name,
+                   best[1].key->heading->name);
     else
-        kjti_decide(side->key, KJTI_AS_NOTHING, "%s%s; it has %.3g%% of '%.60s'", how, repeats, 100 * best->share,
-                    best->on->heading->name);
+        kjti_choose(side->key, KJTI_AS_NOTHING, "%s%s; it has %.3g%% of '%.60s'", how, repeats,
+                    100 * best->share, best->on->heading->name);
     if (side->many)
         leave_out_events(surveys, side);
     return KJT_OK;

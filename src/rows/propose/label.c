@@ -99,8 +99,9 @@ static bool is_last_but_for_times(const kjti_survey *survey, const kjti_choice *
 static bool is_catalogue(const kjti_survey *survey)
 {
     const kjti_choice *first = survey->columns;
-    return survey->excerpt.num_rows >= 20 && kjti_is_unique(survey, first) && !(first->hints & KJTI_SAYS_ROW) &&
-           (first->hints & KJTI_SAYS_ID || !survey->excerpt.has_header) && !first->time.rule.pattern;
+    return survey->excerpt.num_rows >= 20 && kjti_is_unique(survey, first) &&
+           !(first->hints & KJTI_SAYS_ROW) && (first->hints & KJTI_SAYS_ID || !survey->excerpt.has_header) &&
+           !first->time.rule.pattern;
 }
 
 static evidence evidence_in_name(const kjti_survey *survey, const kjti_choice *c)
@@ -109,7 +110,8 @@ static evidence evidence_in_name(const kjti_survey *survey, const kjti_choice *c
     if (hints & (KJTI_SAYS_ID | KJTI_SAYS_NOT | KJTI_SAYS_HISTORY))
         return NONE;
     const bool is_summary = hints & KJTI_SAYS_SUMMARY;
-    if (hints & KJTI_SAYS_LABEL && (is_binary(c) || !(is_summary || hints & (KJTI_SAYS_CODE | KJTI_SAYS_TIME | KJTI_SAYS_AGE))))
+    if (hints & KJTI_SAYS_LABEL &&
+        (is_binary(c) || !(is_summary || hints & (KJTI_SAYS_CODE | KJTI_SAYS_TIME | KJTI_SAYS_AGE))))
         return NAMES_LABEL;
     if (hints & KJTI_SAYS_CLICK && !is_summary && is_binary(c))
         return NAMES_CLICK;
@@ -120,6 +122,8 @@ static evidence evidence_in_name(const kjti_survey *survey, const kjti_choice *c
         return NAMES_ACTION;
     if (is_catalogue(survey))
         return NONE;
+    if (hints & (KJTI_SAYS_CLICK | KJTI_SAYS_ACTION) && is_binary(c) && c->tokens.distinct == 2)
+        return IS_INNER_BIT;
     if (hints & KJTI_SAYS_SCORE && !is_summary && is_on_a_scale(&c->tokens))
         return IS_ON_A_SCALE;
     if (hints & KJTI_SAYS_CLICK && !is_summary && !(hints & KJTI_SAYS_TIME))
@@ -157,10 +161,12 @@ static evidence evidence_in_values(const kjti_survey *survey, const kjti_choice 
     if (c->hints & KJTI_SAYS_CODE || is_catalogue(survey) || !follows_two_ids(survey, c))
         return NONE;
     const bool is_last = is_last_but_for_times(survey, c);
-    if (is_on_a_scale(values) && (!survey->excerpt.has_header || (is_last && c->position == 2 && values->max == 5)))
+    if (is_on_a_scale(values) &&
+        (!survey->excerpt.has_header || (is_last && c->position == 2 && values->max == 5)))
         return IS_ON_A_SCALE;
     /* Where ids are integers too, only fractions show that a column is an amount. */
-    const bool is_amount = !kjti_all_integers(values) || (kjti_is_skewed(values) && c[-1].tokens.numbers < c[-1].tokens.count);
+    const bool is_amount =
+        !kjti_all_integers(values) || (kjti_is_skewed(values) && c[-1].tokens.numbers < c[-1].tokens.count);
     return !survey->excerpt.has_header && is_last && is_amount ? IS_LAST_NUMBER : NONE;
 }
 
@@ -180,13 +186,13 @@ static void take(kjti_survey *survey, kjti_choice *c, const char *reason, bool i
 {
     const kjti_profile *values = &c->tokens;
     const char *advice = is_sure ? "" : "; --label names another";
-    void (*const settle)(kjti_choice *, kjti_role, const char *, ...) = is_sure ? kjti_decide : kjti_guess;
+    void (*const settle)(kjti_choice *, kjti_role, const char *, ...) = is_sure ? kjti_choose : kjti_guess;
     survey->label = c;
     if (c->has_marks)
         settle(c, KJTI_AS_IMPRESSION, "%s%s", reason, advice);
     else if (values->numbers < survey->excerpt.num_rows)
-        kjti_guess(c, KJTI_AS_LABEL, "%s; rows without a number, here %" PRId64 ", get its \"default\"", reason,
-                   survey->excerpt.num_rows - values->numbers);
+        kjti_guess(c, KJTI_AS_LABEL, "%s; rows without a number, here %" PRId64 ", get its \"default\"",
+                   reason, survey->excerpt.num_rows - values->numbers);
     else if (values->distinct == 1)
         kjti_guess(c, KJTI_AS_LABEL, "%s, but always %g in these rows%s", reason, values->min, advice);
     else if (kjti_takes_threshold(c))
@@ -194,14 +200,16 @@ static void take(kjti_survey *survey, kjti_choice *c, const char *reason, bool i
     else if (kjti_all_bits(values))
         settle(c, KJTI_AS_LABEL, "%s; %.3g%% are 1%s", reason, 100 * values->mean, advice);
     else
-        settle(c, KJTI_AS_LABEL, "%s, from %g to %g; \"threshold\": %g would make it 0/1%s", reason, values->min,
-               values->max, is_on_a_scale(values) ? ceil(0.8 * values->max) : ceil(values->mean), advice);
+        settle(c, KJTI_AS_LABEL, "%s, from %g to %g; \"threshold\": %g would make it 0/1%s", reason,
+               values->min, values->max, is_on_a_scale(values) ? ceil(0.8 * values->max) : ceil(values->mean),
+               advice);
 }
 
 static bool names_a_label_in_words(const kjti_choice *c)
 {
-    return c->hints & (KJTI_SAYS_LABEL | KJTI_SAYS_CLICK | KJTI_SAYS_ACTION) && !(c->hints & (KJTI_SAYS_SUMMARY | KJTI_SAYS_ID)) &&
-           c->tokens.distinct == 2 && c->tokens.numbers == 0 && !kjti_is_list(c);
+    return c->hints & (KJTI_SAYS_LABEL | KJTI_SAYS_CLICK | KJTI_SAYS_ACTION) &&
+           !(c->hints & (KJTI_SAYS_SUMMARY | KJTI_SAYS_ID)) && c->tokens.distinct == 2 &&
+           c->tokens.numbers == 0 && !kjti_is_list(c);
 }
 
 static void choose_likeliest(kjti_survey *survey)
@@ -210,7 +218,8 @@ static void choose_likeliest(kjti_survey *survey)
     evidence most = NONE;
     int64_t rivals = 0;
     bool in_words = false;
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         const evidence found = evidence_of(survey, c);
         rivals = found > most ? 0 : rivals + (found == most);
         best = found > most ? c : best;
@@ -221,16 +230,17 @@ static void choose_likeliest(kjti_survey *survey)
         take(survey, best, REASONS[most], most >= NAMES_ACTION && rivals == 0);
         return;
     }
-    KJTI_EACH_COLUMN (c, survey)
-        if (names_a_label_in_words(c))
-            kjti_guess(c, KJTI_AS_NOTHING, "named like a label, but a label must be a number, or true and false");
+    KJTI_EACH_COLUMN(c, survey)
+    if (names_a_label_in_words(c))
+        kjti_guess(c, KJTI_AS_NOTHING, "named like a label, but a label must be a number, or true and false");
 }
 
 static kjti_choice *find_wanted(const kjti_survey *survey, const char *wanted)
 {
     const kjti_span name = kjti_span_of(wanted);
     kjti_choice *alike = NULL;
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         const kjti_span plain = kjti_untyped_name(kjti_span_of(c->heading->name));
         if (strcmp(c->heading->name, wanted) == 0)
             return c;
@@ -247,13 +257,14 @@ static kjti_choice *find_wanted(const kjti_survey *survey, const char *wanted)
 static kjt_status refuse_unknown(const kjti_survey *survey, const char *wanted, kjt_error *err)
 {
     kjti_printout names = {0};
-    KJTI_EACH_COLUMN (c, survey)
-        if (names.buffer.size < (int64_t)sizeof err->message)
-            kjti_printout_append(&names, "%s'%s'", c->position ? ", " : "", c->heading->name);
+    KJTI_EACH_COLUMN(c, survey)
+    if (names.buffer.size < (int64_t)sizeof err->message)
+        kjti_printout_append(&names, "%s'%s'", c->position ? ", " : "", c->heading->name);
     char *text = NULL;
     KJTI_TRY(kjti_printout_finish(&names, &text, err));
     kjti_set_error(err, KJT_ERR_INVALID,
-                   "--label is '%.60s', which is no position from 0 to %" PRId64 " and none of the columns %s",
+                   "--label is '%.60s', which is no position from 0 to %" PRId64
+                   " and none of the columns %s",
                    wanted, survey->excerpt.num_columns - 1, text);
     kjt_free(text);
     return KJT_ERR_INVALID;

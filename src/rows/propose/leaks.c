@@ -38,7 +38,8 @@ static bool split_by_label(const kjti_survey *survey, const kjti_choice *c, clas
     const int64_t step = (excerpt->num_rows / 20000) | 1;
     for (int64_t row = 0; row < excerpt->num_rows; row += step) {
         double number = 0;
-        (void)kjti_read_plain_number(&excerpt->lexer, kjti_excerpt_cell(excerpt, row, label->position), &number);
+        (void)kjti_read_plain_number(&excerpt->lexer, kjti_excerpt_cell(excerpt, row, label->position),
+                                     &number);
         class_of_rows *rows = &classes[number == label->tokens.max];
         const kjti_span cell = kjti_excerpt_cell(excerpt, row, c->position);
         const uint64_t hash = kjti_hash(cell.data, cell.size, 0);
@@ -69,36 +70,42 @@ static bool is_named_like_an_outcome(const kjti_choice *c)
         return false;
     if (c->hints & KJTI_SAYS_REACTION)
         return kjti_all_numbers(&c->tokens);
-    const bool is_number = !kjti_is_list(c) && (kjti_all_numbers(&c->tokens) || kjti_all_booleans(&c->tokens));
+    const bool is_number =
+        !kjti_is_list(c) && (kjti_all_numbers(&c->tokens) || kjti_all_booleans(&c->tokens));
     /* Larger counts of clicks or likes are an item's, over many users. */
     if (c->hints & (KJTI_SAYS_LABEL | KJTI_SAYS_CLICK | KJTI_SAYS_ACTION) && c->tokens.distinct <= 2)
         return is_number;
     const bool is_bare_measure = c->hints == (KJTI_SAYS_USE | KJTI_SAYS_MEASURE);
     const bool is_own_rating = c->hints & KJTI_SAYS_RATING && c->tokens.halves == c->tokens.numbers;
-    return is_number && (is_own_rating || c->hints & KJTI_SAYS_LABEL ||
-                         (c->hints & KJTI_SAYS_USE && !(is_bare_measure && !strpbrk(c->heading->name, "_ "))) ||
-                         (c->hints & KJTI_SAYS_ACTION && c->hints & KJTI_SAYS_TIME));
+    return is_number &&
+           (is_own_rating || c->hints & KJTI_SAYS_LABEL ||
+            (c->hints & KJTI_SAYS_USE && !(is_bare_measure && !strpbrk(c->heading->name, "_ "))) ||
+            (c->hints & KJTI_SAYS_ACTION && c->hints & KJTI_SAYS_TIME));
 }
 
 void kjti_leave_out_outcomes(kjti_survey *survey)
 {
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         class_of_rows classes[2];
         if (c->role || !survey->label)
             continue;
         const bool can_compare = split_by_label(survey, c, classes);
-        if (can_compare && classes[0].num_values == 1 && classes[1].num_values == 1 && share_no_value(classes))
+        if (can_compare && classes[0].num_values == 1 && classes[1].num_values == 1 &&
+            share_no_value(classes))
             kjti_guess(c, KJTI_AS_NOTHING, "the label again, or its opposite");
         else if (can_compare && classes[0].filled == 0 && 2 * classes[1].filled > classes[1].rows)
             kjti_guess(c, KJTI_AS_NOTHING, "filled only where the label is 1, so it would leak it");
         else if (is_named_like_an_outcome(c))
-            kjti_guess(c, KJTI_AS_NOTHING, "named like an outcome, which may leak the label; --label picks it");
+            kjti_guess(c, KJTI_AS_NOTHING,
+                       "named like an outcome, which may leak the label; --label picks it");
     }
 }
 
 void kjti_doubt_predictors(kjti_survey *survey)
 {
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         class_of_rows classes[2];
         if ((c->role != KJTI_AS_FEATURE && c->role != KJTI_AS_DENSE) || !split_by_label(survey, c, classes))
             continue;

@@ -67,7 +67,8 @@ static bool makes_a_list(const kjti_choice *column, char split, const kjti_profi
     /* Names and prose have commas and spaces too. The items of a list recur, in many combinations. */
     const bool recur = 2 * items->distinct <= items->count;
     if (split != ' ')
-        return is_named || (recur && (4 * items->lists >= items->filled || 2 * cells->distinct < cells->count));
+        return is_named ||
+               (recur && (4 * items->lists >= items->filled || 2 * cells->distinct < cells->count));
     const bool combine = 2 * cells->distinct >= 3 * items->distinct && items->distinct <= 500;
     return recur && (combine || (is_named && cells->distinct > items->distinct));
 }
@@ -76,14 +77,14 @@ static kjt_status find_split(kjti_survey *survey, kjti_choice *column, const out
 {
     for (const char *split = SPLITS; *split; split++) {
         const int64_t cells = cells_with(seen, *split);
-        const bool groups_digits = *split == ',' && seen->grouped == cells && column->hints & KJTI_SAYS_MEASURE;
+        const bool groups_digits =
+            *split == ',' && seen->grouped == cells && column->hints & KJTI_SAYS_MEASURE;
         if (cells == 0 || groups_digits)
             continue;
         const kjti_cutting cutting = cut_at(*split, false);
-        const kjti_walk walk = {&survey->excerpt, column->position, &cutting,
-                                1000 * cells > seen->cells * kjti_glance(&survey->excerpt)
-                                    ? kjti_glance(&survey->excerpt)
-                                    : 1};
+        const kjti_walk walk = {
+            &survey->excerpt, column->position, &cutting,
+            1000 * cells > seen->cells * kjti_glance(&survey->excerpt) ? kjti_glance(&survey->excerpt) : 1};
         kjti_profile items;
         KJTI_TRY(kjti_profile_of(walk, &survey->tally, &items, err));
         if (makes_a_list(column, *split, &items)) {
@@ -136,7 +137,8 @@ kjt_status kjti_find_list(kjti_survey *survey, kjti_choice *column, kjt_error *e
 {
     if (column->heading->holds_lists)
         column->cutting.list.split = kjti_span_of(KJTI_BETWEEN_ITEMS);
-    else if (column->hints & KJTI_TYPED_SEQUENCE && (column->tokens.spaces > 0 || kjti_all_numbers(&column->tokens)))
+    else if (column->hints & KJTI_TYPED_SEQUENCE &&
+             (column->tokens.spaces > 0 || kjti_all_numbers(&column->tokens)))
         column->cutting = cut_at(' ', false);
     else if (!kjti_all_numbers(&column->tokens) &&
              (column->hints & (KJTI_TYPED_TOKEN | KJTI_TYPED_SEQUENCE)) != KJTI_TYPED_TOKEN)

@@ -19,8 +19,9 @@ void kjti_passages_free(kjti_passages *passages)
 static kjti_span first_lines(kjti_span text, bool final, int64_t *lines)
 {
     int64_t size = 0;
-    for (int64_t at = 0; at < text.size && *lines > 0; at++) {
-        if (text.data[at] == '\n' || (text.data[at] == '\r' && (at + 1 == text.size || text.data[at + 1] != '\n'))) {
+    for (int64_t at = 0; at<text.size && * lines> 0; at++) {
+        if (text.data[at] == '\n' ||
+            (text.data[at] == '\r' && (at + 1 == text.size || text.data[at + 1] != '\n'))) {
             size = at + 1;
             --*lines;
         }
@@ -31,7 +32,8 @@ static kjti_span first_lines(kjti_span text, bool final, int64_t *lines)
 static kjt_status append_lines(kjti_buffer *to, kjti_span lines, kjt_error *err)
 {
     KJTI_TRY(kjti_buffer_append(to, lines.data, lines.size, err));
-    const bool is_open = lines.size > 0 && lines.data[lines.size - 1] != '\n' && lines.data[lines.size - 1] != '\r';
+    const bool is_open =
+        lines.size > 0 && lines.data[lines.size - 1] != '\n' && lines.data[lines.size - 1] != '\r';
     return is_open ? kjti_buffer_append(to, "\n", 1, err) : KJT_OK;
 }
 
@@ -66,7 +68,8 @@ static kjt_status read_part(kjt_file_desc file, const char *path, budget *left, 
     kjti_window window = {0};
     const bool is_named = path != file.path && path && strcmp(path, file.path) != 0;
     file.path = path;
-    kjt_status status = kjti_window_open(&window, &file, (kjti_dialect){.quote = '"', .encoding = "UTF-8"}, err);
+    kjt_status status =
+        kjti_window_open(&window, &file, (kjti_dialect){.quote = '"', .encoding = "UTF-8"}, err);
     if (status == KJT_OK)
         status = fill_window(&window, left, err);
     if (status == KJT_OK) {
@@ -96,7 +99,8 @@ static bool is_stored_as(kjti_stored *stored, const char *text)
     return kjti_same_bytes(start.data, text, start.size);
 }
 
-static kjt_status read_stretches(kjti_stored *stored, int64_t from, char *room, kjti_buffer *to, kjt_error *err)
+static kjt_status read_stretches(kjti_stored *stored, int64_t from, char *room, kjti_buffer *to,
+                                 kjt_error *err)
 {
     const int64_t total = kjti_stored_total(stored);
     const int64_t stride = (total - from) / STRETCHES;
@@ -110,7 +114,8 @@ static kjt_status read_stretches(kjti_stored *stored, int64_t from, char *room, 
     return KJT_OK;
 }
 
-static kjt_status read_rest_of_file(const kjti_origin *file, int64_t from, kjti_passages *passages, kjt_error *err)
+static kjt_status read_rest_of_file(const kjti_origin *file, int64_t from, kjti_passages *passages,
+                                    kjt_error *err)
 {
     kjti_stored *stored = NULL;
     KJTI_TRY(kjti_stored_open(file, &stored, err));
@@ -129,13 +134,15 @@ kjt_status kjti_read_passages(const kjt_file_desc *file, const kjti_part_list *p
     budget left = {START_BYTES, START_LINES};
     int64_t next = 0;
     while (next < parts->count && !left.is_spent && left.bytes > 0 && left.lines > 0)
-        KJTI_TRY(read_part(*file, kjti_part_path(parts, next++), &left, &passages->start, &passages->dialect, err));
+        KJTI_TRY(read_part(*file, kjti_part_path(parts, next++), &left, &passages->start, &passages->dialect,
+                           err));
 
     const int64_t others = parts->count - next;
     const int64_t stretches = kjti_min(others, STRETCHES);
     for (int64_t i = 1; i <= stretches; i++)
         KJTI_TRY(read_part(*file, kjti_part_path(parts, next - 1 + i * others / stretches),
-                           &(budget){STRETCH_BYTES, STRETCH_LINES}, &passages->later, &passages->dialect, err));
+                           &(budget){STRETCH_BYTES, STRETCH_LINES}, &passages->later, &passages->dialect,
+                           err));
     const kjti_origin only = {kjti_part_path(parts, 0), file->data, file->size};
     if (parts->count == 1 && left.is_spent && !file->encoding && kjti_can_be_read_again(&only))
         KJTI_TRY(read_rest_of_file(&only, left.used, passages, err));
@@ -145,8 +152,8 @@ kjt_status kjti_read_passages(const kjt_file_desc *file, const kjti_part_list *p
     return KJT_OK;
 }
 
-kjt_status kjti_take_passages(kjti_passages *passages, kjti_cursor body, kjti_take_rows_fn *take, void *context,
-                              kjti_excerpt *excerpt, kjt_error *err)
+kjt_status kjti_take_passages(kjti_passages *passages, kjti_cursor body, kjti_take_rows_fn *take,
+                              void *context, kjti_excerpt *excerpt, kjt_error *err)
 {
     const bool has_later = passages->reach == KJTI_ACROSS_FILE;
     /* Where the start was cut, a quoted field may go on. */

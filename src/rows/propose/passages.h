@@ -2,8 +2,9 @@
 #ifndef KJTI_PROPOSE_PASSAGES_H
 #define KJTI_PROPOSE_PASSAGES_H
 
-#include "rows/propose/excerpt.h"
+#include "core/array.h"
 #include "files/parts.h"
+#include "rows/propose/excerpt.h"
 #include "rows/window.h"
 
 /* Zero it to start. Both texts are whole lines, in UTF-8. */
@@ -28,7 +29,7 @@ typedef kjt_status kjti_take_rows_fn(void *context, kjti_cursor *text, bool is_s
                                      kjt_error *err);
 
 /* Shares the excerpt's room between the passages, from body on, and sets its reach. */
-kjt_status kjti_take_passages(kjti_passages *passages, kjti_cursor body, kjti_take_rows_fn *take, void *context,
-                              kjti_excerpt *excerpt, kjt_error *err);
+kjt_status kjti_take_passages(kjti_passages *passages, kjti_cursor body, kjti_take_rows_fn *take,
+                              void *context, kjti_excerpt *excerpt, kjt_error *err);
 
 #endif

@@ -39,13 +39,15 @@ static kjt_status choose_inputs(kjti_survey *survey, uint64_t flags, kjt_error *
 static kjt_status require_inputs(const kjti_survey *log, kjt_error *err)
 {
     const kjti_choice *unused = log->columns;
-    KJTI_EACH_COLUMN (c, log) {
+    KJTI_EACH_COLUMN(c, log)
+    {
         if (c->role != KJTI_AS_NOTHING && c->role != KJTI_AS_LABEL)
             return KJT_OK;
         unused = unused->role == KJTI_AS_NOTHING ? unused : c;
     }
     return kjti_fail(err, KJT_ERR_FORMAT, "%s can be a feature; '%.60s': %s",
-                     log->excerpt.num_columns > 1 ? "no column" : "no separator makes columns of it, and nothing in it",
+                     log->excerpt.num_columns > 1 ? "no column"
+                                                  : "no separator makes columns of it, and nothing in it",
                      unused->heading->name, unused->why);
 }
 
@@ -60,12 +62,15 @@ static kjt_status survey_log(const kjt_file_desc *file, const kjt_propose_option
 }
 
 /* Its survey is the last of count. */
-static kjt_status survey_side(const char *path, uint64_t flags, kjti_survey *surveys, int64_t count, kjt_error *err)
+static kjt_status survey_side(const char *path, uint64_t flags, kjti_survey *surveys, int64_t count,
+                              kjt_error *err)
 {
     kjti_survey *side = &surveys[count - 1];
     struct stat info;
-    if (!path || strcmp(path, "-") == 0 || (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)))
-        return kjti_fail(err, KJT_ERR_INVALID, "a side file must have a path, and not be a pipe: the spec names it");
+    if (!path || strcmp(path, "-") == 0 ||
+        (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)))
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "a side file must have a path, and not be a pipe: the spec names it");
     const kjt_file_desc file = {sizeof file, path, .num_threads = surveys->excerpt.file.num_threads};
     KJTI_TRY(blame(path, kjti_examine_file(&file, 0, side, err), err));
     KJTI_TRY(kjti_choose_key(surveys, count, err));
@@ -101,8 +106,8 @@ static kjt_status read_options(const kjt_propose_options *given, kjt_propose_opt
     return kjti_check_count(options->num_joins, KJT_MAX_JOINS, "the number of joins", err);
 }
 
-kjt_status kjt_spec_propose_and_explain(const kjt_file_desc *file, const kjt_propose_options *options, char **json,
-                                        char **reasons, kjt_error *err)
+kjt_status kjt_spec_propose_and_explain(const kjt_file_desc *file, const kjt_propose_options *options,
+                                        char **json, char **reasons, kjt_error *err)
 {
     KJTI_REQUIRE(json, err);
     kjt_propose_options asked = {0};

@@ -18,7 +18,8 @@ static bool is_place(const kjti_choice *first, const kjti_choice *c)
 {
     const kjti_profile *values = &c->tokens;
     return !c->role && !kjti_is_list(c) && !c->time.rule.pattern && c->hints & KJTI_SAYS_HISTORY &&
-           !(c->hints & KJTI_SAYS_MEASURE) && kjti_names_are_a_series(first->heading->name, c->heading->name) &&
+           !(c->hints & KJTI_SAYS_MEASURE) &&
+           kjti_names_are_a_series(first->heading->name, c->heading->name) &&
            values->integers == values->numbers && !values->bad_text.data && !c->heading->is_rounded;
 }
 
@@ -53,18 +54,20 @@ static void take_run(kjti_choice *first, int64_t length)
 void kjti_choose_ranges(kjti_survey *survey)
 {
     /* The keys of a JSON object have no order. */
-    if (survey->excerpt.is_sparse || (survey->excerpt.file.format && strcmp(survey->excerpt.file.format, "jsonl") == 0))
+    if (survey->excerpt.is_sparse ||
+        (survey->excerpt.file.format && strcmp(survey->excerpt.file.format, "jsonl") == 0))
         return;
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         const int64_t flags = length_of_run(survey, c, is_flag);
         const int64_t places = length_of_run(survey, c, is_place);
         c->flags = flags >= FEWEST_FLAGS;
         if (c->flags) {
             take_run(c, flags);
-            kjti_decide(c, KJTI_AS_RANGE, "%" PRId64 " columns of flags", flags);
+            kjti_choose(c, KJTI_AS_RANGE, "%" PRId64 " columns of flags", flags);
         } else if (places >= FEWEST_PLACES) {
             take_run(c, places);
-            kjti_decide(c, KJTI_AS_RANGE, "%" PRId64 " numbered columns of a history", places);
+            kjti_choose(c, KJTI_AS_RANGE, "%" PRId64 " numbered columns of a history", places);
         }
     }
 }

@@ -20,7 +20,9 @@ static const char *role_of(const kjti_survey *survey, const kjti_choice *c)
     case KJTI_AS_LABEL: return "label";
     case KJTI_AS_IMPRESSION: return "samples and label";
     case KJTI_AS_DENSE:
-        return kjti_takes_log(c) ? "dense, log" : kjti_takes_standardizing(c) ? "dense, standardized" : "dense";
+        return kjti_takes_log(c)             ? "dense, log"
+               : kjti_takes_standardizing(c) ? "dense, standardized"
+                                             : "dense";
     case KJTI_AS_FEATURE: return kjti_is_list(c) || survey->many ? "bag" : "category";
     case KJTI_AS_RANGE: return "bag";
     case KJTI_AS_TIME: return !c->time.has_hour ? "weekday" : c->time.has_weekday ? "hour, weekday" : "hour";
@@ -45,10 +47,11 @@ static void print_columns(kjti_printout *out, const kjti_survey *survey)
 {
     char name[NAME_ROOM];
     int widest = (int)strlen("column");
-    KJTI_EACH_COLUMN (c, survey)
-        widest = (int)kjti_max(widest, kjti_min(name_of(survey, c, name), WIDEST_NAME));
+    KJTI_EACH_COLUMN(c, survey)
+    widest = (int)kjti_max(widest, kjti_min(name_of(survey, c, name), WIDEST_NAME));
     kjti_printout_append(out, "  %-*s  %-*s  why\n", widest, "column", ROLE_WIDTH, "becomes");
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         if (c->role == KJTI_IN_RANGE)
             continue;
         const int padding = (int)kjti_max(widest - name_of(survey, c, name), 0);
@@ -66,7 +69,10 @@ static void print_file(kjti_printout *out, const kjti_excerpt *excerpt)
     static const char *const reaches[] = {"all", "the first and some later rows,", "the first"};
     const kjt_file_desc *file = &excerpt->file;
     kjti_printout_append_name(out, kjti_file_name(file->path));
-    kjti_printout_append(out, ": %s", file->format ? file->format : excerpt->separator ? "separated by " : "one column");
+    kjti_printout_append(out, ": %s",
+                         file->format         ? file->format
+                         : excerpt->separator ? "separated by "
+                                              : "one column");
     if (excerpt->separator) {
         const bool is_tab = strcmp(excerpt->separator, "\t") == 0 || strcmp(excerpt->separator, "tab") == 0;
         kjti_printout_append(out, "%s", is_tab ? "tabs" : "'");
@@ -77,7 +83,9 @@ static void print_file(kjti_printout *out, const kjti_excerpt *excerpt)
         kjti_printout_append(out, ", %s header%s", excerpt->has_header ? "with a" : "without a",
                              file->quote && strcmp(file->quote, "none") == 0 ? ", quotes as plain text" : "");
     kjti_printout_append(out, "; from %s %" PRId64 "%s\n", reaches[excerpt->reach], excerpt->num_rows,
-                         excerpt->reach == KJTI_ACROSS_FILE ? " in all" : excerpt->num_rows == 1 ? " row" : " rows");
+                         excerpt->reach == KJTI_ACROSS_FILE ? " in all"
+                         : excerpt->num_rows == 1           ? " row"
+                                                            : " rows");
 }
 
 static void print_doubts(kjti_printout *out, const kjti_survey *survey)
@@ -85,7 +93,8 @@ static void print_doubts(kjti_printout *out, const kjti_survey *survey)
     const kjti_excerpt *excerpt = &survey->excerpt;
     const uint64_t flags = excerpt->file.flags;
     if (excerpt->unsure_of_header)
-        kjti_printout_append(out, "? The first row may be %s; %s settles it.\n", excerpt->has_header ? "data" : "a header",
+        kjti_printout_append(out, "? The first row may be %s; %s settles it.\n",
+                             excerpt->has_header ? "data" : "a header",
                              survey->on            ? "the join's \"header\""
                              : excerpt->has_header ? "--no-header or --header"
                                                    : "--header or --no-header");
@@ -94,8 +103,9 @@ static void print_doubts(kjti_printout *out, const kjti_survey *survey)
     if (!survey->label)
         kjti_printout_append(out, "? No column looks like a label; --label names one.\n");
     if (excerpt->num_short_rows > 0 && !(flags & KJT_READ_PAD_SHORT_ROWS))
-        kjti_printout_append(out, "? Rows that lack their last fields: %" PRId64 ". Read the file with --pad-short-rows.\n",
-                             excerpt->num_short_rows);
+        kjti_printout_append(
+            out, "? Rows that lack their last fields: %" PRId64 ". Read the file with --pad-short-rows.\n",
+            excerpt->num_short_rows);
     if (excerpt->num_bad_rows > 0)
         kjti_printout_append(out, "? Rows that take --skip-bad-rows: %" PRId64 ". The first is %s\n",
                              excerpt->num_bad_rows, excerpt->first_bad_row.message);
@@ -104,17 +114,18 @@ static void print_doubts(kjti_printout *out, const kjti_survey *survey)
 static void print_worst_collisions(kjti_printout *out, const kjti_survey *survey)
 {
     const kjti_choice *worst = survey->columns;
-    KJTI_EACH_COLUMN (c, survey)
-        worst = c->colliding > worst->colliding ? c : worst;
+    KJTI_EACH_COLUMN(c, survey)
+    worst = c->colliding > worst->colliding ? c : worst;
     if (worst->colliding == 0)
         return;
     kjti_printout_append(out, "  '");
     kjti_printout_append_name(out, worst->heading->name);
-    kjti_printout_append(out,
-                         "': %" PRId64 " of its %" PRId64 " ids would collide with another in %" PRId64
-                         " buckets.\n  That is in %s %" PRId64 " rows; with --vocabulary, each id gets a row of its own.\n",
-                         worst->colliding, worst->tokens.distinct, worst->ids.buckets,
-                         survey->excerpt.reach == KJTI_WHOLE_FILE ? "all" : "these", survey->excerpt.num_rows);
+    kjti_printout_append(
+        out,
+        "': %" PRId64 " of its %" PRId64 " ids would collide with another in %" PRId64
+        " buckets.\n  That is in %s %" PRId64 " rows; with --vocabulary, each id gets a row of its own.\n",
+        worst->colliding, worst->tokens.distinct, worst->ids.buckets,
+        survey->excerpt.reach == KJTI_WHOLE_FILE ? "all" : "these", survey->excerpt.num_rows);
 }
 
 kjt_status kjti_write_reasons(const kjti_survey *surveys, int64_t count, char **text, kjt_error *err)

@@ -24,11 +24,12 @@ static bool leave_out_constant(const kjti_survey *survey, kjti_choice *c)
     if (!is_empty && !is_constant)
         return false;
     if (survey->excerpt.reach == KJTI_WHOLE_FILE)
-        kjti_decide(c, KJTI_AS_NOTHING, "%s", is_empty ? "empty" : "the same in every row");
+        kjti_choose(c, KJTI_AS_NOTHING, "%s", is_empty ? "empty" : "the same in every row");
     else if (may_be_id && is_constant && survey->excerpt.reach == KJTI_START_OF_FILE)
         return false;
     else
-        kjti_guess(c, KJTI_AS_NOTHING, "%s in these rows; add it if later ones differ", is_empty ? "empty" : "the same");
+        kjti_guess(c, KJTI_AS_NOTHING, "%s in these rows; add it if later ones differ",
+                   is_empty ? "empty" : "the same");
     return true;
 }
 
@@ -47,7 +48,7 @@ static bool leave_out_text(kjti_choice *c)
                           (c->hints & KJTI_SAYS_TEXT ||
                            (2 * cells->spaces >= cells->count && 10 * cells->distinct > 9 * cells->count));
     if (is_prose || is_title)
-        kjti_decide(c, KJTI_AS_NOTHING, "free text; \"split\": \" \" would make a bag of its words");
+        kjti_choose(c, KJTI_AS_NOTHING, "free text; \"split\": \" \" would make a bag of its words");
     return is_prose || is_title;
 }
 
@@ -56,13 +57,16 @@ static bool leave_out_time(const kjti_survey *survey, kjti_choice *c)
     const kjti_profile *cells = &c->tokens;
     const bool is_sorted = kjti_all_numbers(cells) && cells->falls == 0 && cells->distinct >= SOME_ROWS &&
                            !(c->hints & (KJTI_SAYS_CODE | KJTI_SAYS_MEASURE));
-    const bool is_far = cells->mean > 1e8 || (cells->numbers == 0 && 2 * cells->distinct > survey->excerpt.num_rows);
+    const bool is_far =
+        cells->mean > 1e8 || (cells->numbers == 0 && 2 * cells->distinct > survey->excerpt.num_rows);
     /* Microseconds and nanoseconds, from 2001 to 2033. */
-    const bool is_fine = kjti_all_numbers(cells) && ((cells->min > 1e15 && cells->max < 2e15) ||
-                                                     (cells->min > 1e18 && cells->max < 2e18)) &&
-                         cells->max < 1.2 * cells->min && !c->heading->by_name;
-    const bool is_time = c->hints & KJTI_SAYS_MOMENT ? !kjti_all_bits(cells) && !(c->hints & KJTI_SAYS_CODE)
-                                                     : (c->hints & KJTI_SAYS_TIME && (is_sorted || is_far)) || is_fine;
+    const bool is_fine =
+        kjti_all_numbers(cells) &&
+        ((cells->min > 1e15 && cells->max < 2e15) || (cells->min > 1e18 && cells->max < 2e18)) &&
+        cells->max < 1.2 * cells->min && !c->heading->by_name;
+    const bool is_time = c->hints & KJTI_SAYS_MOMENT
+                             ? !kjti_all_bits(cells) && !(c->hints & KJTI_SAYS_CODE)
+                             : (c->hints & KJTI_SAYS_TIME && (is_sorted || is_far)) || is_fine;
     if (!is_time || c->hints & KJTI_SAYS_ID || 2 * cells->with_digits <= cells->count)
         return false;
     kjti_guess(c, KJTI_AS_NOTHING, "it seems to hold times, but in no form that gives an hour or a weekday");
@@ -73,18 +77,20 @@ static bool leave_out_row_id(const kjti_survey *survey, kjti_choice *c)
 {
     const kjti_profile *cells = &c->tokens;
     const int64_t rows = survey->excerpt.num_rows;
-    const bool is_unique = !kjti_is_list(c) && cells->count > 1 && 1000 * cells->distinct >= 999 * cells->count;
+    const bool is_unique =
+        !kjti_is_list(c) && cells->count > 1 && 1000 * cells->distinct >= 999 * cells->count;
     if (!is_unique || survey->excerpt.num_columns == 1)
         return false;
     const bool counts_up = kjti_all_integers(cells) && 100 * (cells->counts + 1) >= 99 * rows;
     const bool is_pandas_index = survey->excerpt.has_header && !c->heading->by_name && c->position == 0;
     const bool is_unnamed_first = !c->heading->by_name && c->position == 0;
     if (c->hints & KJTI_SAYS_ROW || (is_pandas_index && kjti_all_integers(cells)))
-        kjti_decide(c, KJTI_AS_NOTHING, "an id of the row itself");
+        kjti_choose(c, KJTI_AS_NOTHING, "an id of the row itself");
     else if (survey->on && !survey->many && cells->count >= SOME_ROWS && 2 * cells->count > rows)
-        kjti_decide(c, KJTI_AS_NOTHING, "another value for each key, so it says no more than the key");
+        kjti_choose(c, KJTI_AS_NOTHING, "another value for each key, so it says no more than the key");
     else if (survey->label && !(c->hints & KJTI_SAYS_ID) &&
-             ((counts_up && (rows >= SOME_ROWS || survey->label->has_marks) && (is_unnamed_first || c->heading->by_name)) ||
+             ((counts_up && (rows >= SOME_ROWS || survey->label->has_marks) &&
+               (is_unnamed_first || c->heading->by_name)) ||
               cells->count >= (cells->bytes >= 16 * cells->count ? MANY_ROWS : PLENTY_OF_ROWS)))
         kjti_guess(c, KJTI_AS_NOTHING, "no value repeats, so it seems to be an id of the row itself");
     return c->role;
@@ -124,18 +130,19 @@ static const char *find_measure(kjti_choice *c, bool has_hex)
                   (c->hints & KJTI_SAYS_MEASURE || is_count_among_hex(c, has_hex));
     if (!is_bit && (c->hints & amounts || (c->hints & KJTI_SAYS_TIME && cells->distinct > 31)))
         return "named like a measure";
-    return kjti_all_integers(cells) && is_count_among_hex(c, has_hex) ? "integers, beside categories in hex" : NULL;
+    return kjti_all_integers(cells) && is_count_among_hex(c, has_hex) ? "integers, beside categories in hex"
+                                                                      : NULL;
 }
 
 static void take_measure(const kjti_survey *survey, kjti_choice *c, const char *reason)
 {
     const kjti_profile *cells = &c->tokens;
     if (survey->many)
-        kjti_decide(c, KJTI_AS_NOTHING, "a measure, but a key has many rows");
+        kjti_choose(c, KJTI_AS_NOTHING, "a measure, but a key has many rows");
     else if (fmax(cells->max, -cells->min) > FLT_MAX)
         kjti_guess(c, KJTI_AS_NOTHING, "numbers too large for fp32");
     else
-        kjti_decide(c, KJTI_AS_DENSE, "%s, from %g to %g", reason, cells->min, cells->max);
+        kjti_choose(c, KJTI_AS_DENSE, "%s, from %g to %g", reason, cells->min, cells->max);
 }
 
 /* ---- Features ---- */
@@ -144,12 +151,14 @@ static void take_list(kjti_choice *c)
 {
     const kjti_profile *items = &c->tokens;
     const double length = (double)items->count / (double)kjti_max(items->filled, 1);
-    if (c->hints & KJTI_TYPED_FLOAT || (kjti_all_numbers(items) && 2 * items->integers < items->count && items->max < 1e15))
-        kjti_decide(c, KJTI_AS_NOTHING, "lists of measures, which are not ids");
+    if (c->hints & KJTI_TYPED_FLOAT ||
+        (kjti_all_numbers(items) && 2 * items->integers < items->count && items->max < 1e15))
+        kjti_choose(c, KJTI_AS_NOTHING, "lists of measures, which are not ids");
     else if (items->broken)
-        kjti_guess(c, KJTI_AS_FEATURE, "lists, some nested, cut or with escapes, so their brackets stay in the items");
+        kjti_guess(c, KJTI_AS_FEATURE,
+                   "lists, some nested, cut or with escapes, so their brackets stay in the items");
     else
-        kjti_decide(c, KJTI_AS_FEATURE, "%s, of %.1f %sitems on average; %" PRId64 " differ",
+        kjti_choose(c, KJTI_AS_FEATURE, "%s, of %.1f %sitems on average; %" PRId64 " differ",
                     c->heading->is_rest ? "the rest of the row" : "lists", length,
                     c->cutting.before_suffix.size ? "weighted " : "", items->distinct);
 }
@@ -163,11 +172,12 @@ static void take_category(kjti_choice *c)
                        : kjti_all_integers(cells) ? "integer codes"
                        : kjti_all_hex(cells)      ? "hex codes"
                                                   : "text";
-    if (kjti_all_integers(cells) && !is_named && cells->distinct > 50 && (c->heading->by_name || c->position > 1))
-        kjti_guess(c, KJTI_AS_FEATURE, "%s; %" PRId64 " differ; if they are amounts, move it to \"dense\"", kind,
-                   cells->distinct);
+    if (kjti_all_integers(cells) && !is_named && cells->distinct > 50 &&
+        (c->heading->by_name || c->position > 1))
+        kjti_guess(c, KJTI_AS_FEATURE, "%s; %" PRId64 " differ; if they are amounts, move it to \"dense\"",
+                   kind, cells->distinct);
     else
-        kjti_decide(c, KJTI_AS_FEATURE, "%s; %" PRId64 " differ", kind, cells->distinct);
+        kjti_choose(c, KJTI_AS_FEATURE, "%s; %" PRId64 " differ", kind, cells->distinct);
 }
 
 static void choose_role(const kjti_survey *survey, kjti_choice *c, bool has_hex)
@@ -179,13 +189,15 @@ static void choose_role(const kjti_survey *survey, kjti_choice *c, bool has_hex)
     if (leave_out_constant(survey, c) || leave_out_text(c) || leave_out_time(survey, c))
         return;
     const char *measure = find_measure(c, has_hex);
-    const bool may_number_rows = !measure || c->hints & KJTI_SAYS_ROW || c->tokens.counts + 1 == survey->excerpt.num_rows;
+    const bool may_number_rows =
+        !measure || c->hints & KJTI_SAYS_ROW || c->tokens.counts + 1 == survey->excerpt.num_rows;
     if (may_number_rows && leave_out_row_id(survey, c))
         return;
     if (measure)
         take_measure(survey, c, measure);
     else if (c->heading->is_rounded)
-        kjti_guess(c, KJTI_AS_NOTHING, "floats that are not whole, or may have been rounded, and so cannot be ids");
+        kjti_guess(c, KJTI_AS_NOTHING,
+                   "floats that are not whole, or may have been rounded, and so cannot be ids");
     else if (kjti_is_list(c))
         take_list(c);
     else
@@ -195,10 +207,10 @@ static void choose_role(const kjti_survey *survey, kjti_choice *c, bool has_hex)
 void kjti_choose_roles(kjti_survey *survey)
 {
     bool has_hex = false;
-    KJTI_EACH_COLUMN (c, survey)
-        has_hex |= kjti_all_hex(&c->tokens) && !kjti_is_list(c) && !(c->hints & KJTI_SAYS_ID) &&
-                   (c->heading->by_name || c->position > 1);
-    KJTI_EACH_COLUMN (c, survey)
-        if (!c->role)
-            choose_role(survey, c, has_hex);
+    KJTI_EACH_COLUMN(c, survey)
+    has_hex |= kjti_all_hex(&c->tokens) && !kjti_is_list(c) && !(c->hints & KJTI_SAYS_ID) &&
+               (c->heading->by_name || c->position > 1);
+    KJTI_EACH_COLUMN(c, survey)
+    if (!c->role)
+        choose_role(survey, c, has_hex);
 }

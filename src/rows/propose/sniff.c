@@ -80,11 +80,14 @@ kjt_status kjti_sniff_format(kjti_span text, const char **format, kjt_error *err
     const char close = first.data[first.size - 1];
     const kjti_span inside = kjti_trim(kjti_span_from(first, 1));
     const bool has_key = memchr(first.data, ':', (size_t)first.size);
-    if (open == '{' && has_key && kjti_span_starts_with(inside, "'") + kjti_span_starts_with(inside, "u'") > 0)
+    if (open == '{' && has_key &&
+        kjti_span_starts_with(inside, "'") + kjti_span_starts_with(inside, "u'") > 0)
         return refuse("a dict as Python prints it, and not JSON; write each row with json.dumps", err);
     if ((open == '{' || open == '[') && (inside.size == 0 || (open == '[' && *inside.data == '{' && has_key)))
-        return refuse("one JSON document; kjt reads JSON lines, with an object on each, as jq -c '.[]' writes", err);
-    if (open == '<' && close == '>' && (!memchr(first.data, ',', (size_t)first.size) || strchr("?!", *inside.data)))
+        return refuse(
+            "one JSON document; kjt reads JSON lines, with an object on each, as jq -c '.[]' writes", err);
+    if (open == '<' && close == '>' &&
+        (!memchr(first.data, ',', (size_t)first.size) || strchr("?!", *inside.data)))
         return refuse("XML or HTML, and not a table of rows", err);
     if (kjti_span_starts_with(first, "version https://git-lfs"))
         return refuse("a Git LFS pointer; fetch the file itself with git lfs pull", err);

@@ -18,7 +18,7 @@ __attribute__((format(printf, 4, 0))) static void settle(kjti_choice *column, kj
     (void)vsnprintf(column->why, sizeof column->why, format, args);
 }
 
-void kjti_decide(kjti_choice *column, kjti_role role, const char *format, ...)
+void kjti_choose(kjti_choice *column, kjti_role role, const char *format, ...)
 {
     va_list args;
     va_start(args, format);

@@ -67,7 +67,7 @@ typedef struct kjti_survey {
 void kjti_survey_free(kjti_survey *survey);
 
 /* Both give the column its role, and say why. */
-void kjti_decide(kjti_choice *column, kjti_role role, const char *format, ...) KJTI_PRINTF(3);
+void kjti_choose(kjti_choice *column, kjti_role role, const char *format, ...) KJTI_PRINTF(3);
 void kjti_guess(kjti_choice *column, kjti_role role, const char *format, ...) KJTI_PRINTF(3);
 
 static inline kjti_walk kjti_walk_of(const kjti_survey *survey, const kjti_choice *column)
@@ -89,7 +89,8 @@ static inline bool kjti_is_unique(const kjti_survey *survey, const kjti_choice *
 /* Whether it makes one table, of the tokens as they are. */
 static inline bool kjti_has_ids(const kjti_choice *column)
 {
-    return column->role == KJTI_AS_FEATURE || column->role == KJTI_AS_IMPRESSION || column->role == KJTI_AS_RANGE;
+    return column->role == KJTI_AS_FEATURE || column->role == KJTI_AS_IMPRESSION ||
+           column->role == KJTI_AS_RANGE;
 }
 
 /* Whether a column's logarithm suits a network better than its distance from the mean. */

@@ -18,7 +18,7 @@ static const struct {
     const char *pattern;
     int64_t digits;
     bool needs_name;
-} SPELLED[] = {{"%Y%m%d", 8},      {"%y%m%d%H", 8, true}, {"%y%m%d", 6, true},    {"%Y%m%d%H", 10},
+} SPELLED[] = {{"%Y%m%d", 8},      {"%y%m%d%H", 8, true}, {"%y%m%d", 6, true},   {"%Y%m%d%H", 10},
                {"%Y%m%d%H%M", 12}, {"%Y%m%d%H%M%S", 14},  {"%Y%m%d%H%M%S%f", 17}};
 
 /* Each pattern with the month first is followed by its twin with the day first. */
@@ -54,7 +54,8 @@ static const char *const WRITTEN[] = {
     NULL,
 };
 
-static bool read_time(const kjti_excerpt *excerpt, const kjti_time_rule *rule, kjti_span token, int64_t *seconds)
+static bool read_time(const kjti_excerpt *excerpt, const kjti_time_rule *rule, kjti_span token,
+                      int64_t *seconds)
 {
     const kjti_value value = kjti_text_value(token);
     return kjti_read_time(rule, &excerpt->lexer, &value, seconds, NULL) == KJT_OK;
@@ -181,25 +182,27 @@ static bool may_follow_the_label(const kjti_survey *survey, const kjti_choice *c
 void kjti_choose_times(kjti_survey *survey)
 {
     const kjti_choice *best = NULL;
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         if (!c->role && c->time.rule.pattern && may_follow_the_label(survey, c))
             kjti_guess(c, KJTI_AS_NOTHING, "the time of an outcome, which would leak the label");
         if (!c->role && c->time.has_weekday && (!best || c->time.has_hour > best->time.has_hour))
             best = c;
     }
-    KJTI_EACH_COLUMN (c, survey) {
+    KJTI_EACH_COLUMN(c, survey)
+    {
         const char *format = c->time.rule.pattern;
         if (c->role || !format)
             continue;
         if (survey->on)
-            kjti_decide(c, KJTI_AS_NOTHING, "times (%s), but not those of the log's events", format);
+            kjti_choose(c, KJTI_AS_NOTHING, "times (%s), but not those of the log's events", format);
         else if (!c->time.has_hour && !c->time.has_weekday)
-            kjti_decide(c, KJTI_AS_NOTHING, "times (%s), whose hour and weekday do not vary", format);
+            kjti_choose(c, KJTI_AS_NOTHING, "times (%s), whose hour and weekday do not vary", format);
         else if (best && c != best && tell_one_time(&survey->excerpt, c, best))
-            kjti_decide(c, KJTI_AS_NOTHING, "about the same times as '%.60s'", best->heading->name);
+            kjti_choose(c, KJTI_AS_NOTHING, "about the same times as '%.60s'", best->heading->name);
         else if (c->time.is_ambiguous)
             kjti_guess(c, KJTI_AS_TIME, "times (%s); if the day comes first, edit \"format\"", format);
         else
-            kjti_decide(c, KJTI_AS_TIME, "times (%s)", format);
+            kjti_choose(c, KJTI_AS_TIME, "times (%s)", format);
     }
 }

@@ -42,7 +42,8 @@ static kjti_span text_of(const kjti_value *value, kjti_heading *heading, char ro
     return (kjti_span){room, size};
 }
 
-static kjt_status add_cell(kjti_excerpt *excerpt, const kjti_cell *cell, kjti_heading *heading, kjt_error *err)
+static kjt_status add_cell(kjti_excerpt *excerpt, const kjti_cell *cell, kjti_heading *heading,
+                           kjt_error *err)
 {
     char room[VALUE_ROOM];
     if (cell->kind == KJTI_CELL_VALUE)
@@ -124,7 +125,8 @@ static kjt_status finish(loading *from, kjt_status status)
     return status;
 }
 
-static kjt_status take_passage(void *context, kjti_cursor *text, bool is_start, int64_t percent, kjt_error *err)
+static kjt_status take_passage(void *context, kjti_cursor *text, bool is_start, int64_t percent,
+                               kjt_error *err)
 {
     return take_rows(context, text, is_start, percent, &(bool){false}, err);
 }
@@ -136,7 +138,8 @@ kjt_status kjti_load_typed_text(kjti_passages *passages, kjti_excerpt *excerpt, 
                                 .format = excerpt->file.format};
     kjt_status status = open_input(&from, &text, err);
     if (status == KJT_OK)
-        status = kjti_take_passages(passages, kjti_cursor_over(&passages->start), take_passage, &from, excerpt, err);
+        status = kjti_take_passages(passages, kjti_cursor_over(&passages->start), take_passage, &from,
+                                    excerpt, err);
     return finish(&from, status);
 }
 

@@ -217,7 +217,8 @@ static void put_impression(writer *w, const kjti_choice *c)
 
 static void put_columns(writer *w)
 {
-    KJTI_EACH_COLUMN (c, w->survey) {
+    KJTI_EACH_COLUMN(c, w->survey)
+    {
         if (c->role == KJTI_AS_LABEL)
             put_label(w, c);
         else if (c->role == KJTI_AS_DENSE)
@@ -240,7 +241,8 @@ static kjt_status put_join(writer *w, const char *spec_path, kjt_error *err)
     const kjti_survey *side = w->survey;
     char *path = NULL;
     KJTI_TRY(kjti_path_from_spec(side->excerpt.file.path, spec_path, &path, err));
-    json_t *join = put(w, json_object_get(w->top, "joins"), NULL, json_pack("{ss ss}", "name", side->name, "file", path));
+    json_t *join = put(w, json_object_get(w->top, "joins"), NULL,
+                       json_pack("{ss ss}", "name", side->name, "file", path));
     kjt_free(path);
     put(w, join, "on", column_of(side->on));
     if (!side->on->heading->by_name || !side->key->heading->by_name ||
@@ -288,15 +290,16 @@ kjt_status kjti_spec_of_key(const kjti_survey *side, const kjti_choice *key, kjt
 {
     writer w = {json_object()};
     put_file(&w, w.top, &side->excerpt);
-    json_t *feature = put(&w, put(&w, w.top, "features", json_array()), NULL,
-                          json_pack("{ss ss sb}", "name", key->heading->name, "ids", "hash", "all_bits", true));
+    json_t *feature =
+        put(&w, put(&w, w.top, "features", json_array()), NULL,
+            json_pack("{ss ss sb}", "name", key->heading->name, "ids", "hash", "all_bits", true));
     put(&w, feature, "column", column_of(key));
     /* Only a feature that reads the rest of a row lets rows have any length. */
     const kjti_choice *last = &side->columns[side->excerpt.num_columns - 1];
     if (last->heading->is_rest)
         put(&w, json_object_get(w.top, "features"), NULL,
-            json_pack("{ss s{sI} ss sb sb}", "name", " rest", "columns", "first", (json_int_t)last->position, "ids",
-                      "hash", "all_bits", true, "raw", true));
+            json_pack("{ss s{sI} ss sb sb}", "name", " rest", "columns", "first", (json_int_t)last->position,
+                      "ids", "hash", "all_bits", true, "raw", true));
     char *json = NULL;
     KJTI_TRY(finish(&w, KJT_OK, &json, err));
     const kjt_status status = kjt_spec_parse(json, (int64_t)strlen(json), spec, err);
