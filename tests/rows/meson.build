@@ -9,6 +9,7 @@ if have_io
     'test_reader.c',
     'test_request.c',
     'test_splitter.c',
+    'test_text_formats.c',
     'test_writers.c',
   ), [reading_support, declare_dependency(compile_args: '-DSTORED="@0@/stored/"'.format(meson.current_source_dir()))]]}
 endif
