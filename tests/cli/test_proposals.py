@@ -77,7 +77,7 @@ class Proposed:
     def __init__(self, kjt, *arguments):
         self.reasons = kjt.succeeds("spec", *arguments, "-o", "spec.json").stderr.decode()
         self.spec = json.loads(Path("spec.json").read_text())
-        kjt.succeeds("inspect", arguments[0], "--spec", "spec.json")
+        kjt.succeeds("batch", "spec.json", arguments[0], "--dense", "--labels")
         parts = (self.spec.get(key, []) for key in ("labels", "dense", "features"))
         self.summary = " / ".join(" ".join(map(describe, part)) or "-" for part in parts)
 
@@ -285,6 +285,7 @@ def test_options_settle_doubts(kjt):
         ('[\n {"a": 1},\n {"a": 2}\n]\n', "one JSON document"),
         ("{'asin': 'B1', 'price': 2}\n", "as Python prints it"),
         ("<?xml version='1.0'?>\n<a/>\n", "XML or HTML"),
+        ("user,fans\n1,(0,10]\n2,(10,50]\n3,(0,10]\n", "must be in quotes"),
         ("1#20#3\n2#21#4\n3#22#5\n", "give --separator"),
         ("".join(f"{' '.join(WORDS[i : 7 + i + i % 5])}\n" for i in range(30)), "free text"),
     ],

@@ -23,6 +23,25 @@ static bool is_title(const loading *from, const kjti_record *row)
            (row->count < grid->width && !(from->excerpt->file.flags & KJT_READ_PAD_SHORT_ROWS));
 }
 
+/* What was passed over as a title may be a header, above rows that have too many fields. */
+static kjt_status try_narrow_header(kjti_table_shape *shape, kjti_cursor *first, kjti_header_verdict *verdict,
+                                    kjt_error *err)
+{
+    kjti_cursor cursor = shape->preview.start;
+    kjti_record row;
+    kjti_header_verdict narrow;
+    KJTI_TRY(kjti_peek_row(&shape->preview, &cursor, &row, err));
+    if (row.count == 0 || kjti_is_title(&row, shape->grid.width))
+        return KJT_OK;
+    KJTI_TRY(kjti_judge_first_row(shape, shape->preview.start, &narrow, err));
+    if (narrow.is_header && narrow.is_sure) {
+        *verdict = narrow;
+        *first = shape->preview.start;
+        shape->grid.width = row.count;
+    }
+    return KJT_OK;
+}
+
 /* Names the columns, and leaves the cursor at the first row of data. */
 static kjt_status read_header(loading *from, uint64_t flags, kjti_cursor *cursor, kjt_error *err)
 {
@@ -39,6 +58,8 @@ static kjt_status read_header(loading *from, uint64_t flags, kjti_cursor *cursor
     kjti_header_verdict verdict = {flags & KJT_PROPOSE_HEADER, true};
     if (!(flags & (KJT_PROPOSE_HEADER | KJT_PROPOSE_NO_HEADER)))
         KJTI_TRY(kjti_judge_first_row(shape, first, &verdict, err));
+    if (!verdict.is_header && !(flags & KJT_PROPOSE_NO_HEADER) && first.next != shape->preview.start.next)
+        KJTI_TRY(try_narrow_header(shape, &first, &verdict, err));
     excerpt->has_header = verdict.is_header;
     excerpt->unsure_of_header = !verdict.is_sure;
 

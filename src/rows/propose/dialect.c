@@ -11,7 +11,7 @@ enum {
 };
 
 /* Of two that fit as well, the earlier wins. */
-static const char *const SEPARATORS[] = {"\t", "\x01", "::", "||", ";", ",", "|", " ", NULL};
+static const char *const SEPARATORS[] = {"\t", "\x01", "::", ";", ",", "|", " ", NULL};
 
 /* ---- Histories ---- */
 

@@ -70,7 +70,8 @@ static bool makes_a_list(const kjti_choice *column, char split, const kjti_profi
         return is_named ||
                (recur && (4 * items->lists >= items->filled || 2 * cells->distinct < cells->count));
     const bool combine = 2 * cells->distinct >= 3 * items->distinct && items->distinct <= 500;
-    return recur && (combine || (is_named && cells->distinct > items->distinct));
+    const bool vary = items->lists < items->filled || items->count % items->filled != 0;
+    return recur && ((combine && vary) || (is_named && cells->distinct > items->distinct));
 }
 
 static kjt_status find_split(kjti_survey *survey, kjti_choice *column, const outline *seen, kjt_error *err)

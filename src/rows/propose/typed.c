@@ -92,14 +92,33 @@ static kjt_status take_rows(loading *from, kjti_cursor *text, bool is_start, int
     return KJT_OK;
 }
 
-static kjt_status name_columns(kjti_excerpt *excerpt, const kjti_layout *layout, kjt_error *err)
+/* Sparse rows have no names, and are as wide as their highest field. */
+static kjt_status measure_sparse(const kjti_input *input, int64_t *width, kjt_error *err)
 {
-    const int64_t named = excerpt->is_sparse ? 0 : layout->num_names;
-    kjti_span *names = kjti_alloc(named, sizeof *names, err);
-    for (int64_t i = 0; names && i < named; i++)
-        names[i] = kjti_span_of(layout->names[i]);
-    const kjt_status status =
-        names ? kjti_excerpt_name(excerpt, layout->num_names, names, named, err) : KJT_ERR_NO_MEMORY;
+    kjti_cursor text = input->window.cursor;
+    for (kjti_row row = {KJTI_BLANK_ROW}; row.kind != KJTI_NO_ROW;) {
+        kjt_error fault;
+        row = (kjti_row){0};
+        const kjt_status status = input->format->next(input->state, &text, &row, &fault);
+        if (status != KJT_OK && row.kind != KJTI_BAD_ROW)
+            return kjti_fail(err, status, "%s", fault.message);
+        *width = kjti_max(*width, row.count);
+    }
+    return KJT_OK;
+}
+
+static kjt_status name_columns(kjti_excerpt *excerpt, const kjti_input *input, kjt_error *err)
+{
+    if (excerpt->is_sparse) {
+        int64_t width = 2;
+        KJTI_TRY(measure_sparse(input, &width, err));
+        return kjti_excerpt_name(excerpt, width, NULL, 0, err);
+    }
+    const int64_t count = input->layout.num_names;
+    kjti_span *names = kjti_alloc(count, sizeof *names, err);
+    for (int64_t i = 0; names && i < count; i++)
+        names[i] = kjti_span_of(input->layout.names[i]);
+    const kjt_status status = names ? kjti_excerpt_name(excerpt, count, names, count, err) : KJT_ERR_NO_MEMORY;
     kjt_free(names);
     return status;
 }
@@ -115,7 +134,7 @@ static kjt_status open_input(loading *from, const kjt_file_desc *file, kjt_error
     excerpt->lexer.decimal = from->input.layout.decimal;
     excerpt->is_sparse = strncmp(file->format, "lib", 3) == 0;
     excerpt->has_header = !excerpt->is_sparse;
-    return excerpt->headings ? KJT_OK : name_columns(excerpt, &from->input.layout, err);
+    return excerpt->headings ? KJT_OK : name_columns(excerpt, &from->input, err);
 }
 
 static kjt_status finish(loading *from, kjt_status status)
