@@ -89,14 +89,14 @@ static kjt_status read_part(kjt_file_desc file, const char *path, budget *left, 
 
 /* ---- Stretches of one file ---- */
 
-/* Whether the stored bytes begin as the text does, and so are neither compressed nor in another encoding. */
-static bool is_stored_as(kjti_stored *stored, const char *text)
+/* Whether it is no pipe, and its bytes begin as the text does, and so are not compressed. */
+static bool is_plain(const kjti_origin *file, const kjti_buffer *text)
 {
     char bytes[256];
-    if (kjti_stored_read_at(stored, 0, bytes, sizeof bytes, NULL) != KJT_OK)
+    if (text->size < STRETCH_BYTES || !kjti_peek(file, bytes, sizeof bytes))
         return false;
     const kjti_span start = kjti_without_bom((kjti_span){bytes, sizeof bytes});
-    return kjti_same_bytes(start.data, text, start.size);
+    return kjti_same_bytes(start.data, text->data, start.size);
 }
 
 static kjt_status read_stretches(kjti_stored *stored, int64_t from, char *room, kjti_buffer *to,
@@ -120,9 +120,8 @@ static kjt_status read_rest_of_file(const kjti_origin *file, int64_t from, kjti_
     kjti_stored *stored = NULL;
     KJTI_TRY(kjti_stored_open(file, &stored, err));
     char *room = kjti_alloc(STRETCH_BYTES, 1, err);
-    kjt_status status = room ? KJT_OK : KJT_ERR_NO_MEMORY;
-    if (room && passages->start.size >= STRETCH_BYTES && is_stored_as(stored, passages->start.data))
-        status = read_stretches(stored, from, room, &passages->later, err);
+    const kjt_status status =
+        room ? read_stretches(stored, from, room, &passages->later, err) : KJT_ERR_NO_MEMORY;
     kjt_free(room);
     kjti_stored_free(stored);
     return status;
@@ -144,7 +143,7 @@ kjt_status kjti_read_passages(const kjt_file_desc *file, const kjti_part_list *p
                            &(budget){STRETCH_BYTES, STRETCH_LINES}, &passages->later, &passages->dialect,
                            err));
     const kjti_origin only = {kjti_part_path(parts, 0), file->data, file->size};
-    if (parts->count == 1 && left.is_spent && !file->encoding && kjti_can_be_read_again(&only))
+    if (parts->count == 1 && left.is_spent && !file->encoding && is_plain(&only, &passages->start))
         KJTI_TRY(read_rest_of_file(&only, left.used, passages, err));
     passages->reach = !left.is_spent && others == 0 ? KJTI_WHOLE_FILE
                       : passages->later.size > 0    ? KJTI_ACROSS_FILE
