@@ -224,7 +224,13 @@ def test_a_layout_gets_its_proposal(kjt, layout):
 def test_side_files_without_headers_join_by_their_values(kjt):
     write("u.data", lambda _: (n(40), n(90), stars()), "\t")
     write("u.user", lambda i: (i, R.choice("MF"), R.choice(WORDS[:5])), "|", rows=40)
-    write("u.item", lambda i: (i, f"{prose(3)} é", "", *(bit() for _ in range(6))), "|", rows=90, encoding="latin1")
+    write(
+        "u.item",
+        lambda i: (i, f"{prose(3)} é", "", *(bit() for _ in range(6))),
+        "|",
+        rows=90,
+        encoding="latin1",
+    )
     proposed = Proposed(kjt, "u.data", "--join", "u.item", "--join", "u.user")
     assert [(join["on"], join["key"]) for join in proposed.spec["joins"]] == [(1, 0), (0, 0)]
     assert proposed.summary == "c2 / - / c0 c1 item_c3_flags[] user_c1 user_c2"
@@ -233,11 +239,18 @@ def test_side_files_without_headers_join_by_their_values(kjt):
 def test_repeated_keys_are_gathered_and_files_are_named_from_the_spec(kjt):
     write("ratings.csv", lambda _: (n(40), n(90), stars()), header="userId,movieId,rating")
     write("movies.tsv", lambda i: (i, prose(3), genres("|")), "\t", "id,title,genres", rows=90)
-    write("tags.csv", lambda _: (n(5), n(90), R.choice(WORDS[:20]), unix()), header="userId,movieId,tag,timestamp")
+    write(
+        "tags.csv",
+        lambda _: (n(5), n(90), R.choice(WORDS[:20]), unix()),
+        header="userId,movieId,tag,timestamp",
+    )
     joins = ["--join", "movies.tsv", "--join", "tags.csv"]
     proposed = Proposed(kjt, "ratings.csv", *joins)
     assert proposed.summary == "rating / - / userId movieId genres[|] tag"
-    assert [(j["on"], j.get("many")) for j in proposed.spec["joins"]] == [("movieId", None), ("movieId", True)]
+    assert [(j["on"], j.get("many")) for j in proposed.spec["joins"]] == [
+        ("movieId", None),
+        ("movieId", True),
+    ]
     Path("out").mkdir()
     kjt.succeeds("spec", "ratings.csv", *joins, "-o", "out/spec.json")
     assert json.loads(Path("out/spec.json").read_text())["joins"][0]["file"] == "../movies.tsv"
@@ -248,7 +261,12 @@ def test_repeated_keys_are_gathered_and_files_are_named_from_the_spec(kjt):
 
 def test_a_side_file_joins_on_an_exploded_column(kjt):
     write("behaviors.tsv", mind_row, "\t")
-    write("news.tsv", lambda i: (f"N{i}", R.choice(GENRES), '"' * bit() + prose(), '[{"Label": "x"}]'), "\t", rows=90)
+    write(
+        "news.tsv",
+        lambda i: (f"N{i}", R.choice(GENRES), '"' * bit() + prose(), '[{"Label": "x"}]'),
+        "\t",
+        rows=90,
+    )
     proposed = Proposed(kjt, "behaviors.tsv", "--join", "news.tsv")
     assert proposed.spec["explode"] == {"column": 4, "split": " ", "label_separator": "-"}
     assert {"on": 4, "key": 0, "quote": "none", "header": False}.items() <= proposed.spec["joins"][0].items()

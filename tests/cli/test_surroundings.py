@@ -79,7 +79,9 @@ def test_a_file_that_cannot_be_written_whole_keeps_its_old_content(kjt, model, l
         resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024))  # LLVM's OpenMP needs a file this large
 
     more = b"".join(b",column%d" % index for index in range(20))
-    Path("rows.csv").write_bytes(HEADER.strip() + more + b"\n" + (b"1,2|3" + b",4" * 20 + b"\n") * 200)
+    Path("rows.csv").write_bytes(
+        HEADER.strip() + more + b"\n" + (b"1,2|3" + b",4" * 20 + b"\n1,3" + b",5" * 20 + b"\n") * 100
+    )
     Path("out").write_text("an earlier result")
     assert "cannot write out" in kjt.fails(1, *line.split(), "-o", "out", preexec_fn=limit_file_size)
     assert "cannot write absent/out" in kjt.fails(1, *line.split(), "-o", "absent/out")

@@ -1,6 +1,7 @@
 """From a file of raw ids to a model with vocabularies."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def test_a_proposal_with_buckets_counts_collisions(kjt):
     notes = kjt.succeeds("spec", "rows.csv").stderr.decode()
     assert "'user_id': 28 of its 30 ids would collide with another in 100000 buckets" in notes
     assert "all 30 rows; with --vocabulary" in notes
-    assert "item_id" not in notes
+    assert re.search(r"user_id .*28 collide\n  item_id .*30 differ\n", notes)
 
 
 def test_features_of_a_vocabulary_keep_all_bits(kjt):

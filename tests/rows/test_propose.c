@@ -24,7 +24,7 @@ TEST(columns_are_told_apart)
 {
     const char *json = proposal(TEXT(LOG));
     CONTAINS(json, "\"labels\": [\n    {\"name\": \"click\"}\n");
-    CONTAINS(json, "{\"name\": \"price\", \"transform\": \"standardize\", \"mean\": 8.25, \"std\": 8.5073,");
+    CONTAINS(json, "{\"name\": \"price\", \"transform\": \"log\"}");
     CONTAINS(json, "{\"name\": \"views_count\", \"transform\": \"log\"}");
     CONTAINS(json,
              "[\n    {\"name\": \"userId\", \"ids\": \"int\", \"buckets\": 100000, \"missing\": [\"NA\"]}");

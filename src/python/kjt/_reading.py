@@ -142,7 +142,9 @@ class Reader(Locked, Generic[A]):
         self._reader: _native.Reader | None
         if _arrow.is_arrow(source):
             if any(option is not None for option in dialect):
-                raise ValueError("an Arrow stream has no format, separator, quote, escape, encoding or decimal")
+                raise ValueError(
+                    "an Arrow stream has no format, separator, quote, escape, encoding or decimal"
+                )
             self._reader = _native.reader_open_arrow(parsed, flags, _arrow.to_stream(source))
         else:
             self._file = to_file(source)  # the reader borrows bytes

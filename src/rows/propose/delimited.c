@@ -62,6 +62,9 @@ static kjt_status read_header(loading *from, uint64_t flags, kjti_cursor *cursor
         KJTI_TRY(try_narrow_header(shape, &first, &verdict, err));
     excerpt->has_header = verdict.is_header;
     excerpt->unsure_of_header = !verdict.is_sure;
+    /* Without names to find, a reader could not tell which separator is meant. */
+    if (shape->has_rival && !verdict.is_header)
+        excerpt->file.separator = excerpt->separator;
 
     *cursor = verdict.is_header ? first : shape->preview.start;
     row = (kjti_record){0};

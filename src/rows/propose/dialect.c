@@ -156,19 +156,20 @@ static kjt_status find_separator(const kjti_passages *passages, kjti_table_shape
         KJTI_TRY(try_separator(&shape->preview, *given, &c, err));
         if (kjti_separator_is(&c.separator, ' '))
             KJTI_TRY(try_spaces(&shape->preview, *given, &c, err));
-        rivals += is_found_by_readers(*text) && c.shape.num_split > 0;
+        rivals += is_found_by_readers(*text) && c.shape.width > 1;
         if (c.score > best.score)
             best = c;
     }
     const bool pads = excerpt->file.flags & KJT_READ_PAD_SHORT_ROWS;
     shape->preview.splitter.separator = best.separator;
     shape->rest = best.rest;
+    shape->has_rival = rivals > 1;
     shape->grid = (kjti_grid){best.rest ? best.rest
                               : pads    ? best.shape.widest
                                         : best.shape.width,
                               .pad = true, .is_ragged = best.rest > 0, .separator = best.separator};
     excerpt->separator = *given ? excerpt->file.separator : best.text;
-    if (best.text && (best.rest || rivals > 1 || !is_found_by_readers(best.text)))
+    if (best.text && (best.rest || !is_found_by_readers(best.text)))
         excerpt->file.separator = excerpt->separator;
     return KJT_OK;
 }

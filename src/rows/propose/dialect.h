@@ -9,6 +9,7 @@
 typedef struct kjti_table_shape {
     kjti_preview preview; /* free its splitter when done */
     kjti_grid grid;
+    bool has_rival; /* another usual separator also splits most rows */
     bool points_may_group;
     int64_t rest; /* where a history of any length begins, if the grid is ragged */
 } kjti_table_shape;

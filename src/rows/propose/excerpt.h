@@ -22,6 +22,8 @@ typedef struct kjti_heading {
     bool holds_lists; /* of the format's own */
     bool is_rest;     /* it stands for the rest of each row, as a list */
     bool holds_text;  /* and not only values with a type, which cannot turn into words later */
+    bool holds_times; /* with a type of their own */
+    bool has_weights; /* of the format's own */
     bool is_rounded;  /* it has floats that cannot be ids */
 } kjti_heading;
 

@@ -18,7 +18,8 @@ static bool leave_out_constant(const kjti_survey *survey, kjti_choice *c)
     const int64_t rows = survey->excerpt.num_rows;
     /* A short sample of a log may be all one user's. */
     const bool may_be_id = c->hints & KJTI_SAYS_ID || (!c->heading->by_name && c->position == 0);
-    const bool is_empty = c->tokens.count == 0 && (rows >= FEW_ROWS || !c->heading->by_name);
+    const bool is_empty =
+        c->tokens.count == 0 && (rows >= FEW_ROWS || !c->heading->by_name || !survey->excerpt.is_delimited);
     const bool is_constant = c->tokens.distinct == 1 && c->tokens.count == rows && c->tokens.lists == 0 &&
                              rows >= (may_be_id ? MANY_ROWS : FEW_ROWS);
     if (!is_empty && !is_constant)
@@ -67,7 +68,8 @@ static bool leave_out_time(const kjti_survey *survey, kjti_choice *c)
     const bool is_time = c->hints & KJTI_SAYS_MOMENT
                              ? !kjti_all_bits(cells) && !(c->hints & KJTI_SAYS_CODE)
                              : (c->hints & KJTI_SAYS_TIME && (is_sorted || is_far)) || is_fine;
-    if (!is_time || c->hints & KJTI_SAYS_ID || 2 * cells->with_digits <= cells->count)
+    const bool may_be_time = is_time && !(c->hints & KJTI_SAYS_ID) && 2 * cells->with_digits > cells->count;
+    if (!may_be_time && !c->heading->holds_times)
         return false;
     kjti_guess(c, KJTI_AS_NOTHING, "it seems to hold times, but in no form that gives an hour or a weekday");
     return true;

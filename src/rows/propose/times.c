@@ -98,7 +98,7 @@ static bool try_rule(const kjti_survey *survey, const kjti_choice *column, kjti_
         hours |= 1U << kjti_time_id(&(kjti_time_rule){.part = KJTI_HOUR}, seconds);
         weekdays |= 1U << kjti_time_id(&(kjti_time_rule){.part = KJTI_WEEKDAY}, seconds);
     }
-    if (read == 0)
+    if (read == 0 || (odd > 0 && column->heading->holds_times))
         return false;
     /* The start of a log that is sorted by time may cover too little of it for a part to vary. */
     const bool goes_on = excerpt->reach == KJTI_START_OF_FILE;

@@ -28,6 +28,7 @@ static kjti_span text_of(const kjti_value *value, kjti_heading *heading, char ro
     case KJTI_INTEGER: return kjti_integer_text(value->integer, room);
     case KJTI_UNSIGNED: size = snprintf(room, VALUE_ROOM, "%" PRIu64, (uint64_t)value->integer); break;
     case KJTI_TIME:
+        heading->holds_times = true;
         if (gmtime_r(&(time_t){value->integer}, &time))
             size = (int)strftime(room, VALUE_ROOM, "%4Y-%m-%dT%H:%M:%S", &time);
         break;
@@ -49,6 +50,7 @@ static kjt_status add_cell(kjti_excerpt *excerpt, const kjti_cell *cell, kjti_he
     if (cell->kind == KJTI_CELL_VALUE)
         return kjti_excerpt_add_cell(excerpt, text_of(&cell->value, heading, room), err);
     heading->holds_lists = true;
+    heading->has_weights |= cell->kind == KJTI_CELL_LIST && cell->list.weight;
     KJTI_TRY(kjti_excerpt_add_cell(excerpt, kjti_span_of(""), err));
     for (int64_t i = 0; i < kjti_count_items(cell); i++) {
         kjti_value item;
@@ -118,7 +120,8 @@ static kjt_status name_columns(kjti_excerpt *excerpt, const kjti_input *input, k
     kjti_span *names = kjti_alloc(count, sizeof *names, err);
     for (int64_t i = 0; names && i < count; i++)
         names[i] = kjti_span_of(input->layout.names[i]);
-    const kjt_status status = names ? kjti_excerpt_name(excerpt, count, names, count, err) : KJT_ERR_NO_MEMORY;
+    const kjt_status status =
+        names ? kjti_excerpt_name(excerpt, count, names, count, err) : KJT_ERR_NO_MEMORY;
     kjt_free(names);
     return status;
 }

@@ -191,7 +191,10 @@ static void put_feature(writer *w, const kjti_choice *c)
         put_missing(w, feature, c, NULL);
 
     json_t *table = put_table(w, feature, c->ids.buckets);
-    const bool is_weighted = w->survey->excerpt.is_sparse || c->cutting.before_suffix.size > 0;
+    const bool is_weighted =
+        w->survey->excerpt.is_sparse || c->heading->has_weights || c->cutting.before_suffix.size > 0;
+    if (c->heading->has_weights && (!w->survey->excerpt.is_sparse || w->survey->on))
+        put(w, w->top, "weighted", json_true());
     if ((kjti_is_list(c) || c->role == KJTI_AS_RANGE || w->survey->many) && !is_weighted && !c->flags)
         put_text(w, table, "pooling", "mean");
 }
