@@ -1,6 +1,5 @@
-import pytest
-
 import kjt
+import pytest
 
 ROWS = b"user,item,seen,ok\n7,1,1,0\n8,2,0,1\n7,2,1,1\n"
 
@@ -11,7 +10,7 @@ def test_a_proposal_takes_options_and_gives_its_reasons(tmp_path):
     spec = kjt.propose_spec(ROWS, label=2, joins=[items], header=True)
     assert spec["labels"] == [{"name": "seen"}]
     assert "items.csv: separated by ','" in spec.reasons
-    assert "tags" in next(kjt.Reader(spec, ROWS)).features.keys()
+    assert next(kjt.Reader(spec, ROWS)).features.keys()[-1] == "tags"
     assert not kjt.propose_spec(ROWS, header=False)["header"]
     with pytest.raises(ValueError, match="none of the columns"):
         kjt.propose_spec(ROWS, label="click")

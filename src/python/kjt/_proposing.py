@@ -36,7 +36,7 @@ def propose_spec(
     pad_short_rows: bool = False,
     skip_bad_rows: bool = False,
 ) -> Proposal:
-    """Guesses a spec, with tables, for a file, a folder of parts or bytes. Print its reasons, and review it."""
+    """Guesses a spec, with tables, for a file, a folder or bytes. Print its reasons, and review it."""
     text, reasons = _native.spec_propose(
         to_file(source),
         separator,

@@ -18,13 +18,14 @@ enum {
 
 typedef struct kjti_heading {
     char name[KJTI_HEADING_ROOM];
-    bool by_name;     /* the file names it, once; otherwise the name is made up */
-    bool holds_lists; /* of the format's own */
-    bool is_rest;     /* it stands for the rest of each row, as a list */
-    bool holds_text;  /* and not only values with a type, which cannot turn into words later */
-    bool holds_times; /* with a type of their own */
-    bool has_weights; /* of the format's own */
-    bool is_rounded;  /* it has floats that cannot be ids */
+    bool by_name;       /* the file names it, once; otherwise the name is made up */
+    bool holds_lists;   /* of the format's own */
+    bool is_rest;       /* it stands for the rest of each row, as a list */
+    bool holds_text;    /* and not only values with a type, which cannot turn into words later */
+    bool holds_times;   /* with a type of their own */
+    bool has_weights;   /* of the format's own */
+    bool lacks_weights; /* for some of its items */
+    bool is_rounded;    /* it has floats that cannot be ids */
 } kjti_heading;
 
 typedef enum kjti_reach {

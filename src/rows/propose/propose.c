@@ -46,8 +46,9 @@ static kjt_status require_inputs(const kjti_survey *log, kjt_error *err)
         unused = unused->role == KJTI_AS_NOTHING ? unused : c;
     }
     return kjti_fail(err, KJT_ERR_FORMAT, "%s can be a feature; '%.60s': %s",
-                     log->excerpt.num_columns > 1 ? "no column"
-                                                  : "no separator makes columns of it, and nothing in it",
+                     log->excerpt.separator || !log->excerpt.is_delimited
+                         ? "no column"
+                         : "no separator makes columns of it, and nothing in it",
                      unused->heading->name, unused->why);
 }
 

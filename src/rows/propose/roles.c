@@ -156,6 +156,8 @@ static void take_list(kjti_choice *c)
     if (c->hints & KJTI_TYPED_FLOAT ||
         (kjti_all_numbers(items) && 2 * items->integers < items->count && items->max < 1e15))
         kjti_choose(c, KJTI_AS_NOTHING, "lists of measures, which are not ids");
+    else if (c->heading->lacks_weights)
+        kjti_guess(c, KJTI_AS_NOTHING, "maps, whose values are not all numbers, and so cannot be weights");
     else if (items->broken)
         kjti_guess(c, KJTI_AS_FEATURE,
                    "lists, some nested, cut or with escapes, so their brackets stay in the items");

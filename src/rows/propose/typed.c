@@ -54,6 +54,10 @@ static kjt_status add_cell(kjti_excerpt *excerpt, const kjti_cell *cell, kjti_he
     KJTI_TRY(kjti_excerpt_add_cell(excerpt, kjti_span_of(""), err));
     for (int64_t i = 0; i < kjti_count_items(cell); i++) {
         kjti_value item;
+        if (cell->kind == KJTI_CELL_LIST && cell->list.weight && !excerpt->is_sparse) {
+            KJTI_TRY(cell->list.weight(cell->list.context, cell->list.first + i, &item, err));
+            heading->lacks_weights |= !kjti_has_value(&item) || item.kind == KJTI_TEXT;
+        }
         KJTI_TRY(kjti_read_item(cell, i, &item, err));
         KJTI_TRY(kjti_excerpt_add_item(excerpt, text_of(&item, heading, room), err));
     }
