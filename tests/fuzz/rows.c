@@ -135,9 +135,9 @@ void fuzz_rows(input *in)
 
     /* gzip may expand a thousand times. The others may expand far more, and have a target of their own. */
     const bool compressed = file.size > 0 && in->data[0] == '\x1f';
-    if (file.size >= 4 && (memcmp(in->data, "\x28\xb5", 2) == 0 || memcmp(in->data, "\3757z", 3) == 0 ||
-                           memcmp(in->data, "BZh", 3) == 0 || memcmp(in->data, "PK\3", 3) == 0 ||
-                           memcmp(in->data, "P*M", 3) == 0))
+    if (in->size >= 4 && (memcmp(in->data, "\x28\xb5", 2) == 0 || memcmp(in->data, "\3757z", 3) == 0 ||
+                          memcmp(in->data, "BZh", 3) == 0 || memcmp(in->data, "PK\3", 3) == 0 ||
+                          memcmp(in->data, "P*M", 3) == 0))
         return;
     cap_memory((8 << 20) + file.size * (compressed ? 1 << 20 : 1 << 12));
     if (choice == 7)
