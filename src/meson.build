@@ -91,7 +91,7 @@ if have_io
   kjt_io_dep = declare_dependency(link_with: libkjt_io, dependencies: kjt_dep)
   meson.override_dependency('kjt-io', kjt_io_dep)
   pkgconfig.generate(libkjt_io,
-    description: 'Specs, delimited files and model files for kjt',
+    description: 'Specs, logs and model files for kjt',
     requires: libkjt,
   )
 

@@ -168,7 +168,7 @@ const cli_command cli_batch = {
     .name = "batch",
     .operands = {"SPEC", "FILE"},
     .summary = "turn rows into keyed jagged tensors, as JSON lines or bytes",
-    .details = "Reads a delimited file through the spec and prints a line of JSON for each batch:\n"
+    .details = "Reads a file of rows through the spec and prints a line of JSON for each batch:\n"
                "keys, lengths, values, stride_per_key, inverse_indices and any weights. With -o it\n"
                "writes the tensors' byte form instead, which kjt_tensor_from_bytes reads.",
     .options = {options, cli_batch_options, cli_file_options},

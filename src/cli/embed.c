@@ -29,7 +29,7 @@ const cli_command cli_embed = {
     .name = "embed",
     .operands = {"MODEL", "FILE"},
     .summary = "look up a file's rows and write their pooled embeddings",
-    .details = "Reads a delimited file through the model's spec and writes an fp32 matrix with a\n"
+    .details = "Reads a file of rows through the model's spec and writes an fp32 matrix with a\n"
                "row for each sample. 'kjt inspect MODEL' shows which columns hold which feature.\n"
                "The bytes do not depend on --batch-size, --dedup or --threads.",
     .options = {cli_embed_options, cli_batch_options, cli_file_options, cli_model_options},

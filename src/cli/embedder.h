@@ -1,4 +1,4 @@
-/* From a delimited file to a matrix of pooled rows: what the embed commands of both programs do. */
+/* From a file of rows to a matrix of pooled rows: what the embed commands of both programs do. */
 #ifndef CLI_EMBEDDER_H
 #define CLI_EMBEDDER_H
 

@@ -1,4 +1,4 @@
-/* What commands read, each with its options: specs, models and delimited files. "-" is standard input. */
+/* What commands read, each with its options: specs, models and files of rows. "-" is standard input. */
 #ifndef CLI_INPUT_H
 #define CLI_INPUT_H
 
@@ -28,7 +28,7 @@ int64_t cli_num_threads(void);
 /* Maps the model. */
 kjt_status cli_load_model(const char *path, kjt_model **model, kjt_error *err);
 
-/* ---- Delimited files ---- */
+/* ---- Files of rows ---- */
 
 extern const cli_option cli_file_options[];
 extern const cli_option cli_batch_options[];

@@ -4,6 +4,7 @@
 #include "cli/input.h"
 #include "cli/tensors.h"
 #include "core/printout.h"
+#include "model/file_set.h"
 #include "spec/spec.h"
 
 /* ---- Models ---- */
@@ -17,7 +18,7 @@ static kjt_status describe_model(const char *path, char **text, kjt_error *err)
     return status;
 }
 
-/* ---- Delimited files ---- */
+/* ---- Files of rows ---- */
 
 typedef struct feature_summary {
     int64_t ids, empty_bags, longest_bag, distinct_bags, min_id, max_id;
@@ -185,7 +186,7 @@ static kjt_status run(char *const *operands, kjt_error *err)
     char *text = NULL;
     if (!readable_once && cli_holds_tensors(path))
         KJTI_TRY(cli_describe_tensors(path, &text, err));
-    else if (!readable_once && cli_holds_model(path))
+    else if (!readable_once && cli_holds_model(path) && !kjti_is_folder_without_index(path))
         KJTI_TRY(describe_model(path, &text, err));
     else
         KJTI_TRY(describe_file(path, &text, err));
@@ -197,8 +198,8 @@ static kjt_status run(char *const *operands, kjt_error *err)
 const cli_command cli_inspect = {
     .name = "inspect",
     .operands = {"MODEL|FILE"},
-    .summary = "describe a model, a file of tensors, or the features of a delimited file",
-    .details = "Lists a model's tables, output columns and other tensors. For a delimited file,\n"
+    .summary = "describe a model, a file of tensors, or the features of a log",
+    .details = "Lists a model's tables, output columns and other tensors. For a file of rows,\n"
                "reads every row and sums up each feature, dense column and label. 'repeated' is\n"
                "the share of bags that --dedup removes from batches of the default size.",
     .options = {cli_model_options, cli_file_options},

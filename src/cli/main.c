@@ -10,7 +10,7 @@ int main(int argc, char **argv)
     };
     static const cli_program program = {
         .name = "kjt",
-        .summary = "Takes sparse features from delimited rows to embeddings.",
+        .summary = "Takes sparse features from logs to embeddings.",
         .commands = commands,
     };
     return cli_main(&program, argc, argv);

@@ -123,6 +123,16 @@ static kjt_status find_index(const char *folder, kjti_arena *arena, const char *
     return *path ? KJT_OK : KJT_ERR_NO_MEMORY;
 }
 
+bool kjti_is_folder_without_index(const char *path)
+{
+    kjti_arena arena = {0};
+    const char *index = NULL;
+    if (is_folder(path))
+        (void)find_index(path, &arena, &index, NULL);
+    kjti_arena_free(&arena);
+    return is_folder(path) && !index;
+}
+
 /* An index is data from elsewhere, so it may not reach outside its folder. */
 static bool stays_in_folder(const char *name)
 {

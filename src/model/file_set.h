@@ -26,6 +26,9 @@ kjt_status kjti_file_set_of(kjti_file_set *set, int file, kjt_error *err);
 /* Whether a path is named as an index is, or is a folder. */
 bool kjti_names_index(const char *path);
 
+/* Such a folder is more likely one of a log's parts. */
+bool kjti_is_folder_without_index(const char *path);
+
 /* The shards of such a path. */
 kjt_status kjti_file_set_open_index(kjti_file_set *set, const char *path, kjt_error *err);
 

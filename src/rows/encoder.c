@@ -161,7 +161,11 @@ kjt_status kjti_read_number(kjti_encoder *encoder, const kjti_number_spec *spec,
     if (!present && !spec->has_default)
         return kjti_fail(err, KJT_ERR_FORMAT, "the label has no value, and no \"default\"");
     double read = !present ? spec->default_value : value.kind == KJTI_TEXT ? 0 : value.number;
-    if (present && value.kind == KJTI_TEXT)
+    const int word =
+        present && value.kind == KJTI_TEXT && spec->is_label ? kjti_boolean_word(value.text) : -1;
+    if (word >= 0)
+        read = word % 2;
+    else if (present && value.kind == KJTI_TEXT)
         KJTI_TRY(kjti_parse_number(&encoder->lexer, value.text, &read, err));
     return kjti_store_number(encoder, spec, slot, read, err);
 }

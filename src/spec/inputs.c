@@ -298,6 +298,7 @@ static void read_label(kjti_fields *fields, int64_t index, void *element, void *
     (void)context;
     kjti_number_spec *label = element;
     label->name = kjti_field_name(fields);
+    label->is_label = true;
     read_number(fields, label, fields->spec);
     if (label->origin == KJTI_OF_ITEM && fields->spec->explode.label_separator.size == 0)
         kjti_fields_fail(fields,

@@ -76,6 +76,7 @@ typedef struct kjti_number_spec {
     kjti_column column;
     kjti_origin_of origin;
     kjti_missing missing;
+    bool is_label;
     bool has_default;
     double default_value;
     enum {

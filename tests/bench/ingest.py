@@ -47,7 +47,10 @@ def run_race(name, log, settings):
         contenders.append(contender("kjt, glibc malloc", Role.YARDSTICK, program("glibc", settings.threads)))
         contenders.append(contender("kjt, one thread", Role.YARDSTICK, program("jemalloc", 1)))
     if settings.peers:
-        contenders += [contender("Polars", Role.PEER, log.polars), contender("pyarrow", Role.PEER, log.pyarrow)]
+        contenders += [
+            contender("Polars", Role.PEER, log.polars),
+            contender("pyarrow", Role.PEER, log.pyarrow),
+        ]
     if log.decode:
         contenders.append(Call("decoding", Role.YARDSTICK, log.decode, [log.path], lambda _: None))
     result = race(name, contenders, settings, 1e-7)

@@ -138,7 +138,9 @@ def zstd(folder, rows):
 def jsonl(folder, rows):
     def line(row):
         cells = enumerate(row)
-        return json.dumps({COLUMNS[i]: cell if i in SPARSE else int(cell) for i, cell in cells if cell}) + "\n"
+        return (
+            json.dumps({COLUMNS[i]: cell if i in SPARSE else int(cell) for i, cell in cells if cell}) + "\n"
+        )
 
     def read(path, types):
         import pyarrow as pa
@@ -164,7 +166,9 @@ def parquet(folder, rows):
     def read(path, _=None):
         return parquet.read_table(path)
 
-    return criteo_log(path, rows, criteo_spec(COLUMNS), lambda pl, path, _: pl.scan_parquet(path), read, decode=read)
+    return criteo_log(
+        path, rows, criteo_spec(COLUMNS), lambda pl, path, _: pl.scan_parquet(path), read, decode=read
+    )
 
 
 # ---- libsvm: 20 to 40 weighted ids a row ----
@@ -200,7 +204,11 @@ def libsvm(folder, rows):
 
     path = folder / "rows.svm"
     path.write_text("".join(map(line, rng.integers(20, 41, DISTINCT_ROWS))) * (rows // DISTINCT_ROWS))
-    spec = {"format": "libsvm", "labels": [{"name": "y", "column": 0}], "features": [{"name": "x", "column": 1}]}
+    spec = {
+        "format": "libsvm",
+        "labels": [{"name": "y", "column": 0}],
+        "features": [{"name": "x", "column": 1}],
+    }
     return Log(path, rows, spec, libsvm_in_polars, libsvm_in_pyarrow)
 
 
@@ -243,8 +251,20 @@ def join(folder, rows):
     keys = rng.permutation(10 * rows)[:rows]
     tags = ["|".join(map(str, draw(500, size))) for size in rng.integers(1, 6, DISTINCT_ROWS)]
     brand, shop, price = draw(5000, rows), draw(100_000, rows), np.round(rng.random(rows) * 100, 2).tolist()
-    write("items.csv", item=keys.tolist(), brand=brand, shop=shop, tags=tags * (rows // DISTINCT_ROWS), price=price)
-    write("log.csv", click=draw(2, 5 * rows), user=draw(BUCKETS, 5 * rows), item=rng.choice(keys, 5 * rows).tolist())
+    write(
+        "items.csv",
+        item=keys.tolist(),
+        brand=brand,
+        shop=shop,
+        tags=tags * (rows // DISTINCT_ROWS),
+        price=price,
+    )
+    write(
+        "log.csv",
+        click=draw(2, 5 * rows),
+        user=draw(BUCKETS, 5 * rows),
+        item=rng.choice(keys, 5 * rows).tolist(),
+    )
     spec = {
         "joins": [{"name": "items", "file": str(folder / "items.csv"), "on": "item"}],
         "labels": [{"name": "click"}],

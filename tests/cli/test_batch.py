@@ -118,3 +118,16 @@ def test_inspect_sums_up_a_file(kjt, spec):
 
 def test_inspect_needs_no_spec(kjt, spec):
     assert kjt("inspect", "rows.csv").startswith("4 samples, read with the spec that 'kjt spec' proposes")
+
+
+def test_a_folder_of_parts_with_a_join_counts_missing_keys(kjt):
+    Path("log").mkdir()
+    Path("log/1.jsonl").write_text('{"item": 1}\n{"item": 3}\n')
+    Path("log/2.jsonl").write_text('{"item": 1}\n')
+    Path("items.csv").write_text("item,brand\n1,7\n")
+    join = {"name": "items", "file": "items.csv", "on": "item"}
+    Path("spec.json").write_text(json.dumps({"joins": [join], "features": [{"name": "brand", "from": "items"}]}))
+    result = kjt.succeeds("batch", "spec.json", "log", "--input-format", "jsonl")
+    assert json.loads(result.stdout)["inverse_indices"] == [[0, 1, 0]]
+    assert b"join 'items': the key of 1 of 3 samples is missing" in result.stderr
+    assert b"brand" in kjt.succeeds("inspect", "log", "--spec", "spec.json", "--input-format", "jsonl").stdout

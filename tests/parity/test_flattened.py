@@ -3,11 +3,10 @@
 import os
 from pathlib import Path
 
+import kjt
 import numpy as np
 import pandas as pd
 import pytest
-
-import kjt
 
 FOLDER = Path(os.environ.get("KJT_TEST_DATA", Path(__file__).parents[3] / "shared" / "data")) / "movielens"
 

@@ -5,12 +5,12 @@ import json
 import pickle
 import random
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import pairwise
 from pathlib import Path
 
+import kjt
 import numpy as np
 import pytest
-
-import kjt
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +25,7 @@ def bags(features):
         values, weights = jagged.values().tolist(), jagged.weights_or_none()
         entries = values if weights is None else list(zip(values, weights.tolist(), strict=True))
         offsets = jagged.offsets().tolist()
-        result[key] = [entries[start:end] for start, end in zip(offsets, offsets[1:], strict=False)]
+        result[key] = [entries[start:end] for start, end in pairwise(offsets)]
     return result
 
 
@@ -84,13 +84,23 @@ def test_joins_and_impressions_equal_the_flattened_rows(seed):
     spec["features"][3]["from"] = "news"
 
     rows = [
-        (user, history, price, item, click, *users.get(user, ("", "")), " ".join(t for n, t in tags if n == item))
+        (
+            user,
+            history,
+            price,
+            item,
+            click,
+            *users.get(user, ("", "")),
+            " ".join(t for n, t in tags if n == item),
+        )
         for user, history, price, items in log
         for item, click in items
     ]
     names = ["user", "history", "price", "item", "click", "likes", "age", "tags"]
     wanted = samples(flat, csv(names, rows))
-    source = csv(names[:4], [(*row[:3], " ".join(f"{item}-{click}" for item, click in row[3])) for row in log])
+    source = csv(
+        names[:4], [(*row[:3], " ".join(f"{item}-{click}" for item, click in row[3])) for row in log]
+    )
     for batch_size in (1, 2, 7, 4096):
         assert samples(spec, source, batch_size) == wanted
     encoder = kjt.Encoder(spec)
@@ -110,13 +120,17 @@ def test_a_saved_model_needs_no_side_file_however_its_spec_is_passed():
     Path("specs").mkdir()
     Path("specs/spec.json").write_text(json.dumps(JOINED))
     Path("specs/items.csv").write_text("itemId,maker\n1,3\n2,4\n")
-    ebc = kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(num_embeddings=10, embedding_dim=2, name="brand")])
+    ebc = kjt.EmbeddingBagCollection(
+        [kjt.EmbeddingBagConfig(num_embeddings=10, embedding_dim=2, name="brand")]
+    )
     kjt.save(ebc, "first.safetensors", "specs/spec.json")
     Path("specs/items.csv").unlink()
     kjt.save(kjt.load("first.safetensors"), "model.safetensors")
     saved = kjt.load("model.safetensors", mmap=True).spec
     for spec in (saved, copy.deepcopy(saved), saved | {"tables": []}, "model.safetensors"):
-        features, _ = kjt.Encoder(spec)([{"itemId": 2}, {"item": 1}, {"itemId": 5, "maker": 9}, {"itemId": 5}])
+        features, _ = kjt.Encoder(spec)(
+            [{"itemId": 2}, {"item": 1}, {"itemId": 5, "maker": 9}, {"itemId": 5}]
+        )
         assert bags(features)["brand"] == [[4], [3], [9], []]
     changed = copy.deepcopy(saved)
     changed["features"][1]["buckets"] = 2
@@ -142,7 +156,10 @@ def test_threads_find_the_same_inverse_indices_and_missing_keys():
         ({"features": [{"name": "a", "from": "other"}]}, "no join has that name"),
         ({"joins": [{"name": "items", "on": "itemId"}]}, '"file" is required'),
         ({"joins": JOINED["joins"] * 2}, "twice"),
-        ({"joins": [JOINED["joins"][0] | {"many": True}], "dense": [{"name": "p", "from": "items"}]}, "one value"),
+        (
+            {"joins": [JOINED["joins"][0] | {"many": True}], "dense": [{"name": "p", "from": "items"}]},
+            "one value",
+        ),
         ({"labels": [{"name": "y", "from": "items"}]}, 'unknown field "from"'),
         ({"explode": {"column": "y"}, "labels": [{"name": "y"}]}, "label_separator"),
         ({"dense": [{"name": "p", "transform": "standardize", "mean": 0, "std": 0}]}, "above 0"),
@@ -185,7 +202,12 @@ FORMS = {
     "%d/%b/%Y:%H:%M:%S.%f %z": lambda time: time.strftime("%d/%b/%Y:%H:%M:%S.%f %z"),
     "%Y%m%d%H%M": lambda time: int(time.strftime("%Y%m%d%H%M")),
 }
-PARTS = {"hour": lambda t: t.hour, "weekday": datetime.weekday, "day": lambda t: t.day, "month": lambda t: t.month}
+PARTS = {
+    "hour": lambda t: t.hour,
+    "weekday": datetime.weekday,
+    "day": lambda t: t.day,
+    "month": lambda t: t.month,
+}
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -253,3 +275,8 @@ def test_a_folder_is_its_parts_in_name_order():
     Path("log/c.csv").write_text("a,b\nx,0\n")
     with pytest.raises(ValueError, match=r"log/c\.csv: line 2"):
         samples({"features": [{"name": "a"}]}, "log")
+
+
+def test_a_label_may_be_any_boolean_word():
+    rows = next(kjt.Reader({"labels": [{"name": "a"}]}, b"a,b\nYes,1\nn,1\nT,1\n", labels=True))
+    assert rows.labels.ravel().tolist() == [1, 0, 1]

@@ -55,7 +55,7 @@ class SavedSpec(dict[str, Any]):
 
     __copy__ = copy
 
-    def __or__(self, changes: Any) -> SavedSpec:
+    def __or__(self, changes: Mapping[str, Any]) -> SavedSpec:  # type: ignore[override]
         return SavedSpec({**self, **changes}, self.saved)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SavedSpec:
@@ -107,7 +107,7 @@ def _missing_keys(joins: list[str], count: Callable[[Any, int], int], handle: ob
 
 
 class Reader(Locked, Generic[A]):
-    """Iterates once over a file, a folder of parts, bytes or an Arrow stream, in memory that does not grow."""
+    """Iterates once over a file, a folder, bytes or an Arrow stream, in memory that does not grow."""
 
     _batch_type: ClassVar[type[KeyedJaggedTensor[Any]]] = KeyedJaggedTensor
 
@@ -213,7 +213,7 @@ def _cells(name: str, value: object) -> Iterator[bytes | Array]:
     elif isinstance(value, float | np.float32):
         yield _float_text(value)
     elif isinstance(value, date):  # pandas marks a gap with NaT
-        yield value.isoformat().encode() if value == value else _NO_VALUE  # noqa: PLR0124
+        yield value.isoformat().encode() if value == value else _NO_VALUE
     elif isinstance(value, list | tuple):
         for item in value:
             yield from [_NO_VALUE] if item is None else _cells(name, item)  # it keeps its place among weights
