@@ -102,6 +102,7 @@ if have_io
   )
 endif
 
+subdir('rank')
 subdir('shard')
 subdir('cli')
 subdir('python')

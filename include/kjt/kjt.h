@@ -8,6 +8,7 @@
 #include <kjt/collection.h>
 #include <kjt/core.h>
 #include <kjt/dense.h>
+#include <kjt/extend.h>
 #include <kjt/functional.h>
 #include <kjt/gradient.h>
 #include <kjt/keyed.h>

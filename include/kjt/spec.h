@@ -31,7 +31,10 @@ void kjt_spec_free(kjt_spec *spec);
 /* The spec with every default spelled out. Free the text with kjt_free. */
 kjt_status kjt_spec_to_json(const kjt_spec *spec, char **json, kjt_error *err);
 
-/* The name of the join at this index, or NULL if there is none. */
+/* Each gives the name at this index of the spec's list, or NULL if there is none. */
+const char *kjt_spec_feature(const kjt_spec *spec, int64_t index);
+const char *kjt_spec_dense(const kjt_spec *spec, int64_t index);
+const char *kjt_spec_label(const kjt_spec *spec, int64_t index);
 const char *kjt_spec_join(const kjt_spec *spec, int64_t index);
 
 int64_t kjt_spec_num_tables(const kjt_spec *spec);
@@ -39,6 +42,9 @@ int64_t kjt_spec_num_tables(const kjt_spec *spec);
 const kjt_table_desc *kjt_spec_table(const kjt_spec *spec, int64_t index);
 /* KJT_KIND_BAG if there is no such index. */
 kjt_table_kind kjt_spec_table_kind(const kjt_spec *spec, int64_t index);
+
+/* A spec that reads rows as this one does, with the same side tables, and lists no tables. */
+kjt_status kjt_spec_without_tables(const kjt_spec *spec, kjt_spec **bare, kjt_error *err);
 
 /* Whether the pooled collection uses the batch's weights. */
 bool kjt_spec_is_weighted(const kjt_spec *spec);

@@ -7,6 +7,7 @@ libkjt_sources += files(
   'ebc.c',
   'ec.c',
   'eviction.c',
+  'extend.c',
   'functional.c',
   'growth.c',
   'id_map.c',

@@ -95,3 +95,10 @@ kjt_status kjti_spec_with_model(const kjt_spec *base, const kjti_model_spec *mod
     json_decref(top);
     return status;
 }
+
+kjt_status kjt_spec_without_tables(const kjt_spec *spec, kjt_spec **bare, kjt_error *err)
+{
+    KJTI_REQUIRE(spec, err);
+    KJTI_REQUIRE(bare, err);
+    return kjti_spec_with_model(spec, &(kjti_model_spec){.weighted = spec->model.weighted}, bare, err);
+}

@@ -18,7 +18,7 @@ from pathlib import Path
 LIBRARY_ROOMS = [
     "core", "text", "kernels", "jagged", "arrow", "embedding", "train",
     "files", "spec", "rows", "model",
-    "shard",
+    "rank", "shard",
 ]  # fmt: skip
 FRONT_ROOMS = ["cli", "python"]  # neither uses the other
 ROOT = Path(__file__).resolve().parents[2]

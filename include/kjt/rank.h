@@ -1,0 +1,8 @@
+/* libkjt-rank: from a log to a model, and from requests to scores. docs/ranking.md is the guide. */
+#ifndef KJT_RANK_H
+#define KJT_RANK_H
+
+#include <kjt/fit.h>
+#include <kjt/ranker.h>
+
+#endif

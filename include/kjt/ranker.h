@@ -1,0 +1,71 @@
+/* Scores from a model that holds a network. A score is a probability if the label was 0 or 1, and otherwise
+ * is in the label's own units.
+ *
+ * A ranker never changes, so any number of threads may share it with no lock. Each has a scorer of its own.
+ */
+#ifndef KJT_RANKER_H
+#define KJT_RANKER_H
+
+#include <kjt/io.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kjt_ranker kjt_ranker;
+typedef struct kjt_scorer kjt_scorer;
+
+typedef enum kjt_network {
+    KJT_NETWORK_DEFAULT = 0,
+    KJT_NETWORK_LINEAR = 1,
+    KJT_NETWORK_FM = 2,
+    KJT_NETWORK_DEEPFM = 3,
+    KJT_NETWORK_DLRM = 4,
+    KJT_NETWORK_DCN = 5,
+} kjt_network;
+
+/* Such as "deepfm"; or NULL for the default, and past the last. */
+const char *kjt_network_name(kjt_network network);
+
+/* Keeps the model alive. One without a network fails with KJT_ERR_NOT_FOUND. */
+kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_error *err);
+void kjt_ranker_free(kjt_ranker *ranker);
+
+const kjt_model *kjt_ranker_model(const kjt_ranker *ranker);
+kjt_network kjt_ranker_network(const kjt_ranker *ranker);
+bool kjt_ranker_gives_probabilities(const kjt_ranker *ranker);
+
+/* num_threads is as for kjt_workspace_create, and scores do not depend on it. The ranker must outlive the
+ * scorer. */
+kjt_status kjt_scorer_create(const kjt_ranker *ranker, int64_t num_threads, kjt_scorer **scorer,
+                             kjt_error *err);
+void kjt_scorer_free(kjt_scorer *scorer);
+
+/* Writes a score for each sample of a batch, as a reader or a request of the model's spec gives it. */
+kjt_status kjt_scorer_score_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense,
+                                  float *scores, kjt_error *err);
+
+/* ---- Evaluating ---- */
+
+/* What does not apply is NaN: rmse for probabilities, and the other two otherwise. So is the AUC of one
+ * class. */
+typedef struct kjt_metrics {
+    int64_t rows;
+    double auc; /* tied scores count as half */
+    double log_loss;
+    double rmse;
+} kjt_metrics;
+
+/* Told how far a long call has come, on the calling thread. Returning false stops it. */
+typedef bool kjt_rows_fn(void *context, const kjt_reader *reader);
+
+/* Scores the rest of a reader that reads dense columns and labels. It keeps four bytes for each row. progress
+ * may be NULL, and if it stops the call, the metrics are of the rows so far. */
+kjt_status kjt_scorer_evaluate(kjt_scorer *scorer, kjt_reader *reader, kjt_rows_fn *progress, void *context,
+                               kjt_metrics *metrics, kjt_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

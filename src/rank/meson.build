@@ -1,0 +1,44 @@
+want_rank = get_option('rank').require(have_io, error_message: 'libkjt-rank needs libkjt-io')
+matrices = dependency('openblas', required: want_rank, include_type: 'system')
+have_rank = matrices.found()
+if not have_rank
+  subdir_done()
+endif
+
+libkjt_rank_sources = files(
+  'fit.c',
+  'layers.c',
+  'matrix.c',
+  'metrics.c',
+  'network.c',
+  'pass.c',
+  'ranker.c',
+  'scoring.c',
+  'stored.c',
+  'support.c',
+  'terms.c',
+)
+libkjt_rank_dependencies = [matrices, dependency('jansson'), libm]
+
+libkjt_rank = library('kjt-rank', libkjt_rank_sources,
+  include_directories: private_includes,
+  dependencies: libkjt_rank_dependencies,
+  link_with: [libkjt, libkjt_io],
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libkjt-rank.map',
+  link_depends: 'libkjt-rank.map',
+  install_rpath: '$ORIGIN',
+  version: meson.project_version(),
+  soversion: soversion,
+  install: true,
+)
+kjt_rank_dep = declare_dependency(link_with: libkjt_rank, dependencies: kjt_io_dep)
+meson.override_dependency('kjt-rank', kjt_rank_dep)
+pkgconfig.generate(libkjt_rank,
+  description: 'Training, evaluating and serving rankers, for kjt',
+  libraries: libkjt_io,
+)
+
+kjt_rank_internal = declare_dependency(
+  link_with: static_library('kjt-rank-internal', objects: libkjt_rank.extract_all_objects(recursive: true)),
+  dependencies: [kjt_io_internal, libkjt_rank_dependencies],
+)

@@ -1,0 +1,136 @@
+#include <kjt/ranker.h>
+
+#include "rank/metrics.h"
+#include "rank/scoring.h"
+#include "rank/stored.h"
+
+enum {
+    EVALUATED_ROWS = 4096
+};
+
+struct kjt_ranker {
+    kjt_model *model;
+    kjti_network network;
+};
+
+struct kjt_scorer {
+    const kjt_ranker *ranker;
+    kjti_scoring scoring;
+};
+
+kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_error *err)
+{
+    KJTI_REQUIRE(model, err);
+    KJTI_REQUIRE(ranker, err);
+    kjt_ranker *made = kjti_zeros(1, sizeof *made, err);
+    if (!made)
+        return KJT_ERR_NO_MEMORY;
+    made->model = kjt_model_retain(model);
+    const kjt_status status = kjti_network_load(&made->network, model, err);
+    if (status == KJT_OK)
+        *ranker = made;
+    else
+        kjt_ranker_free(made);
+    return status;
+}
+
+void kjt_ranker_free(kjt_ranker *ranker)
+{
+    if (!ranker)
+        return;
+    kjti_network_free(&ranker->network);
+    kjt_model_free(ranker->model);
+    kjt_free(ranker);
+}
+
+const kjt_model *kjt_ranker_model(const kjt_ranker *ranker)
+{
+    return ranker->model;
+}
+
+kjt_network kjt_ranker_network(const kjt_ranker *ranker)
+{
+    return ranker->network.shape.kind;
+}
+
+bool kjt_ranker_gives_probabilities(const kjt_ranker *ranker)
+{
+    return ranker->network.shape.is_binary;
+}
+
+/* ---- Scorers ---- */
+
+kjt_status kjt_scorer_create(const kjt_ranker *ranker, int64_t num_threads, kjt_scorer **scorer,
+                             kjt_error *err)
+{
+    KJTI_REQUIRE(ranker, err);
+    KJTI_REQUIRE(scorer, err);
+    kjt_scorer *made = kjti_zeros(1, sizeof *made, err);
+    if (!made)
+        return KJT_ERR_NO_MEMORY;
+    made->ranker = ranker;
+    const kjt_status status = kjti_scoring_init(&made->scoring, &ranker->network, num_threads, false, err);
+    if (status == KJT_OK)
+        *scorer = made;
+    else
+        kjt_scorer_free(made);
+    return status;
+}
+
+void kjt_scorer_free(kjt_scorer *scorer)
+{
+    if (scorer)
+        kjti_scoring_free(&scorer->scoring);
+    kjt_free(scorer);
+}
+
+kjt_status kjt_scorer_score_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense,
+                                  float *scores, kjt_error *err)
+{
+    KJTI_REQUIRE(scorer, err);
+    KJTI_REQUIRE(batch, err);
+    if (kjt_tensor_batch_size(batch) > 0)
+        KJTI_REQUIRE(scores, err);
+    KJTI_TRY(
+        kjti_find_logits(&scorer->scoring, kjt_model_ebc(scorer->ranker->model), batch, dense, scores, err));
+    for (int64_t i = 0; i < kjt_tensor_batch_size(batch); i++)
+        scores[i] = kjti_score_of(&scorer->ranker->network.shape, scores[i]);
+    return KJT_OK;
+}
+
+/* ---- Evaluating ---- */
+
+static kjt_status tally_batch(kjt_scorer *scorer, const kjt_reader *reader, const kjt_tensor *batch,
+                              kjti_tally *tally, kjt_error *err)
+{
+    const int64_t label = scorer->ranker->network.shape.label;
+    const kjt_matrix labels = kjt_reader_labels(reader);
+    float scores[EVALUATED_ROWS];
+    if (label < 0 || label >= labels.cols)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the spec lacks the model's label, or the reader KJT_READ_LABELS");
+    if (tally->is_binary)
+        KJTI_TRY(kjti_require_binary(reader, label, err));
+    KJTI_TRY(kjt_scorer_score_batch(scorer, batch, kjt_reader_dense(reader), scores, err));
+    return kjti_tally_add(tally, scores, (const float *)labels.data + label, labels.stride, labels.rows, err);
+}
+
+kjt_status kjt_scorer_evaluate(kjt_scorer *scorer, kjt_reader *reader, kjt_rows_fn *progress, void *context,
+                               kjt_metrics *metrics, kjt_error *err)
+{
+    KJTI_REQUIRE(scorer, err);
+    KJTI_REQUIRE(metrics, err);
+    kjti_tally tally = {scorer->ranker->network.shape.is_binary};
+    kjt_status status = KJT_OK;
+    while (status == KJT_OK && (!progress || progress(context, reader))) {
+        kjt_tensor *batch = NULL;
+        if ((status = kjt_reader_next(reader, EVALUATED_ROWS, &batch, err)) != KJT_OK || !batch)
+            break;
+        status = tally_batch(scorer, reader, batch, &tally, err);
+        kjt_tensor_free(batch);
+    }
+    if (status == KJT_OK)
+        *metrics = kjti_tally_finish(&tally);
+    kjt_free(tally.ranked.data);
+    return status;
+}

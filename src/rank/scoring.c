@@ -1,0 +1,108 @@
+#include "rank/scoring.h"
+
+kjt_status kjti_scoring_init(kjti_scoring *scoring, const kjti_network *network, int64_t num_threads,
+                             bool trains, kjt_error *err)
+{
+    scoring->network = network;
+    KJTI_TRY(kjt_workspace_create(num_threads, &scoring->workspace, err));
+    num_threads = kjt_workspace_num_threads(scoring->workspace);
+    scoring->runs = kjt_allocate(network->num_fields + 1, sizeof *scoring->runs, err);
+    if (!scoring->runs || !(scoring->passes = kjti_zeros(num_threads, sizeof *scoring->passes, err)))
+        return KJT_ERR_NO_MEMORY;
+    for (int64_t i = 0; i < num_threads; i++)
+        KJTI_TRY(kjti_pass_init(&scoring->passes[i], network, KJTI_BLOCK_ROWS, trains, err));
+    return KJT_OK;
+}
+
+void kjti_scoring_free(kjti_scoring *scoring)
+{
+    for (int64_t i = 0; scoring->passes && i < kjt_workspace_num_threads(scoring->workspace); i++)
+        kjti_pass_free(&scoring->passes[i]);
+    kjt_free(scoring->passes);
+    kjt_free(scoring->runs);
+    kjt_free(scoring->inputs.data);
+    kjt_workspace_free(scoring->workspace);
+    *scoring = (kjti_scoring){0};
+}
+
+kjt_status kjti_look_up(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch, kjt_matrix dense,
+                        kjti_block *block, kjt_error *err)
+{
+    const kjti_network *network = scoring->network;
+    const int64_t rows = kjt_tensor_batch_size(batch);
+    if (network->num_dense > 0 &&
+        (dense.rows != rows || dense.cols != network->num_dense || dense.type != KJT_F32 ||
+         dense.stride < dense.cols || (!dense.data && rows > 0)))
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the dense values must be %" PRId64 " x %" PRId64
+                         " of fp32; a reader gives them under KJT_READ_DENSE",
+                         rows, network->num_dense);
+    /* The fields start on a cache line. */
+    const int64_t gap = -network->front & 15;
+    const int64_t stride = kjti_ceil_div(gap + network->width, 16) * 16;
+    float *inputs = kjti_room(&scoring->inputs, kjti_mul(rows + 1, stride * (int64_t)sizeof(float)), err);
+    if (!inputs)
+        return KJT_ERR_NO_MEMORY;
+    *block = (kjti_block){
+        rows, {network->num_dense > 0 ? dense.data : NULL, dense.stride}, {inputs + gap, stride}};
+    const kjt_matrix pooled = {inputs + gap + network->front, rows, network->width - network->front, stride,
+                               KJT_F32};
+    return kjt_ebc_forward(ebc, batch, scoring->workspace, pooled, err);
+}
+
+/* ---- What all samples share ---- */
+
+static bool rows_agree(kjti_rows_of matrix, int64_t rows, int64_t first, int64_t cols)
+{
+    for (int64_t row = 1; cols > 0 && row < rows; row++)
+        if (!kjti_same_bytes(matrix.data + first, kjti_row_at(matrix, row) + first,
+                             cols * (int64_t)sizeof(float)))
+            return false;
+    return true;
+}
+
+static bool is_one_bag(const kjt_tensor *batch, const char *feature)
+{
+    int64_t key = 0;
+    return kjt_tensor_find(batch, feature, &key, NULL) == KJT_OK && kjt_tensor_at(batch, key).num_bags == 1;
+}
+
+static const kjti_column_run *find_runs(const kjti_scoring *scoring, const kjt_ebc *ebc,
+                                        const kjt_tensor *batch, kjti_block block)
+{
+    const kjti_network *network = scoring->network;
+    if (!kjt_tensor_has_inverse(batch) || network->top.count == 0)
+        return NULL;
+    kjti_column_run *run = scoring->runs;
+    *run = (kjti_column_run){network->front, rows_agree(block.dense, block.rows, 0, network->num_dense)};
+    for (int64_t f = 0; f < network->num_fields; f++) {
+        const bool is_shared = is_one_bag(batch, kjt_ebc_output(ebc, f)->feature);
+        run += run->end > 0 && run->is_shared != is_shared;
+        *run = (kjti_column_run){network->front + (f + 1) * network->dim, is_shared};
+    }
+    return scoring->runs;
+}
+
+typedef struct job {
+    kjti_pass *passes;
+    kjti_block block;
+    float *logits;
+} job;
+
+static void run_block(void *context, int64_t task, int64_t worker)
+{
+    const job *all = context;
+    const int64_t first = task * KJTI_BLOCK_ROWS;
+    kjti_forward(&all->passes[worker], kjti_part_of(all->block, first, KJTI_BLOCK_ROWS), all->logits + first);
+}
+
+kjt_status kjti_find_logits(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch,
+                            kjt_matrix dense, float *logits, kjt_error *err)
+{
+    job all = {scoring->passes};
+    all.logits = logits;
+    KJTI_TRY(kjti_look_up(scoring, ebc, batch, dense, &all.block, err));
+    all.block.runs = find_runs(scoring, ebc, batch, all.block);
+    kjt_workspace_run(scoring->workspace, kjti_ceil_div(all.block.rows, KJTI_BLOCK_ROWS), run_block, &all);
+    return KJT_OK;
+}

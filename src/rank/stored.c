@@ -1,0 +1,175 @@
+#include "rank/stored.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <jansson.h>
+
+typedef struct tensor_name {
+    char text[sizeof KJTI_RANK + sizeof((kjti_parameter *)NULL)->name];
+} tensor_name;
+
+static tensor_name name_of(const kjti_parameter *parameter)
+{
+    tensor_name name;
+    (void)snprintf(name.text, sizeof name.text, KJTI_RANK "%s", parameter->name);
+    return name;
+}
+
+static int64_t count_of(const kjti_parameter *parameter)
+{
+    return kjti_max(parameter->rows, 1) * parameter->cols;
+}
+
+/* ---- Loading ---- */
+
+static bool read_widths(const json_t *list, kjti_widths *widths)
+{
+    widths->count = (int64_t)json_array_size(list);
+    for (int64_t i = 0; i < kjti_min(widths->count, KJT_MAX_LAYERS); i++)
+        widths->of[i] = json_integer_value(json_array_get(list, (size_t)i));
+    return json_is_array(list);
+}
+
+static kjt_status read_shape(const char *text, const kjt_spec *spec, kjti_shape *shape, kjt_error *err)
+{
+    json_error_t fault = {0};
+    json_t *top = json_loads(text, 0, &fault);
+    const char *kind = "";
+    const char *label = "";
+    int is_torchrecs = 0;
+    int is_binary = 0;
+    json_t *bottom = NULL;
+    json_t *hidden = NULL;
+    json_int_t layers = 0;
+    json_int_t rank = 0;
+    const bool sound =
+        top &&
+        json_unpack_ex(top, &fault, JSON_STRICT, "{ss sb ss sb sF sF so so sI sI}", "kind", &kind, "torchrec",
+                       &is_torchrecs, "label", &label, "binary", &is_binary, "label_mean", &shape->label_mean,
+                       "label_scale", &shape->label_scale, "bottom", &bottom, "hidden", &hidden,
+                       "cross_layers", &layers, "cross_rank", &rank) == 0 &&
+        read_widths(bottom, &shape->bottom) && read_widths(hidden, &shape->hidden);
+    shape->is_torchrecs = is_torchrecs;
+    shape->is_binary = is_binary;
+    shape->label = kjti_find_label(spec, label);
+    shape->cross_layers = layers;
+    shape->cross_rank = rank;
+    for (kjt_network known = KJT_NETWORK_LINEAR; kjt_network_name(known); known++)
+        shape->kind = strcmp(kind, kjt_network_name(known)) == 0 ? known : shape->kind;
+    json_decref(top);
+    if (!sound || shape->kind == KJT_NETWORK_DEFAULT)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "metadata '" KJTI_NETWORK_KEY "' is damaged, or needs a newer kjt: %s",
+                         sound ? "its kind is unknown" : fault.text);
+    return KJT_OK;
+}
+
+const float *kjti_find_floats(const kjt_model *model, const char *name, int64_t count)
+{
+    const kjt_extra *extra = NULL;
+    const bool fits = kjt_model_find_extra(model, name, &extra, NULL) == KJT_OK &&
+                      strcmp(extra->dtype, "F32") == 0 && extra->size == count * (int64_t)sizeof(float);
+    return fits ? extra->data : NULL;
+}
+
+kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_error *err)
+{
+    const kjt_model_desc *desc = kjt_model_describe(model);
+    const char *text = NULL;
+    network->values = NULL;
+    for (int64_t i = 0; i < desc->num_metadata; i++)
+        text = strcmp(desc->metadata_keys[i], KJTI_NETWORK_KEY) == 0 ? desc->metadata_values[i] : text;
+    if (!text)
+        return kjti_fail(err, KJT_ERR_NOT_FOUND,
+                         "the model has tables but no network; `kjt train` makes one that has");
+    kjti_shape shape = {0};
+    KJTI_TRY(read_shape(text, desc->spec, &shape, err));
+    KJTI_TRY(
+        kjti_network_init(network, &shape, desc->ebc, kjti_count_names(desc->spec, kjt_spec_dense), err));
+    for (const kjti_parameter *each = network->parameters;
+         each < network->parameters + network->num_parameters; each++) {
+        const float *values = kjti_find_floats(model, name_of(each).text, count_of(each));
+        if (!values)
+            return kjti_fail(err, KJT_ERR_FORMAT,
+                             "with this spec, the network needs a tensor '%s' of %" PRId64 " fp32 values",
+                             name_of(each).text, count_of(each));
+        memcpy(network->values + each->at, values, (size_t)count_of(each) * sizeof *values);
+    }
+    return KJT_OK;
+}
+
+/* ---- Saving ---- */
+
+static json_t *list_of(const kjti_widths *widths)
+{
+    json_t *list = json_array();
+    for (int64_t i = 0; i < widths->count; i++)
+        (void)json_array_append_new(list, json_integer(widths->of[i]));
+    return list;
+}
+
+/* For free; or NULL. */
+static char *text_of(const kjti_shape *shape, const kjt_spec *spec)
+{
+    const char *label = kjt_spec_label(spec, shape->label);
+    json_t *top =
+        json_pack("{ss sb ss sb sf sf so so sI sI}", "kind", kjt_network_name(shape->kind), "torchrec",
+                  shape->is_torchrecs, "label", label ? label : "", "binary", shape->is_binary, "label_mean",
+                  shape->label_mean, "label_scale", shape->label_scale, "bottom", list_of(&shape->bottom),
+                  "hidden", list_of(&shape->hidden), "cross_layers", (json_int_t)shape->cross_layers,
+                  "cross_rank", (json_int_t)shape->cross_rank);
+    char *text = json_dumps(top, 0);
+    json_decref(top);
+    return text;
+}
+
+typedef struct stored_parameter {
+    kjt_extra extra;
+    tensor_name name;
+    int64_t shape[2];
+} stored_parameter;
+
+static const kjt_extra *describe(const kjti_network *network, const kjti_parameter *parameter,
+                                 stored_parameter *stored)
+{
+    const bool is_vector = parameter->rows == 0;
+    *stored = (stored_parameter){.name = name_of(parameter), .shape = {parameter->rows, parameter->cols}};
+    stored->extra = (kjt_extra){sizeof stored->extra,
+                                stored->name.text,
+                                "F32",
+                                stored->shape + is_vector,
+                                2 - is_vector,
+                                network->values + parameter->at,
+                                count_of(parameter) * (int64_t)sizeof(float)};
+    return &stored->extra;
+}
+
+kjt_status kjti_model_with_network(const kjt_model_desc *desc, const kjti_network *network, kjt_model **model,
+                                   kjt_error *err)
+{
+    kjt_model_desc whole = *desc;
+    stored_parameter *stored = kjt_allocate(network->num_parameters, sizeof *stored, err);
+    const kjt_extra **extras =
+        kjt_allocate(network->num_parameters + desc->num_extras, sizeof(kjt_extra *), err);
+    char *text = text_of(&network->shape, desc->spec);
+    kjt_status status = KJT_OK;
+    if (stored && extras && text) {
+        kjti_copy(extras, desc->extras, desc->num_extras * (int64_t)sizeof(kjt_extra *));
+        for (int64_t i = 0; i < network->num_parameters; i++)
+            extras[whole.num_extras++] = describe(network, &network->parameters[i], &stored[i]);
+        whole.extras = extras;
+        whole.flags |= KJT_MODEL_COPY_EXTRAS;
+        whole.metadata_keys = (const char *[]){KJTI_NETWORK_KEY};
+        whole.metadata_values = (const char *[]){text};
+        whole.num_metadata = 1;
+        status = kjt_model_create(&whole, model, err);
+    } else {
+        status = kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while describing the network");
+    }
+    free(text);
+    kjt_free(extras);
+    kjt_free(stored);
+    return status;
+}
