@@ -1,4 +1,5 @@
-/* Matrix products, on the calling thread. Matrices are fp32 and row-major. */
+/* Matrix products, on the calling thread and with no lock. Matrices are fp32 and row-major. A row of a result
+ * has the same bits whatever the other rows are, and however many. */
 #ifndef KJTI_MATRIX_H
 #define KJTI_MATRIX_H
 

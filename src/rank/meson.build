@@ -1,8 +1,19 @@
-want_rank = get_option('rank').require(have_io, error_message: 'libkjt-rank needs libkjt-io')
-matrices = dependency('openblas', required: want_rank, include_type: 'system')
-have_rank = matrices.found()
+have_rank = get_option('rank').require(have_io, error_message: 'libkjt-rank needs libkjt-io').allowed()
 if not have_rank
   subdir_done()
+endif
+
+# LIBXSMM 1 is for x86-64 alone, and version 2 has other calls.
+xsmm = []
+if host_machine.cpu_family() == 'x86_64'
+  generator = cc.find_library('xsmmgen', required: get_option('xsmm'))
+  if generator.found() and cc.has_header_symbol('libxsmm_generator.h', 'libxsmm_sgemm_descriptor_init',
+    required: get_option('xsmm'),
+  )
+    xsmm = [generator, declare_dependency(compile_args: '-DKJTI_HAVE_XSMM')]
+  elif get_option('xsmm').auto()
+    warning('Without LIBXSMM 1 (libxsmm-dev), deep networks are several times slower')
+  endif
 endif
 
 libkjt_rank_sources = files(
@@ -17,8 +28,9 @@ libkjt_rank_sources = files(
   'stored.c',
   'support.c',
   'terms.c',
+  'tiles.c',
 )
-libkjt_rank_dependencies = [matrices, dependency('jansson'), libm]
+libkjt_rank_dependencies = [xsmm, dependency('jansson'), libm]
 
 libkjt_rank = library('kjt-rank', libkjt_rank_sources,
   include_directories: private_includes,
