@@ -46,7 +46,7 @@ static kjt_status count_ids(kjti_survey *survey, const kjti_choice *c, int64_t *
         if (kjti_null_word(token) >= 0)
             continue;
         KJTI_TRY(kjti_id_of_value(&c->ids, &survey->excerpt.lexer, &value, &id, err));
-        kjti_tally_add(&survey->tally, kjti_random_at((uint64_t)id, 0));
+        kjti_tally_note(&survey->tally, kjti_random_at((uint64_t)id, 0));
     }
     *count = survey->tally.distinct;
     return KJT_OK;

@@ -60,7 +60,7 @@ kjt_status kjti_tally_reset(kjti_tally *tally, const kjti_walk *walk, kjt_error 
     return KJT_OK;
 }
 
-void kjti_tally_add(kjti_tally *tally, uint64_t hash)
+void kjti_tally_note(kjti_tally *tally, uint64_t hash)
 {
     if (2 * tally->distinct >= tally->size)
         return;
@@ -163,7 +163,7 @@ kjt_status kjti_profile_of(kjti_walk walk, kjti_tally *tally, kjti_profile *prof
         profile->filled += in_row == 1;
         profile->lists += in_row == 2;
         add_spelling(profile, token, row);
-        kjti_tally_add(tally, add_value(profile, &walk.excerpt->lexer, token, &latest));
+        kjti_tally_note(tally, add_value(profile, &walk.excerpt->lexer, token, &latest));
     }
     profile->distinct = tally->distinct;
     profile->broken = walk.broken;

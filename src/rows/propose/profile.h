@@ -42,7 +42,7 @@ typedef struct kjti_tally {
 } kjti_tally;
 
 kjt_status kjti_tally_reset(kjti_tally *tally, const kjti_walk *walk, kjt_error *err);
-void kjti_tally_add(kjti_tally *tally, uint64_t hash);
+void kjti_tally_note(kjti_tally *tally, uint64_t hash);
 
 enum {
     KJTI_MAX_STRAYS = 4
