@@ -272,3 +272,15 @@ kjt_status kjti_sink_finish(kjti_sink *sink, kjt_status status, kjt_error *err)
     kjt_free(sink);
     return status;
 }
+
+kjt_status kjti_check_writable(const char *path, kjt_error *err)
+{
+    /* A pipe's reader would take its closing for the end. */
+    struct stat file;
+    if (stat(path, &file) == 0 && S_ISFIFO(file.st_mode))
+        return KJT_OK;
+    kjti_sink *sink = NULL;
+    KJTI_TRY(kjti_sink_open(path, &sink, err));
+    (void)kjti_sink_finish(sink, KJT_ERR_IO, NULL);
+    return KJT_OK;
+}

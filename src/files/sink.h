@@ -30,6 +30,9 @@ int kjti_sink_file(const kjti_sink *sink);
  * otherwise it is discarded. Returns status, or the failure to do that. */
 kjt_status kjti_sink_finish(kjti_sink *sink, kjt_status status, kjt_error *err);
 
+/* Fails as kjti_sink_open would, and changes nothing. For a program that has long work to do first. */
+kjt_status kjti_check_writable(const char *path, kjt_error *err);
+
 /* For the handler of a signal that ends the program. Where temporary files need names, they would stay. */
 void kjti_sink_remove_temporaries(void);
 
