@@ -1,14 +1,13 @@
 #include "cli/command.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/progress.h"
+#include "cli/signals.h"
 #include "core/cpu.h"
-#include "files/sink.h"
 
 static void print_help(const cli_program *program, FILE *stream)
 {
@@ -39,32 +38,16 @@ static kjt_status dispatch(const cli_program *program, int argc, char **argv, kj
     } else {
         const cli_command *command = find_command(program, argv[0]);
         cli_speak_as(program->name, command->name);
+        if (command->lacks)
+            return kjti_fail(err, KJT_ERR_UNSUPPORTED,
+                             "'%s' needs %s, and this program was built without it; see docs/install.md",
+                             command->name, command->lacks);
         char *const *operands = cli_parse_arguments(command, argc, argv);
         if (operands)
             return command->run(operands, err);
         cli_print_command_help(program->name, command);
     }
     return KJT_OK;
-}
-
-static void clean_up_and_end(int number)
-{
-    kjti_sink_remove_temporaries();
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-/* A closed pipe ends us quietly, as it does any filter. What nohup or a shell had us ignore stays ignored. */
-static void handle_signals(void)
-{
-    static const int endings[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
-        struct sigaction inherited;
-        if (sigaction(endings[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
-            sigaction(endings[i], &(struct sigaction){.sa_handler = clean_up_and_end}, NULL);
-    }
-    /* A limit on file size is then a write error like a full disk. */
-    signal(SIGXFSZ, SIG_IGN);
 }
 
 int cli_main(const cli_program *program, int argc, char **argv)
@@ -74,7 +57,7 @@ int cli_main(const cli_program *program, int argc, char **argv)
         print_help(program, stderr);
         return CLI_EXIT_USAGE;
     }
-    handle_signals();
+    cli_handle_signals();
     const char *isa = getenv("KJT_ISA");
     if (isa && *isa && kjti_isa_named(isa) == KJTI_NUM_ISAS)
         cli_usage_error("KJT_ISA is '%s', but must be scalar, avx2, avx512 or neon", isa);
@@ -86,5 +69,7 @@ int cli_main(const cli_program *program, int argc, char **argv)
         status = kjti_fail(&err, KJT_ERR_IO, "cannot write standard output: %s", strerror(errno));
     if (status != KJT_OK)
         cli_note("%s", err.message);
+    if (status == KJT_OK)
+        cli_end_if_stopped();
     return status == KJT_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -36,12 +36,19 @@ const cli_option cli_file_options[] = {
     {0},
 };
 
+#define THREADS_OPTION                                                                                       \
+    {                                                                                                        \
+        "threads", .value = "N", .number = &given.threads, .max = KJT_MAX_THREADS,                           \
+                   .help = "threads to use (default: one for each CPU)"                                      \
+    }
+
+const cli_option cli_thread_options[] = {THREADS_OPTION, {0}};
+
 const cli_option cli_batch_options[] = {
     {"batch-size", .value = "N", .number = &given.batch_size, .min = 1, .max = KJT_MAX_COUNT,
      .help = "samples in a batch (default 4096)"},
     {"dedup", .flag = &given.dedup, .help = "store each distinct bag of a batch once"},
-    {"threads", .value = "N", .number = &given.threads, .max = KJT_MAX_THREADS,
-     .help = "threads to use (default: one for each CPU)"},
+    THREADS_OPTION,
     {0},
 };
 
@@ -92,15 +99,21 @@ int64_t cli_num_threads(void)
     return (int64_t)given.threads;
 }
 
-kjt_status cli_load_model(const char *path, kjt_model **model, kjt_error *err)
+kjt_status cli_load_model_as(const char *path, const char *spec_path, uint64_t flags, kjt_model **model,
+                             kjt_error *err)
 {
     kjt_spec *spec = NULL;
-    if (given.spec)
-        KJTI_TRY(cli_load_spec(given.spec, &spec, err));
-    const kjt_load_options options = {.struct_size = sizeof options, .spec = spec, .prefix = given.prefix};
+    if (spec_path)
+        KJTI_TRY(cli_load_spec(spec_path, &spec, err));
+    const kjt_load_options options = {sizeof options, spec, given.prefix, flags};
     const kjt_status status = kjt_model_load(path_to_open(path), &options, model, err);
     kjt_spec_free(spec);
     return status;
+}
+
+kjt_status cli_load_model(const char *path, kjt_model **model, kjt_error *err)
+{
+    return cli_load_model_as(path, given.spec, 0, model, err);
 }
 
 kjt_file_desc cli_describe_file(const char *path)
@@ -140,11 +153,16 @@ static kjt_status next_batch(kjt_reader *reader, kjt_tensor **batch, kjt_error *
     return status;
 }
 
+void cli_show_reader(const kjt_reader *reader)
+{
+    cli_show_rows(kjt_reader_count(reader, KJT_SAMPLES_READ), kjt_reader_count(reader, KJT_BYTES_READ),
+                  kjt_reader_count(reader, KJT_BYTES_TOTAL));
+}
+
 static kjt_status visit_batches(kjt_reader *reader, cli_batch_fn *visit, void *context, kjt_error *err)
 {
     for (;;) {
-        cli_show_rows(kjt_reader_count(reader, KJT_SAMPLES_READ), kjt_reader_count(reader, KJT_BYTES_READ),
-                      kjt_reader_count(reader, KJT_BYTES_TOTAL));
+        cli_show_reader(reader);
         kjt_tensor *batch = NULL;
         KJTI_TRY(next_batch(reader, &batch, err));
         if (!batch)
@@ -187,6 +205,12 @@ static void note_missing_keys(const kjt_spec *spec, const kjt_reader *reader)
                 kjt_spec_join(spec, j), kjt_reader_missing_keys(reader, j), samples, cli_plural(samples));
 }
 
+void cli_note_reading(const kjt_spec *spec, const kjt_reader *reader)
+{
+    note_irregular_rows(reader);
+    note_missing_keys(spec, reader);
+}
+
 kjt_status cli_read_batches(const kjt_spec *spec, const kjt_file_desc *file, cli_batch_fn *visit,
                             void *context, kjt_error *err)
 {
@@ -194,10 +218,8 @@ kjt_status cli_read_batches(const kjt_spec *spec, const kjt_file_desc *file, cli
     KJTI_TRY(kjt_reader_open(spec, file, &reader, err));
     const kjt_status status = visit_batches(reader, visit, context, err);
     cli_clear_progress();
-    if (status == KJT_OK) {
-        note_irregular_rows(reader);
-        note_missing_keys(spec, reader);
-    }
+    if (status == KJT_OK)
+        cli_note_reading(spec, reader);
     kjt_reader_free(reader);
     return status;
 }

@@ -28,10 +28,15 @@ int64_t cli_num_threads(void);
 /* Maps the model. */
 kjt_status cli_load_model(const char *path, kjt_model **model, kjt_error *err);
 
+/* With another spec, unless that is NULL, and these flags of kjt_load_options. */
+kjt_status cli_load_model_as(const char *path, const char *spec_path, uint64_t flags, kjt_model **model,
+                             kjt_error *err);
+
 /* ---- Files of rows ---- */
 
 extern const cli_option cli_file_options[];
 extern const cli_option cli_batch_options[];
+extern const cli_option cli_thread_options[]; /* --threads without the rest of those */
 
 /* The file as the options describe it. A dialect that cannot be is a usage error, so call this first. */
 kjt_file_desc cli_describe_file(const char *path);
@@ -43,6 +48,10 @@ typedef kjt_status cli_batch_fn(void *context, const kjt_tensor *batch, const kj
  */
 kjt_status cli_read_batches(const kjt_spec *spec, const kjt_file_desc *file, cli_batch_fn *visit,
                             void *context, kjt_error *err);
+
+/* Those two parts, for a reader that the library drives. */
+void cli_show_reader(const kjt_reader *reader);
+void cli_note_reading(const kjt_spec *spec, const kjt_reader *reader);
 
 /* For a word after a count. */
 static inline const char *cli_plural(int64_t count)

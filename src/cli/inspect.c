@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cli/input.h"
+#include "cli/network.h"
 #include "cli/tensors.h"
 #include "core/printout.h"
 #include "model/file_set.h"
@@ -14,6 +15,8 @@ static kjt_status describe_model(const char *path, char **text, kjt_error *err)
     kjt_model *model = NULL;
     KJTI_TRY(cli_load_model(path, &model, err));
     const kjt_status status = kjt_model_to_string(model, text, err);
+    if (status == KJT_OK)
+        cli_print_network(model);
     kjt_model_free(model);
     return status;
 }
@@ -199,7 +202,7 @@ const cli_command cli_inspect = {
     .name = "inspect",
     .operands = {"MODEL|FILE"},
     .summary = "describe a model, a file of tensors, or the features of a log",
-    .details = "Lists a model's tables, output columns and other tensors. For a file of rows,\n"
+    .details = "Lists a model's network, tables, columns and other tensors. For a file of rows,\n"
                "reads every row and sums up each feature, dense column and label. 'repeated' is\n"
                "the share of bags that --dedup removes from batches of the default size.",
     .options = {cli_model_options, cli_file_options},

@@ -2,15 +2,17 @@
 #include "cli/command.h"
 
 extern const cli_command cli_spec, cli_batch, cli_init, cli_embed, cli_inspect, cli_quantize, cli_verify;
+extern const cli_command cli_train, cli_eval, cli_predict;
 
 int main(int argc, char **argv)
 {
     static const cli_command *const commands[] = {
-        &cli_spec, &cli_batch, &cli_init, &cli_embed, &cli_inspect, &cli_quantize, &cli_verify, NULL,
+        &cli_train, &cli_eval,    &cli_predict,  &cli_spec,   &cli_batch, &cli_init,
+        &cli_embed, &cli_inspect, &cli_quantize, &cli_verify, NULL,
     };
     static const cli_program program = {
         .name = "kjt",
-        .summary = "Takes sparse features from logs to embeddings.",
+        .summary = "Takes logs with sparse features to embeddings, trained models and scores.",
         .commands = commands,
     };
     return cli_main(&program, argc, argv);

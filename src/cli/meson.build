@@ -18,11 +18,20 @@ endif
 # What any program with commands shares.
 cli_frame = declare_dependency(
   link_with: static_library('cli',
-    'command.c', 'embedder.c', 'input.c', 'messages.c', 'npy.c', 'options.c', 'paths.c', 'progress.c',
+    'command.c', 'embedder.c', 'faults.c', 'input.c', 'messages.c', 'npy.c', 'options.c', 'paths.c', 'progress.c',
+    'signals.c',
     dependencies: kjt_io_internal,
   ),
   dependencies: [kjt_io_internal, program_allocator],
 )
+
+rank_commands = declare_dependency(sources: 'without_rank.c')
+if have_rank
+  rank_commands = declare_dependency(
+    sources: ['epochs.c', 'eval.c', 'network.c', 'predict.c', 'scoring.c', 'spool.c', 'train.c'],
+    dependencies: kjt_rank_internal,
+  )
+endif
 
 kjt_program = executable('kjt',
   'batch.c',
@@ -34,7 +43,7 @@ kjt_program = executable('kjt',
   'spec.c',
   'tensors.c',
   'verify.c',
-  dependencies: cli_frame,
+  dependencies: [cli_frame, rank_commands],
   install: true,
 )
 

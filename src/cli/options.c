@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 #include "model/file_set.h"
 
 enum {
-    MAX_OPTIONS = 32,
+    MAX_OPTIONS = 48,
     FIRST_CODE = 256, /* getopt's code for an option without a letter is this plus its index */
     HELP_COLUMN = 24,
 };
@@ -62,6 +63,49 @@ static uint64_t parse_number(const cli_option *option, const char *text)
     return number;
 }
 
+static void parse_numbers(const cli_option *option, const char *text)
+{
+    cli_numbers *numbers = option->numbers;
+    numbers->count = 0;
+    for (const char *rest = text; rest;) {
+        if (numbers->count == CLI_MAX_NUMBERS)
+            cli_usage_error("--%s takes at most %d numbers", option->name, CLI_MAX_NUMBERS);
+        const int length = (int)strcspn(rest, ",");
+        char item[32];
+        snprintf(item, sizeof item, "%.*s", length, rest);
+        numbers->of[numbers->count++] = (int64_t)parse_number(option, item);
+        rest = rest[length] ? rest + length + 1 : NULL;
+    }
+}
+
+static double parse_real(const cli_option *option, const char *text)
+{
+    char *end = NULL;
+    const double real = strtod(text, &end);
+    if (end == text || *end || !isfinite(real) || real < 0 || (real == 0 && option->positive))
+        cli_usage_error("--%s takes a number %s, not '%s'", option->name,
+                        option->positive ? "above 0" : "from 0 up", text);
+    return real;
+}
+
+static uint64_t parse_size(const cli_option *option, const char *text)
+{
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"", 1},      {"B", 1},        {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+                 {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+    char *unit = NULL;
+    const double number = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
+        const double bytes = round(number * units[i].bytes);
+        if (strcasecmp(unit, units[i].name) == 0 && bytes >= 1 && bytes < 0x1p63)
+            return (uint64_t)bytes;
+    }
+    cli_usage_error("--%s takes a size such as 512MB, 1.5GB or 16GiB, not '%s'", option->name, text);
+}
+
 static int parse_choice(const cli_option *option, const char *text)
 {
     char list[256] = "";
@@ -79,6 +123,12 @@ static void store(const cli_option *option, const char *text)
         *option->flag = true;
     else if (option->number)
         *option->number = parse_number(option, text);
+    else if (option->numbers)
+        parse_numbers(option, text);
+    else if (option->real)
+        *option->real = parse_real(option, text);
+    else if (option->size)
+        *option->size = parse_size(option, text);
     else if (option->choice)
         *option->choice = parse_choice(option, text);
     else if (option->inputs && option->inputs->count == option->inputs->capacity)
@@ -175,7 +225,8 @@ static void check_output(const cli_command *command, const option_set *set, int 
                             destination.replaced ? path : operands[i]);
     for (int i = 0; i < set->count; i++) {
         const cli_option *other = set->at[i];
-        const char *input = other->text ? *other->text : NULL;
+        const char *input =
+            other->text && !(other->replaceable && destination.replaced) ? *other->text : NULL;
         const char *output = other->output && i != index ? *other->output : NULL;
         for (int n = 0; other->inputs && n < other->inputs->count; n++)
             if (n == 0 || !holds(&destination, input))
@@ -193,11 +244,7 @@ static void check_operands(const cli_command *command, int count, char *const *o
         cli_usage_error("%s is missing", command->operands[count]);
     if (count > wanted)
         cli_usage_error("'%s' is one argument too many", operands[wanted]);
-    int num_standard = 0;
-    for (int i = 0; i < count; i++)
-        num_standard += cli_is_standard(operands[i]);
-    if (num_standard > 1)
-        cli_usage_error("only one input can be standard input");
+    cli_check_standard_inputs((const char *const *)operands, count);
 }
 
 char *const *cli_parse_arguments(const cli_command *command, int argc, char **argv)

@@ -11,6 +11,16 @@ typedef struct cli_paths {
     int count;
 } cli_paths;
 
+enum {
+    CLI_MAX_NUMBERS = 16
+};
+
+/* A list with commas. */
+typedef struct cli_numbers {
+    int64_t of[CLI_MAX_NUMBERS];
+    int count;
+} cli_numbers;
+
 /* Set one of the pointers, which says where the value goes. What it points at is the default. */
 typedef struct cli_option {
     const char *name; /* without dashes. NULL ends a list */
@@ -22,12 +32,17 @@ typedef struct cli_option {
     bool *flag;
     const char **text;
     cli_paths *inputs;
-    uint64_t *number; /* from min to max */
+    uint64_t *number;     /* from min to max */
+    cli_numbers *numbers; /* each from min to max */
     uint64_t min, max;
-    int *choice; /* an index into choices, which NULL ends */
+    uint64_t *size; /* bytes, which may be given with a unit */
+    double *real;   /* from 0 */
+    bool positive;  /* but not 0 itself */
+    int *choice;    /* an index into choices, which NULL ends */
     const char *const *choices;
     const char **output; /* a path to write, or "-". It may not be an input or another output */
     bool binary;         /* that output is not for a terminal */
+    bool replaceable;    /* text is the path of an input that an output may replace */
 } cli_option;
 
 enum {
@@ -41,7 +56,8 @@ typedef struct cli_command {
     const char *summary;                    /* one line */
     const char *details;
     const cli_option *options[CLI_MAX_OPTION_LISTS];
-    bool in_place; /* an output may replace an operand */
+    bool in_place;     /* an output may replace an operand */
+    const char *lacks; /* a library that this build was made without, so that the command cannot run */
     /* On failure the frame prints the message and exits with 1. It also checks what went to stdout. */
     kjt_status (*run)(char *const *operands, kjt_error *err);
 } cli_command;

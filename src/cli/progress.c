@@ -1,6 +1,7 @@
 #include "cli/progress.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <time.h>
@@ -64,6 +65,18 @@ void cli_show_bytes(void *label, int64_t done, int64_t total)
     char text[64];
     snprintf(text, sizeof text, "%s: %" PRId64 " MB", (const char *)label, done / 1000000);
     draw(text, done, total);
+}
+
+void cli_show_text(const char *format, ...)
+{
+    if (!draw_is_due())
+        return;
+    char text[80];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    draw(text, 0, -1);
 }
 
 void cli_clear_progress(void)

@@ -13,36 +13,18 @@ enum {
 
 static struct {
     int placement, algorithm;
-    const char *memory, *ids_per_bag;
-    uint64_t ranks;
+    const char *ids_per_bag;
+    uint64_t memory, ranks;
 } given = {.algorithm = NO_OPTIMIZER};
 
 const cli_option cli_plan_options[] = {
     {"sharding", .value = "HOW", .choice = &given.placement, .choices = kjti_placement_names,
      .help = "auto (default), replicated, table, row or column"},
-    {"memory", .value = "SIZE", .text = &given.memory, .help = "the most that a rank may hold, such as 16GB"},
+    {"memory", .value = "SIZE", .size = &given.memory, .help = "the most that a rank may hold, such as 16GB"},
     {"ids-per-bag", .value = "LIST", .text = &given.ids_per_bag,
      .help = "each table's average bag length, as 1,20,2.5 (default 1)"},
     {0},
 };
-
-static int64_t parse_memory(const char *text)
-{
-    static const struct {
-        const char *name;
-        double bytes;
-    } units[] = {{"", 1},      {"B", 1},        {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
-                 {"TB", 1e12}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
-    char *unit = NULL;
-    const double number = strtod(text, &unit);
-    unit += strspn(unit, " ");
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        const double bytes = round(number * units[i].bytes);
-        if (strcasecmp(unit, units[i].name) == 0 && bytes >= 1 && bytes < 0x1p63)
-            return (int64_t)bytes;
-    }
-    cli_usage_error("--memory takes a size such as 512MB, 1.5GB or 16GiB, not '%s'", text);
-}
 
 /* Reads the first item of a list, and moves past it: to NULL after the last. */
 static double parse_length(const char **list)
@@ -65,8 +47,6 @@ static int64_t count_lengths(void)
 
 void cli_check_plan_options(void)
 {
-    if (given.memory)
-        (void)parse_memory(given.memory);
     (void)count_lengths();
 }
 
@@ -90,7 +70,7 @@ kjt_status cli_describe_plan(const kjt_spec *spec, kjti_arena *arena, kjt_plan_o
     }
     *options = (kjt_plan_options){
         .struct_size = sizeof *options,
-        .memory_per_rank = given.memory ? parse_memory(given.memory) : 0,
+        .memory_per_rank = (int64_t)given.memory,
         .hints = pointers,
         .num_hints = count,
         .placement = (kjt_placement)given.placement,
