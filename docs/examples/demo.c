@@ -1,17 +1,20 @@
-/* From a delimited file to embeddings, with a look at each step: demo [FILE] */
+/* From a delimited file to embeddings and a trained model, with a look at each step: demo [FILE] */
 #include <inttypes.h>
+#include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#include <kjt/io.h>
+#include <kjt/rank.h>
 
 #include "click_log.h"
 
 enum {
     SYNTHETIC_ROWS = 100000,
     BATCH_SIZE = 4096,
+    MOST_EPOCHS = 3,
     SHOWN_SAMPLES = 3,
     SHOWN_ITEMS = 4, /* of any list that could be long */
 };
@@ -47,11 +50,17 @@ static double now(void)
 
 /* ---- A spec says how columns become ids, and a model adds tables to look them up in ---- */
 
-static kjt_model *seeded_model(const char *json)
+static kjt_spec *parse(const char *json)
 {
     kjt_spec *spec = NULL;
-    kjt_model *model = NULL;
     check(kjt_spec_parse(json, (int64_t)strlen(json), &spec, &err));
+    return spec;
+}
+
+static kjt_model *seeded_model(const char *json)
+{
+    kjt_spec *spec = parse(json);
+    kjt_model *model = NULL;
     check(kjt_model_init(spec, 0, &model, &err));
     kjt_spec_free(spec);
     return model;
@@ -217,6 +226,67 @@ static void run_whole_file(const kjt_model *model, const kjt_file_desc *file)
     kjt_reader_free(reader);
 }
 
+/* ---- Training ---- */
+
+static bool show_training(void *context, const kjt_fit_state *state)
+{
+    (void)context;
+    if (state->event == KJT_FIT_WARNING)
+        printf("  Warning: %s\n", state->warning);
+    if (state->event == KJT_FIT_EPOCH && state->is_best)
+        printf("  %s, epoch %" PRId64 ": held-out loss %.4f\n", kjt_network_name(state->network),
+               state->epoch, isnan(state->held_out.rmse) ? state->held_out.log_loss : state->held_out.rmse);
+    fflush(stdout);
+    return true;
+}
+
+/* Vocabularies give each id a row of its own, so nobody has to guess a table's size. */
+static kjt_spec *spec_for_training(const kjt_file_desc *file)
+{
+    const kjt_propose_options options = {.struct_size = sizeof options, .flags = KJT_PROPOSE_VOCABULARIES};
+    char *json = NULL, *reasons = NULL;
+    check(kjt_spec_propose_and_explain(file, &options, &json, &reasons, &err));
+    printf("%s\n", reasons);
+    kjt_spec *spec = parse(json);
+    kjt_free(reasons);
+    kjt_free(json);
+    return spec;
+}
+
+static void fit_and_save(const kjt_spec *spec, kjt_file_desc file, const char *model_path)
+{
+    kjt_fit_desc fit = {
+        .struct_size = sizeof fit, .spec = spec, .epochs = MOST_EPOCHS, .progress = show_training};
+    file.flags |= KJT_READ_DENSE | KJT_READ_LABELS;
+    check(kjt_reader_open(spec, &file, &fit.rows, &err));
+    kjt_model *model = NULL;
+    kjt_metrics held_out;
+    if (kjt_fit(&fit, &model, &held_out, &err) == KJT_OK) {
+        const bool is_binary = isnan(held_out.rmse);
+        check(kjt_model_save(model, model_path, NULL, &err));
+        printf("\nSaved %s, for 'kjt eval' and 'kjt predict'.\n", model_path);
+        printf("On %" PRId64 " held-out rows, its %s is %.4f.\n", held_out.rows, is_binary ? "AUC" : "RMSE",
+               is_binary ? held_out.auc : held_out.rmse);
+    } else {
+        printf("No model was trained: %s\n", err.message);
+    }
+    kjt_model_free(model);
+    kjt_reader_free(fit.rows);
+}
+
+static void train(const kjt_file_desc *file, const char *model_path)
+{
+    printf(
+        "\n6. Training, as 'kjt train' does, for at most %d epochs. It shows each that is the best so far.\n\n",
+        MOST_EPOCHS);
+    kjt_spec *spec = spec_for_training(file);
+    if (kjt_spec_label(spec, 0))
+        fit_and_save(spec, *file, model_path);
+    else
+        printf("No model was trained: no column looks like a label. 'kjt train --label COLUMN' names one.\n");
+    kjt_spec_free(spec);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
@@ -236,12 +306,16 @@ int main(int argc, char **argv)
         model = seeded_model(click_log_spec);
         printf("Input: a synthetic click log. To see a CSV or TSV file of your own, give its name.\n");
     }
-    printf("Tables: seeded random numbers, not trained.\n");
+    printf("Tables: seeded random numbers, until the last step trains some.\n");
 
     show_first_samples(model, &file);
     run_whole_file(model, &file);
-
     kjt_model_free(model);
+
+    char model_path[PATH_MAX]; /* beside this program, and so not among the user's files */
+    snprintf(model_path, sizeof model_path, "%s.safetensors", argv[0]);
+    train(&file, model_path);
+
     free(synthetic);
     return EXIT_SUCCESS;
 }

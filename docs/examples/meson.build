@@ -14,11 +14,14 @@ if have_io
     dependencies: libm,
   )
   examples += {
-    'demo': [kjt_io_dep, click_log],
     'pipeline': [kjt_io_dep],
     'swap_models': [kjt_io_dep, dependency('threads')],
     'train_fm': [kjt_io_dep, click_log],
   }
+endif
+
+if have_rank
+  examples += {'demo': [kjt_rank_dep, click_log]}
 endif
 
 example_programs = {}

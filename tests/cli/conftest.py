@@ -61,7 +61,13 @@ def kjt():
 
 
 @pytest.fixture
-def demo():
+def _needs_rank():
+    if os.environ["KJT_HAS_RANK"] != "true":
+        pytest.skip("the build has no libkjt-rank")
+
+
+@pytest.fixture
+def demo(_needs_rank):
     return Program(os.environ["KJT_DEMO"])
 
 
