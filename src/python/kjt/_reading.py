@@ -19,8 +19,17 @@ from ._locks import Locked
 from ._native import WrongType
 
 Path: TypeAlias = str | os.PathLike[str]
-Spec: TypeAlias = Mapping[str, Any] | Path  # a dict, JSON text, or the path of a spec or a model
 Source: TypeAlias = Any  # a path, bytes, or Arrow data
+
+
+@dataclass(frozen=True)
+class ParsedSpec:
+    """For calls within the package whose readers must share one spec, and so its side tables."""
+
+    handle: _native.Spec
+
+
+Spec: TypeAlias = Mapping[str, Any] | Path | ParsedSpec  # a dict, JSON text, or the path of a spec or a model
 
 
 def to_path(path: Path) -> str:
@@ -66,6 +75,8 @@ class SavedSpec(dict[str, Any]):
 
 
 def parse_spec(spec: Spec) -> _native.Spec:
+    if isinstance(spec, ParsedSpec):
+        return spec.handle
     if isinstance(spec, Mapping):
         saved = spec.saved if isinstance(spec, SavedSpec) else None
         return _native.spec_parse(json.dumps(dict(spec), default=_plain).encode(), saved)
@@ -150,14 +161,18 @@ class Reader(Locked, Generic[A]):
             self._file = to_file(source)  # the reader borrows bytes
             self._reader = _native.reader_open(parsed, flags, self._file, *dialect)
 
+    def _handle(self) -> _native.Reader:
+        reader = self._reader
+        if reader is None:
+            raise ValueError("the reader is closed")
+        return reader
+
     def __iter__(self) -> Iterator[Rows[A]]:
         return self
 
     def __next__(self) -> Rows[A]:
         with self._lock:
-            reader = self._reader
-            if reader is None:
-                raise ValueError("the reader is closed")
+            reader = self._handle()
             if self._is_reading:
                 raise RuntimeError("a signal handler cannot use the reader that it interrupted")
             if Counts(*_native.reader_counts(reader)).samples != self._samples_given:

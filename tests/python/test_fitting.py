@@ -1,0 +1,99 @@
+import os
+import signal
+from pathlib import Path
+
+import kjt
+import numpy as np
+import pytest
+
+SPEC = {"labels": [{"name": "click"}], "features": [{"name": "user"}, {"name": "item"}]}
+QUICK = {"network": "fm", "dim": 4, "epochs": 3, "l2": 0}
+USERS, ITEMS = np.random.default_rng(0).integers(20, size=(2, 2000))
+CLICKS = np.random.default_rng(1).logistic(size=2000) < 2 * (USERS % 2) - 2 * (ITEMS < 10)
+LOG = b"click,user,item\n" + b"".join(b"%d,%d,%d\n" % row for row in zip(CLICKS, USERS, ITEMS, strict=True))
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_from_a_log_to_scores():
+    epochs = []
+    trained = kjt.train(LOG, "model", valid=LOG, progress=epochs.append, **QUICK)
+    assert "named like a click" in trained.reasons
+    assert [(each.network, each.epoch) for each in epochs] == [("fm", 1), ("fm", 2), ("fm", 3)]
+    measured = kjt.evaluate("model", LOG)
+    assert (measured.rows, measured.rmse) == (2000, None)
+    assert measured.auc == pytest.approx(trained.auc)
+    assert measured.auc > 0.75
+    scores = kjt.predict("model", LOG)
+    assert scores.dtype == np.float32
+    assert -np.log(np.where(CLICKS, scores, 1 - scores)).mean() == pytest.approx(measured.log_loss)
+
+
+def test_skipped_rows_are_reported():
+    kjt.train(LOG, "model", **QUICK)
+    with pytest.warns(UserWarning, match="skipped 1 bad row.*line 3"):
+        scores, lines = kjt.predict("model", b"user,item\n1,2\n3\n4,5\n", lines=True, skip_bad_rows=True)
+    assert (len(scores), lines.tolist()) == (2, [2, 4])
+    assert kjt.predict("model", b"user,item\n").shape == (0,)
+
+
+def test_sizes_and_resuming():
+    first = kjt.train(LOG, "model", network="dcn", dim=2, hidden=[6], cross_rank=3, lr=0.002, epochs=1, l2=0)
+    assert kjt.load("model").extra["rank.top.0.weight"].shape == (4, 6)
+    assert kjt.train(LOG, "model", resume="model", epochs=2).log_loss < first.log_loss
+
+
+def test_progress_may_end_the_training():
+    seen = []
+    kjt.train(LOG, "model", progress=lambda epoch: bool(seen.append(epoch)), **QUICK)
+    assert len(seen) == 1
+    assert kjt.evaluate("model", LOG).auc > 0.7
+
+
+def test_an_interrupt_saves_the_best_so_far_but_another_exception_does_not():
+    with pytest.raises(ZeroDivisionError):
+        kjt.train(LOG, "model", progress=lambda _: 1 / 0, **QUICK)
+    assert not Path("model").exists()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        kjt.train(LOG, "model", progress=lambda _: signal.raise_signal(signal.SIGINT), **QUICK)
+    signal.signal(signal.SIGINT, before)
+    assert kjt.evaluate("model", LOG).auc > 0.7
+
+
+def test_a_leak_is_a_warning():
+    spec = SPEC | {"features": [*SPEC["features"], {"name": "copy", "column": "click"}]}
+    with pytest.warns(UserWarning, match="'copy'"):
+        kjt.train(LOG, "model", spec=spec, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "error", "message"),
+    [
+        (b"user,item\n1,2\n3,4\n", {}, ValueError, "label"),
+        (LOG, {"network": "tree"}, ValueError, "not one of linear"),
+        (LOG, {"l2": -1}, ValueError, "negative"),
+        (LOG, {"epochs": 1.5}, TypeError, "epochs"),
+        (LOG, {"epoch": 1}, TypeError, "epoch"),
+        (LOG, {"spec": SPEC, "header": True}, ValueError, "for proposing"),
+        (LOG, {"lr": 1e30}, ValueError, "diverge"),
+        ("model", {}, ValueError, "would replace the input"),
+        ("pipe", {}, ValueError, "cannot be read twice"),
+        ("absent", {}, FileNotFoundError, "absent"),
+    ],
+    ids=lambda value: "log" if isinstance(value, bytes) else None,
+)
+def test_a_failure_leaves_the_old_model(source, options, error, message):
+    os.mkfifo("pipe")
+    Path("model").write_text("an old model")
+    with pytest.raises(error, match=message):
+        kjt.train(source, "model", **QUICK | options)
+    assert Path("model").read_text() == "an old model"
+
+
+def test_the_path_is_checked_before_training():
+    with pytest.raises(OSError, match="cannot write"):
+        kjt.train(LOG, "absent/model", progress=pytest.fail)
