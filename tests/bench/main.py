@@ -9,6 +9,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 import crowded
+import fit
 import ingest
 import kjt
 import lookups
@@ -39,11 +40,12 @@ USUAL = (
     vocabulary.vocabulary,
     reshape.reshape,
     ingest.ingest,
+    fit.fit,
     lookups.threads,
     reshape.scaling,
 )
 WORKLOADS = {each.__name__: each for each in (*USUAL, sweep.sweep)}
-PEERS = ("torch", "fbgemm-gpu-cpu", "torchrec", "polars", "pyarrow")
+PEERS = ("torch", "fbgemm-gpu-cpu", "torchrec", "polars", "pyarrow", "vowpalwabbit")
 
 
 def parse_arguments():

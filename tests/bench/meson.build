@@ -1,10 +1,11 @@
 # What ./run bench needs. It is built with the tests, so that it keeps compiling.
-if not (have_python and have_program)
+if not (have_python and have_program and have_rank)
   subdir_done()
 endif
 
 bench_parts = [
   python_package,
+  kjt_program,
   shared_module('bench', 'floor.c', 'lookups.c', 'native.c', 'reshape.c',
     objects: libkjt.extract_all_objects(recursive: true),
     include_directories: private_includes,
