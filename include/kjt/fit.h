@@ -69,7 +69,7 @@ typedef struct kjt_fit_desc {
     uint64_t seed;
     int64_t num_threads; /* as for kjt_workspace_create. The model does not depend on it */
     int64_t
-        memory; /* bytes of rows to hold; the rest wait in a file in TMPDIR. Default: 256 MiB [--memory] */
+        memory; /* bytes of rows to hold; the rest wait in a file in TMPDIR. Default: 128 MiB [--memory] */
 
     kjt_fit_fn *progress;
     void *progress_context;

@@ -7,6 +7,13 @@ endif
 
 libkjt_rank_sources = files(
   'fit.c',
+  'fit/deck.c',
+  'fit/epochs.c',
+  'fit/leaks.c',
+  'fit/log.c',
+  'fit/resuming.c',
+  'fit/start.c',
+  'fit/trainer.c',
   'layers.c',
   'matrix.c',
   'metrics.c',
@@ -18,7 +25,7 @@ libkjt_rank_sources = files(
   'support.c',
   'terms.c',
 )
-libkjt_rank_dependencies = [matrices, dependency('jansson'), libm]
+libkjt_rank_dependencies = [matrices, dependency('jansson'), libm, xxhash]
 
 libkjt_rank = library('kjt-rank', libkjt_rank_sources,
   include_directories: private_includes,

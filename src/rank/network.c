@@ -82,6 +82,7 @@ static void place_parameters(kjti_network *network)
     network->wide_dense = add_parameter(network, "wide_dense", 0, network->has_wide ? num_dense : 0);
     network->pair_dense =
         add_parameter(network, "pair_dense", num_dense, network->has_pairs && num_dense ? network->dim : 0);
+    network->first_layer = network->num_values;
     network->front = add_layers(network, "bottom", num_dense, &shape->bottom, &network->bottom);
     network->width = network->front + network->num_fields * network->dim;
     if (shape->kind < KJT_NETWORK_DEEPFM)
@@ -116,17 +117,16 @@ static kjt_status check_widths(const kjti_widths *widths, int64_t least, int64_t
     return KJT_OK;
 }
 
-static kjt_status check_shape(const kjti_network *network, kjt_error *err)
+kjt_status kjti_check_network(const kjti_shape *shape, int64_t dim, int64_t num_dense, kjt_error *err)
 {
-    const kjti_shape *shape = &network->shape;
     const bool is_deep = shape->kind >= KJT_NETWORK_DEEPFM;
     const bool crosses = shape->kind == KJT_NETWORK_DCN;
     const bool is_their_deepfm = shape->kind == KJT_NETWORK_DEEPFM && shape->is_torchrecs;
-    const bool has_bottom = network->num_dense > 0 && (shape->kind >= KJT_NETWORK_DLRM || is_their_deepfm);
+    const bool has_bottom = num_dense > 0 && (shape->kind >= KJT_NETWORK_DLRM || is_their_deepfm);
     KJTI_TRY(check_size(shape->kind, shape->is_torchrecs ? KJT_NETWORK_DEEPFM : KJT_NETWORK_LINEAR,
                         KJT_NETWORK_DCN, "the network", err));
-    KJTI_TRY(check_size(network->dim, shape->kind == KJT_NETWORK_LINEAR || shape->is_torchrecs ? 1 : 2,
-                        KJT_MAX_WIDTH, "the tables' dim", err));
+    KJTI_TRY(check_size(dim, shape->kind == KJT_NETWORK_LINEAR || shape->is_torchrecs ? 1 : 2, KJT_MAX_WIDTH,
+                        "the tables' dim", err));
     KJTI_TRY(check_widths(&shape->bottom, has_bottom, has_bottom ? KJT_MAX_LAYERS : 0, err));
     KJTI_TRY(check_widths(&shape->hidden, is_their_deepfm,
                           is_their_deepfm ? 1
@@ -137,9 +137,7 @@ static kjt_status check_shape(const kjti_network *network, kjt_error *err)
                         "the number of this network's cross layers", err));
     KJTI_TRY(check_size(shape->cross_rank, crosses, crosses ? KJT_MAX_WIDTH : 0,
                         "the rank of this network's crosses", err));
-    if (shape->kind == KJT_NETWORK_DLRM)
-        KJTI_TRY(check_size(network->num_fields, 0, MOST_DOT_FIELDS, "the number of dlrm's fields", err));
-    if (has_bottom && shape->bottom.of[shape->bottom.count - 1] != network->dim)
+    if (has_bottom && shape->bottom.of[shape->bottom.count - 1] != dim)
         return kjti_fail(err, KJT_ERR_INVALID, "the last bottom layer must be as wide as the tables");
     return KJT_OK;
 }
@@ -162,7 +160,9 @@ kjt_status kjti_network_init(kjti_network *network, const kjti_shape *shape, con
             return kjti_fail(err, KJT_ERR_INVALID,
                              "a network needs tables of one dim, but '%s' and '%s' differ",
                              kjt_ebc_output(ebc, 0)->name, kjt_ebc_output(ebc, f)->name);
-    KJTI_TRY(check_shape(network, err));
+    KJTI_TRY(kjti_check_network(shape, network->dim, num_dense, err));
+    if (shape->kind == KJT_NETWORK_DLRM)
+        KJTI_TRY(check_size(network->num_fields, 0, MOST_DOT_FIELDS, "the number of dlrm's fields", err));
     place_parameters(network);
     if (!(network->values = kjti_zeros(network->num_values, sizeof(float), err)))
         return KJT_ERR_NO_MEMORY;

@@ -32,6 +32,7 @@ typedef struct kjti_shape {
     kjti_widths hidden;
     int64_t cross_layers;
     int64_t cross_rank;
+    double l2; /* that it was trained with */
 } kjti_shape;
 
 /* A matrix or a vector, whose rows are then 0. */
@@ -76,6 +77,7 @@ typedef struct kjti_network {
     int64_t bias;
     int64_t wide_dense;
     int64_t pair_dense;
+    int64_t first_layer;
     kjti_layers bottom;
     kjti_layers down; /* a cross layer is one of each */
     kjti_layers up;
@@ -90,6 +92,12 @@ typedef struct kjti_network {
 
 /* Standardised dense values are cut off here, unless the network is TorchRec's. */
 #define KJTI_DENSE_LIMIT 8.0F
+
+/* The standard deviation of a numeric label, as a logit. It is about that of log odds, so the same rates suit
+ * both. */
+#define KJTI_LABEL_SPREAD 2.0F
+
+kjt_status kjti_check_network(const kjti_shape *shape, int64_t dim, int64_t num_dense, kjt_error *err);
 
 /* Checks the shape against the collection, whose outputs are the fields. Scales start as 1, and all else as
  * 0. Free the network even if this fails. */

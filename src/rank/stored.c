@@ -46,10 +46,10 @@ static kjt_status read_shape(const char *text, const kjt_spec *spec, kjti_shape 
     json_int_t rank = 0;
     const bool sound =
         top &&
-        json_unpack_ex(top, &fault, JSON_STRICT, "{ss sb ss sb sF sF so so sI sI}", "kind", &kind, "torchrec",
-                       &is_torchrecs, "label", &label, "binary", &is_binary, "label_mean", &shape->label_mean,
-                       "label_scale", &shape->label_scale, "bottom", &bottom, "hidden", &hidden,
-                       "cross_layers", &layers, "cross_rank", &rank) == 0 &&
+        json_unpack_ex(top, &fault, JSON_STRICT, "{ss sb ss sb sF sF so so sI sI sF}", "kind", &kind,
+                       "torchrec", &is_torchrecs, "label", &label, "binary", &is_binary, "label_mean",
+                       &shape->label_mean, "label_scale", &shape->label_scale, "bottom", &bottom, "hidden",
+                       &hidden, "cross_layers", &layers, "cross_rank", &rank, "l2", &shape->l2) == 0 &&
         read_widths(bottom, &shape->bottom) && read_widths(hidden, &shape->hidden);
     shape->is_torchrecs = is_torchrecs;
     shape->is_binary = is_binary;
@@ -115,11 +115,11 @@ static char *text_of(const kjti_shape *shape, const kjt_spec *spec)
 {
     const char *label = kjt_spec_label(spec, shape->label);
     json_t *top =
-        json_pack("{ss sb ss sb sf sf so so sI sI}", "kind", kjt_network_name(shape->kind), "torchrec",
+        json_pack("{ss sb ss sb sf sf so so sI sI sf}", "kind", kjt_network_name(shape->kind), "torchrec",
                   shape->is_torchrecs, "label", label ? label : "", "binary", shape->is_binary, "label_mean",
                   shape->label_mean, "label_scale", shape->label_scale, "bottom", list_of(&shape->bottom),
                   "hidden", list_of(&shape->hidden), "cross_layers", (json_int_t)shape->cross_layers,
-                  "cross_rank", (json_int_t)shape->cross_rank);
+                  "cross_rank", (json_int_t)shape->cross_rank, "l2", shape->l2);
     char *text = json_dumps(top, 0);
     json_decref(top);
     return text;

@@ -1,0 +1,92 @@
+#include "rank/fit/epochs.h"
+#include "rank/fit/knob.h"
+
+#include <math.h>
+
+enum {
+    MOST_EPOCHS = 200,
+    ADMITTED_ROWS = 4096,
+};
+
+static kjt_status admit_all(const kjti_trainer *trainer, kjti_deck *deck, kjt_error *err)
+{
+    KJTI_TRY(kjti_deck_shuffle(deck, 0, err));
+    for (;;) {
+        KJTI_TRY(kjti_deck_deal(deck, ADMITTED_ROWS, err));
+        if (!deck->hand.batch)
+            return KJT_OK;
+        KJTI_TRY(kjt_ebc_admit(trainer->ebc, deck->hand.batch, trainer->scoring.workspace, err));
+    }
+}
+
+/* That of a constant prediction, as the trainer counts it. */
+static double loss_of_guessing(const kjti_log *log)
+{
+    const double mean = kjti_mean_of(log, &log->labels);
+    return log->is_binary ? -mean * __builtin_log(mean) - (1 - mean) * log1p(-mean) : 1;
+}
+
+static kjt_status run_epoch(kjti_trainer *trainer, kjti_log *log, bool admits, kjti_reporter *reporter,
+                            kjt_error *err)
+{
+    kjt_fit_state *state = &reporter->state;
+    const kjti_hand *hand = &log->train.hand;
+    KJTI_TRY(
+        kjti_deck_shuffle(&log->train, kjti_random_at(reporter->desc->seed, (uint64_t)state->epoch), err));
+    trainer->loss = 0;
+    for (state->rows_done = 0; !reporter->stopped; kjti_report(reporter, KJT_FIT_TRAINING)) {
+        KJTI_TRY(kjti_deck_deal(&log->train, trainer->rates.batch_size, err));
+        if (!hand->batch)
+            break;
+        if (admits)
+            KJTI_TRY(kjt_ebc_admit(trainer->ebc, hand->batch, trainer->scoring.workspace, err));
+        KJTI_TRY(kjti_trainer_step(trainer, hand, err));
+        state->rows_done += hand->dense.rows;
+    }
+    const bool diverges = !reporter->stopped && !reporter->desc->resume &&
+                          trainer->loss > 3 * loss_of_guessing(log) * (double)state->rows_done;
+    return diverges ? kjti_refuse_divergence(trainer, err) : KJT_OK;
+}
+
+static kjt_status judge(kjti_trainer *trainer, kjti_log *log, double rival, kjti_reporter *reporter,
+                        kjt_error *err)
+{
+    kjt_fit_state *state = &reporter->state;
+    KJTI_TRY(kjti_trainer_evaluate(trainer, &log->held_out, &state->held_out, err));
+    trainer->is_at_best = kjti_loss_of(&state->held_out) < kjti_best_loss(trainer);
+    if (trainer->is_at_best)
+        trainer->best_metrics = state->held_out;
+    state->is_best = trainer->is_at_best && kjti_best_loss(trainer) < rival;
+    kjti_report(reporter, KJT_FIT_EPOCH);
+    return KJT_OK;
+}
+
+kjt_status kjti_run_epochs(kjti_trainer *trainer, kjti_log *log, double rival, kjti_reporter *reporter,
+                           kjt_error *err)
+{
+    const kjt_fit_desc *desc = reporter->desc;
+    kjt_fit_state *state = &reporter->state;
+    const int64_t most_epochs = desc->epochs ? desc->epochs : MOST_EPOCHS;
+    state->epoch = state->rows_done = 0;
+    if (desc->resume) {
+        KJTI_TRY(admit_all(trainer, &log->train, err));
+        KJTI_TRY(judge(trainer, log, rival, reporter, err));
+    }
+    const int64_t patience = (int64_t)K(PAT, 3);
+    for (int64_t setbacks = 0; state->epoch < most_epochs && setbacks < patience && !reporter->stopped;) {
+        const double best = kjti_best_loss(trainer);
+        if (trainer->is_at_best)
+            KJTI_TRY(kjti_trainer_keep_best(trainer, err));
+        state->epoch++;
+        /* Later epochs would count every id again. */
+        KJTI_TRY(run_epoch(trainer, log, state->epoch == 1 && !desc->resume, reporter, err));
+        KJTI_TRY(judge(trainer, log, rival, reporter, err));
+        if (kjti_best_loss(trainer) < best * (1 - K(GAINED, 2e-4)))
+            continue;
+        setbacks++;
+        if (K(BACK, 1))
+            KJTI_TRY(kjti_trainer_return_to_best(trainer, err));
+        trainer->rates.lr *= K(CUT, 0.5);
+    }
+    return trainer->best_metrics.rows > 0 ? kjti_trainer_return_to_best(trainer, err) : KJT_OK;
+}

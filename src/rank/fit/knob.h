@@ -1,0 +1,2 @@
+#include <stdlib.h>
+#define K(name, value) (getenv(#name) ? atof(getenv(#name)) : (value))
