@@ -368,8 +368,20 @@ def test_a_folder_is_proposed_for_as_one_file(kjt):
     assert proposed.summary == "y / - / user"
 
 
+@pytest.mark.parametrize("words", [("no", "yes"), ("N", "Y"), ("f", "t"), ("False", "True")])
+def test_a_label_may_be_in_words(kjt, words):
+    write(
+        "rows", lambda i: (n(50), words[i % 4 == 0], int(i % 4 == 0), n(9)), header="user,clicked,copy,slot"
+    )
+    for options in ([], ["--label", "clicked"]):
+        proposed = Proposed(kjt, "rows", *options)
+        assert proposed.spec["labels"] == [{"name": "clicked"}]
+        assert "25% are 1" in proposed.reasons
+        assert "the label again" in proposed.reasons
+
+
 def test_options_settle_doubts(kjt):
-    write("rows", lambda _: (R.choice([-1, 1]), bit(), R.choice(["yes", "no"]), n(9)), header="a,b,c,d")
+    write("rows", lambda _: (R.choice([-1, 1]), bit(), R.choice(["up", "down"]), n(9)), header="a,b,c,d")
     assert "? a " in Proposed(kjt, "rows").reasons
     assert Proposed(kjt, "rows", "--label", "A").spec["labels"] == [{"name": "a", "threshold": 1}]
     assert Proposed(kjt, "rows", "--label", "1").summary == "b / - / a c d"

@@ -48,15 +48,23 @@ static const char *const REASONS[] = {
 
 /* ---- Evidence ---- */
 
+static bool is_in_words(const kjti_profile *values)
+{
+    return values->count > 0 && values->booleans == values->count;
+}
+
 static bool can_be_label(const kjti_choice *c)
 {
-    return !kjti_is_list(c) && kjti_mostly_numbers(&c->tokens) && c->tokens.booleans % c->tokens.count == 0 &&
-           fmax(c->tokens.max, -c->tokens.min) <= FLT_MAX;
+    const kjti_profile *values = &c->tokens;
+    return !kjti_is_list(c) &&
+           (is_in_words(values) || (kjti_mostly_numbers(values) && values->booleans == 0 &&
+                                    fmax(values->max, -values->min) <= FLT_MAX));
 }
 
 static bool is_binary(const kjti_choice *c)
 {
-    return !kjti_is_list(c) && (kjti_all_bits(&c->tokens) || (kjti_takes_threshold(c) && c->tokens.min < 0));
+    return !kjti_is_list(c) && (kjti_all_bits(&c->tokens) || kjti_all_booleans(&c->tokens) ||
+                                (kjti_takes_threshold(c) && c->tokens.min < 0));
 }
 
 static bool is_among_flags(const kjti_survey *survey, const kjti_choice *c)
@@ -146,7 +154,8 @@ static evidence evidence_in_bits(const kjti_survey *survey, const kjti_choice *c
     const bool among_flags = is_among_flags(survey, c);
     if (is_last_but_for_times(survey, c))
         return among_flags && is_catalogue(survey) ? NONE : IS_LAST_BIT;
-    return among_flags || is_catalogue(survey) ? NONE : IS_INNER_BIT;
+    /* A yes or no among other columns is more likely the answer to some question. */
+    return among_flags || is_catalogue(survey) || c->tokens.numbers == 0 ? NONE : IS_INNER_BIT;
 }
 
 static evidence evidence_in_values(const kjti_survey *survey, const kjti_choice *c)
@@ -154,7 +163,8 @@ static evidence evidence_in_values(const kjti_survey *survey, const kjti_choice 
     const unsigned other_things = KJTI_SAYS_ID | KJTI_SAYS_TRAIT | KJTI_SAYS_SUMMARY | KJTI_SAYS_AGE |
                                   KJTI_SAYS_TIME | KJTI_SAYS_MEASURE | KJTI_SAYS_NOT;
     const kjti_profile *values = &c->tokens;
-    if (c->hints & other_things || values->numbers < survey->excerpt.num_rows)
+    const int64_t usable = kjti_all_booleans(values) ? values->count : values->numbers;
+    if (c->hints & other_things || usable < survey->excerpt.num_rows)
         return NONE;
     if (is_binary(c))
         return evidence_in_bits(survey, c);
@@ -182,8 +192,21 @@ static evidence evidence_of(const kjti_survey *survey, const kjti_choice *c)
 
 /* ---- Choosing ---- */
 
+/* In a label, though not in a dense column, words such as yes and no are numbers. */
+static void count_words_as_numbers(kjti_profile *values)
+{
+    values->numbers = values->count;
+    values->not_numbers = (kjti_strays){0};
+    values->min = values->trues == values->count;
+    values->max = values->trues > 0;
+    values->mean = (double)values->trues / (double)values->count;
+    values->distinct = 1 + (values->min < values->max);
+}
+
 static void take(kjti_survey *survey, kjti_choice *c, const char *reason, bool is_sure)
 {
+    if (is_in_words(&c->tokens) && !c->has_marks)
+        count_words_as_numbers(&c->tokens);
     const kjti_profile *values = &c->tokens;
     const char *advice = is_sure ? "" : "; --label names another";
     void (*const settle)(kjti_choice *, kjti_role, const char *, ...) = is_sure ? kjti_choose : kjti_guess;
@@ -197,7 +220,7 @@ static void take(kjti_survey *survey, kjti_choice *c, const char *reason, bool i
         kjti_guess(c, KJTI_AS_LABEL, "%s, but always %g in these rows%s", reason, values->min, advice);
     else if (kjti_takes_threshold(c))
         settle(c, KJTI_AS_LABEL, "%s; %g reads as 0 and %g as 1%s", reason, values->min, values->max, advice);
-    else if (kjti_all_bits(values))
+    else if (kjti_all_bits(values) || is_in_words(values))
         settle(c, KJTI_AS_LABEL, "%s; %.3g%% are 1%s", reason, 100 * values->mean, advice);
     else
         settle(c, KJTI_AS_LABEL, "%s, from %g to %g; \"threshold\": %g would make it 0/1%s", reason,
@@ -209,7 +232,7 @@ static bool names_a_label_in_words(const kjti_choice *c)
 {
     return c->hints & (KJTI_SAYS_LABEL | KJTI_SAYS_CLICK | KJTI_SAYS_ACTION) &&
            !(c->hints & (KJTI_SAYS_SUMMARY | KJTI_SAYS_ID)) && c->tokens.distinct == 2 &&
-           c->tokens.numbers == 0 && !kjti_is_list(c);
+           c->tokens.numbers == 0 && !kjti_is_list(c) && !can_be_label(c);
 }
 
 static void choose_likeliest(kjti_survey *survey)
@@ -232,7 +255,8 @@ static void choose_likeliest(kjti_survey *survey)
     }
     KJTI_EACH_COLUMN(c, survey)
     if (names_a_label_in_words(c))
-        kjti_guess(c, KJTI_AS_NOTHING, "named like a label, but a label must be a number, or true and false");
+        kjti_guess(c, KJTI_AS_NOTHING,
+                   "named like a label, but a label must be a number, or words like yes and no");
 }
 
 static kjti_choice *find_wanted(const kjti_survey *survey, const char *wanted)
@@ -274,10 +298,10 @@ static kjt_status refuse_values(const kjti_choice *c, kjt_error *err)
 {
     const kjti_strays *words = &c->tokens.not_numbers;
     if (!kjti_is_list(c) && words->count > 0)
-        return kjti_fail(err, KJT_ERR_FORMAT,
-                         "column '%s' cannot be the label: it holds '%.*s', and a label is a number, or true "
-                         "or false",
-                         c->heading->name, KJTI_QUOTED(words->tokens[0]));
+        return kjti_fail(
+            err, KJT_ERR_FORMAT,
+            "column '%s' cannot be the label: it holds '%.*s', and a label is a number, or a word like yes or no",
+            c->heading->name, KJTI_QUOTED(words->tokens[0]));
     return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' cannot be the label: it %s", c->heading->name,
                      kjti_is_list(c)        ? "holds lists"
                      : c->tokens.count == 0 ? "is empty"

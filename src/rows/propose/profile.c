@@ -122,6 +122,7 @@ static void add_spelling(kjti_profile *profile, kjti_span token, int64_t row)
     }
     const int word = has_digit ? -1 : kjti_boolean_word(token);
     profile->booleans += word >= 0;
+    profile->trues += word >= 0 && word % 2 == 1;
     profile->boolean_words |= word >= 0 ? 1U << word : 0;
     kjti_integer integer;
     profile->hex += (token.size == 8 || token.size == 16) && kjti_parse_hex(token, &integer, NULL) == KJT_OK;

@@ -74,6 +74,7 @@ typedef struct kjti_profile {
     int64_t counts; /* numbers one above the one before */
 
     int64_t booleans;       /* words */
+    int64_t trues;          /* among those */
     unsigned boolean_words; /* a bit for each of kjti_boolean_word that was seen */
     int64_t hex;            /* of 8 or 16 digits */
     int64_t with_digits;
