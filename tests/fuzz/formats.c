@@ -1,9 +1,9 @@
 /* JSON lines, libsvm and libffm, after two bytes that choose a spec and options. */
 #include <jansson.h>
 
-#include "fuzz.h"
 #include "rows/input.h"
 #include "rows/jsonl/scanner.h"
+#include "fuzz.h"
 
 #define JSON(...) #__VA_ARGS__
 

@@ -129,7 +129,8 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
         {"--arrow", fuzz_arrow},           {"--bytes", fuzz_bytes},     {"--description", fuzz_description},
         {"--model", fuzz_model},           {"--rows", fuzz_rows},       {"--spec", fuzz_spec},
         {"--vocabulary", fuzz_vocabulary}, {"--jsonl", fuzz_jsonl},     {"--libffm", fuzz_libffm},
-        {"--libsvm", fuzz_libsvm},         {"--archive", fuzz_archive},
+        {"--libsvm", fuzz_libsvm},         {"--archive", fuzz_archive}, {"--sides", fuzz_sides},
+        {"--times", fuzz_times},
     };
     for (int64_t i = 0; i < COUNT(targets); i++)
         if (*argc > 1 && strcmp((*argv)[1], targets[i].option) == 0)

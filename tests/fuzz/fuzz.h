@@ -26,7 +26,9 @@ void fuzz_libffm(input *in);
 void fuzz_libsvm(input *in);
 void fuzz_model(input *in);
 void fuzz_rows(input *in);
+void fuzz_sides(input *in);
 void fuzz_spec(input *in);
+void fuzz_times(input *in);
 void fuzz_vocabulary(input *in);
 
 /* ---- Properties ---- */
@@ -60,6 +62,9 @@ void compare_readings(const kjt_spec *spec, kjt_file_desc file);
 
 /* Repeats the second half of a text, which is not empty, until several threads would share it. */
 void lengthen(kjt_file_desc *file);
+
+/* Gives each join a table without keys, for this run, so that the file which it names is never opened. */
+void store_empty_sides(const kjt_spec *spec);
 
 /* ---- Drawing from the input, which continues with zeros ---- */
 

@@ -31,7 +31,8 @@ static void add_batch(uint64_t *digest, const kjt_reader *reader, const kjt_tens
             const kjt_array ids = kjt_jagged_values(&key, sample);
             *digest = kjti_hash(ids.data, 8 * ids.count, *digest);
             if (key.weights)
-                *digest = kjti_hash(key.weights + key.offsets[sample], 4 * ids.count, *digest);
+                *digest = kjti_hash(key.weights + key.offsets[kjt_jagged_bag(&key, sample)], 4 * ids.count,
+                                    *digest);
         }
     }
 }

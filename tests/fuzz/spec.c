@@ -53,6 +53,8 @@ void fuzz_spec(input *in)
         return;
     lift_memory_cap();
     kjt_spec *copy = respelled(spec);
+    store_empty_sides(spec);
+    store_empty_sides(copy);
     if (rows)
         compare_readings(spec, (kjt_file_desc){.struct_size = sizeof(kjt_file_desc),
                                                .data = rows + 1,
