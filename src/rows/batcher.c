@@ -23,7 +23,9 @@ static kjt_status open_part(kjti_batcher *batcher, const kjt_spec *spec, kjt_err
     batcher->pieces = (kjti_pieces){&batcher->input};
     batcher->resume_line = 0;
     batcher->file.path = kjti_part_path(&batcher->parts, batcher->next_part++);
+    batcher->input.layout.is_part = batcher->parts.count > 1;
     KJTI_TRY(kjti_input_open(&batcher->input, spec, &batcher->file, err));
+    KJTI_TRY(kjti_admit_part(&batcher->agreement, &batcher->input.layout, err));
     /* Threads are dealt lines, which say little about the samples of exploded rows. */
     if (batcher->input.rows_stand_alone && !kjti_has_column(spec->explode.column))
         batcher->pieces.num_threads = batcher->file.num_threads;
@@ -71,6 +73,7 @@ void kjti_batcher_free(kjti_batcher *batcher)
     kjti_pieces_free(&batcher->pieces);
     kjti_input_close(&batcher->input);
     kjti_samples_free(&batcher->samples);
+    kjti_agreement_free(&batcher->agreement);
     kjti_part_list_free(&batcher->parts);
 }
 
@@ -79,8 +82,14 @@ void kjti_batcher_free(kjti_batcher *batcher)
 static kjt_status read_on(kjti_batcher *batcher, bool *ended, kjt_error *err)
 {
     KJTI_TRY(kjti_input_refill(&batcher->input, ended, err));
-    if (!*ended || batcher->next_part == batcher->parts.count)
+    if (!*ended || !batcher->input.layout.is_part)
         return KJT_OK;
+    KJTI_TRY(kjti_end_part(&batcher->agreement, &batcher->input, err));
+    /* Parts without a row that could be read have nothing to hold against the spec. */
+    if (batcher->next_part == batcher->parts.count)
+        return batcher->agreement.order
+                   ? kjti_require_columns(&batcher->agreement, &batcher->input.layout, err)
+                   : KJT_OK;
     *ended = false;
     return open_part(batcher, batcher->samples.encoder.spec, err);
 }

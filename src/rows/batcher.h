@@ -3,6 +3,7 @@
 #define KJTI_BATCHER_H
 
 #include "files/parts.h"
+#include "rows/agreement.h"
 #include "rows/pieces.h"
 
 /* Zero it to start. It must not move, and is to be freed even if it fails to open. */
@@ -12,6 +13,7 @@ typedef struct kjti_batcher {
     int64_t next_part;
     int64_t bytes_before; /* the current part */
     kjti_input input;
+    kjti_agreement agreement;
 
     kjti_samples samples;
     kjti_row row; /* the latest that was read without threads */

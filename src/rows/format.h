@@ -46,6 +46,9 @@ typedef struct kjti_format {
     /* Optional, and quicker than next: shows up to limit of the next rows, or none, and then passes them. */
     void (*peek_run)(void *state, int64_t limit, kjti_run *run);
     void (*pass_run)(void *state, int64_t count);
+
+    /* Set by a format whose rows may leave columns out: whether all rows so far have. */
+    bool (*lacks)(const void *state, int64_t position);
 } kjti_format;
 
 /* Frees a state, which may be NULL, and what it holds. */

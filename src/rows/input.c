@@ -24,15 +24,16 @@ static void close_format(kjti_input *input)
     kjti_format_close(input->format, input->state);
     kjti_layout_free(&input->layout);
     input->state = NULL;
-    input->layout = (kjti_layout){.reads_all = input->layout.reads_all};
+    input->layout = (kjti_layout){.reads_all = input->layout.reads_all, .is_part = input->layout.is_part};
 }
 
 static kjt_status open_format(kjti_input *input, const kjt_spec *spec, uint64_t flags, kjti_opening opening,
                               kjt_error *err)
 {
-    const bool reads_all = input->layout.reads_all;
+    const kjti_layout given = input->layout;
     KJTI_TRY(kjti_layout_init(&input->layout, spec, flags, err));
-    input->layout.reads_all = reads_all;
+    input->layout.reads_all = given.reads_all;
+    input->layout.is_part = given.is_part;
     const char decimal = (opening.window ? &opening.window->dialect : &spec->dialect)->decimal;
     if (decimal)
         input->layout.decimal = decimal;

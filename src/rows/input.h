@@ -9,7 +9,7 @@ typedef struct kjti_input {
     const kjti_format *format;
     void *state;        /* the format's */
     kjti_window window; /* without a source, if the format reads no text */
-    kjti_layout layout; /* set reads_all before opening, for every cell */
+    kjti_layout layout; /* its reads_all and is_part may be set before opening */
     bool rows_stand_alone;
 } kjti_input;
 

@@ -45,4 +45,10 @@ static void close_file(void *state)
     kjti_json_columns_free(&file->columns);
 }
 
-const kjti_format kjti_jsonl_format = {sizeof(jsonl), open_file, next_row, copy_state, close_file};
+static bool lacks(const void *state, int64_t position)
+{
+    return kjti_json_lacks(&((const jsonl *)state)->columns, position);
+}
+
+const kjti_format kjti_jsonl_format = {sizeof(jsonl), open_file,  next_row,
+                                       copy_state,    close_file, .lacks = lacks};

@@ -1,6 +1,6 @@
 #include "rows/layout.h"
 
-#include "rows/header.h"
+#include "core/hash.h"
 
 static int64_t without_labels(const kjt_spec *spec, int64_t position)
 {
@@ -15,7 +15,15 @@ static kjti_column in_row(kjti_column column, kjti_origin_of origin)
     return origin >= KJTI_OF_JOIN ? KJTI_NO_COLUMN : column;
 }
 
-static void list_columns(const kjti_layout *layout, int64_t num_dense)
+/* Of those that are read: first the dense columns, and then the labels. */
+static const kjti_number_spec *number_at(const kjti_layout *layout, int64_t index)
+{
+    const kjt_spec *spec = layout->spec;
+    const int64_t num_dense = layout->flags & KJT_READ_DENSE ? spec->num_dense : 0;
+    return index < num_dense ? &spec->dense[index] : &spec->labels[index - num_dense];
+}
+
+static void list_columns(const kjti_layout *layout)
 {
     const kjt_spec *spec = layout->spec;
     kjti_column *columns = layout->columns;
@@ -26,7 +34,7 @@ static void list_columns(const kjti_layout *layout, int64_t num_dense)
         columns[kjti_last_of(layout, k)] = in_row(feature->last_column, feature->origin);
     }
     for (int64_t n = 0; n < layout->num_numbers; n++) {
-        const kjti_number_spec *number = n < num_dense ? &spec->dense[n] : &spec->labels[n - num_dense];
+        const kjti_number_spec *number = number_at(layout, n);
         columns[kjti_first_number(layout) + n] = in_row(number->column, number->origin);
     }
     for (int64_t j = 0; j < spec->num_joins; j++)
@@ -47,7 +55,7 @@ kjt_status kjti_layout_init(kjti_layout *layout, const kjt_spec *spec, uint64_t 
     layout->positions = kjti_alloc(layout->num_columns, sizeof *layout->positions, err);
     if (!layout->columns || !layout->positions)
         return KJT_ERR_NO_MEMORY;
-    list_columns(layout, num_dense);
+    list_columns(layout);
     for (int64_t i = 0; i < layout->num_columns; i++) {
         const int64_t position = layout->columns[i].position;
         layout->positions[i] = flags & KJT_READ_UNLABELED ? without_labels(spec, position) : position;
@@ -86,6 +94,8 @@ kjt_status kjti_layout_place(kjti_layout *layout, const char *const *names, int6
     kjt_status status = spans ? kjti_header_fill(&header, spans, count, err) : KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; status == KJT_OK && i < layout->num_columns; i++)
         status = find(&header, layout->columns[i].name, place, &layout->positions[i], err);
+    if (status == KJT_OK)
+        kjti_layout_note_order(layout, &header);
     kjti_header_free(&header);
     kjt_free(spans);
     layout->names = names;
@@ -99,7 +109,12 @@ static kjt_status check_reader(const kjti_layout *layout, int64_t column, bool r
                                kjt_error *err)
 {
     const int64_t exploded = layout->positions[kjti_exploded_column(layout)];
-    if (exploded >= 0 && layout->positions[column] == exploded && !reads_item)
+    const int64_t first = layout->positions[column];
+    if (first < 0 || exploded < first || exploded >= kjti_end_of_column(layout, column, INT64_MAX))
+        return KJT_OK;
+    if (column < layout->spec->num_features && layout->spec->features[column].is_range)
+        return kjti_fail(err, KJT_ERR_FORMAT, "the \"columns\" of '%s' include that of \"explode\"", name);
+    if (!reads_item)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "'%s' reads the column of \"explode\", so it must name it in the same way", name);
     return KJT_OK;
@@ -117,6 +132,11 @@ kjt_status kjti_layout_check(const kjti_layout *layout, kjt_error *err)
         KJTI_TRY(
             check_reader(layout, k, spec->features[k].origin == KJTI_OF_ITEM, spec->features[k].name, err));
     }
+    for (int64_t n = 0; n < layout->num_numbers; n++) {
+        const kjti_number_spec *number = number_at(layout, n);
+        KJTI_TRY(check_reader(layout, kjti_first_number(layout) + n, number->origin == KJTI_OF_ITEM,
+                              number->name, err));
+    }
     for (int64_t j = 0; j < spec->num_joins; j++)
         KJTI_TRY(
             check_reader(layout, kjti_key_of(layout, j), spec->joins[j].on_item, spec->joins[j].name, err));
@@ -127,6 +147,22 @@ static bool reads_rest(const kjti_layout *layout, int64_t feature)
 {
     return layout->spec->features[feature].is_range && layout->positions[feature] >= 0 &&
            !kjti_has_column(layout->columns[kjti_last_of(layout, feature)]);
+}
+
+void kjti_layout_note_order(kjti_layout *layout, const kjti_header *header)
+{
+    const char *const *folded = (const char *const *)header->names.data;
+    layout->order = 1;
+    for (int64_t i = 0; i < layout->num_columns; i++) {
+        const int64_t first = layout->positions[i];
+        int64_t end = kjti_end_of_column(layout, i, header->count);
+        /* The rest of a row may be longer in another part. */
+        if (i < layout->spec->num_features && reads_rest(layout, i))
+            end = kjti_min(first + 1, end);
+        for (int64_t position = first + (layout->columns[i].name != NULL); first >= 0 && position < end;
+             position++)
+            layout->order = kjti_hash(folded[position], (int64_t)strlen(folded[position]), layout->order);
+    }
 }
 
 void kjti_layout_mark_read(const kjti_layout *layout, bool *is_read, int64_t count)

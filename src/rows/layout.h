@@ -4,6 +4,7 @@
 
 #include <kjt/reader.h>
 
+#include "rows/header.h"
 #include "spec/spec.h"
 
 /* A format fills it in when it opens. It never changes after that, so threads may share it. */
@@ -24,6 +25,11 @@ typedef struct kjti_layout {
     const char *row_noun;     /* for messages: "line", unless the format says otherwise */
     const char *const *names; /* by position, if the input names its columns itself; or NULL */
     int64_t num_names;
+
+    /* What the parts of a folder must agree on. Each is 0 if the input does not show it. */
+    int64_t width;  /* of a table without names */
+    uint64_t order; /* a hash of the names of the columns that are read by position or in a range */
+    bool is_part;   /* of several, so that a column which may be absent is not required of it */
 } kjti_layout;
 
 /* It borrows the spec. Free the layout even if this fails. */
@@ -34,6 +40,9 @@ void kjti_layout_free(kjti_layout *layout);
  * borrows. place is for messages, such as "the Arrow schema". */
 kjt_status kjti_layout_place(kjti_layout *layout, const char *const *names, int64_t count, const char *place,
                              kjt_error *err);
+
+/* Sets the order, once the columns are placed among these names. */
+void kjti_layout_note_order(kjti_layout *layout, const kjti_header *header);
 
 /* Fails if the columns, once placed, contradict the spec. */
 kjt_status kjti_layout_check(const kjti_layout *layout, kjt_error *err);

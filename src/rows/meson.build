@@ -14,6 +14,7 @@ foreach name : input_formats
 endforeach
 
 libkjt_io_sources += files(
+  'agreement.c',
   'arrow.c',
   'batcher.c',
   'arrow/fields.c',

@@ -1,6 +1,6 @@
 #include "rows/side_files.h"
 
-#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -11,6 +11,7 @@ enum {
     BATCH_SIZE = 8192,
     AHEAD = 16,
     FEW_ENTRIES = 16,
+    KEY_ROOM = 32,
 };
 
 typedef struct entry {
@@ -185,6 +186,19 @@ static kjt_status sort_entries(side_file *file, kjt_error *err)
 
 /* ---- Repeated keys ---- */
 
+static kjti_span key_text(const kjti_cell *cell, char room[KEY_ROOM])
+{
+    kjti_value value = {KJTI_TEXT, .text = {"", 0}};
+    (void)kjti_read_item(cell, 0, &value, NULL);
+    switch (value.kind) {
+    case KJTI_TEXT: return kjti_trim(value.text);
+    case KJTI_INTEGER: return kjti_integer_text(value.integer, room);
+    case KJTI_UNSIGNED:
+        return (kjti_span){room, snprintf(room, KEY_ROOM, "%" PRIu64, (uint64_t)value.integer)};
+    default: return (kjti_span){room, snprintf(room, KEY_ROOM, "%.17g", value.number)};
+    }
+}
+
 /* Only hashes are kept, so the file is read again, a row at a time, for the key and its lines. */
 static void name_repeat(const side_file *file, uint64_t key, kjti_batcher *batcher, kjt_error *err)
 {
@@ -201,15 +215,8 @@ static void name_repeat(const side_file *file, uint64_t key, kjti_batcher *batch
         } else if (found) {
             const kjti_cell cell = kjti_cell_at(&batcher->row, batcher->input.layout.positions[column]);
             const char *noun = batcher->input.layout.row_noun;
-            char room[KJTI_INTEGER_TEXT];
-            kjti_value value = {KJTI_TEXT, .text = {"", 0}};
-            (void)kjti_read_item(&cell, 0, &value, NULL);
-            const kjti_span text =
-                value.kind == KJTI_TEXT
-                    ? value.text
-                    : kjti_integer_text(value.kind == KJTI_INTEGER ? value.integer
-                                                                   : (int64_t)fmin(value.number, 0x1p62),
-                                        room);
+            char room[KEY_ROOM];
+            const kjti_span text = key_text(&cell, room);
             kjti_prefix_error(err, "%s: %s %" PRId64 " repeats the key '%.*s' of %s %" PRId64,
                               batcher->file.path, noun, batcher->row.line, KJTI_QUOTED(text), noun,
                               first_line);
@@ -312,8 +319,7 @@ static kjt_status read_table(const kjt_spec *spec, int64_t index, int64_t num_th
                       {.struct_size = sizeof file.desc, .num_threads = num_threads},
                       kjti_side_table_of(spec, join, NULL, 0)};
     file.desc.flags = KJT_READ_DENSE | (join->pad_short_rows ? KJT_READ_PAD_SHORT_ROWS : 0);
-    file.desc.path =
-        kjti_arena_join(&sides->arena, *join->file == '/' ? "" : sides->folder, join->file, "", err);
+    file.desc.path = kjti_arena_join(&sides->arena, kjti_side_folder(sides, join->file), join->file, "", err);
     kjti_batcher batcher = {0};
     kjt_status status = file.desc.path ? read_rows(&file, &batcher, err) : KJT_ERR_NO_MEMORY;
     kjti_batcher_free(&batcher);

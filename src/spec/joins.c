@@ -1,6 +1,7 @@
 #include "spec/joins.h"
 
 #include "spec/columns.h"
+#include "spec/json.h"
 
 static void read_explode(kjti_fields *fields, void *object)
 {
@@ -35,10 +36,10 @@ static void read_join(kjti_fields *fields, int64_t index, void *element, void *c
     atomic_init(&join->side->references, 1); /* the arena's */
     join->side->explode.column = KJTI_NO_COLUMN;
 
+    if (!kjti_field(fields, "key") && join->on.position >= 0 &&
+        json_object_set_new(fields->given, "key", json_integer(join->on.position)) != 0)
+        KJTI_FIELDS_CHECK(fields, kjti_json_failure(fields->err));
     const json_t *key = kjti_field(fields, "key");
-    if (!key && !join->on.name)
-        kjti_fields_fail(
-            fields, "\"on\" is a position, so \"key\" must say which column of the side table has the key");
     kjti_read_file_fields(fields, join->side,
                           json_is_integer(key) && log->header_is_known ? &log->header : NULL);
     join->key = kjti_read_column(fields, "key", join->on.name, join->side);

@@ -45,6 +45,12 @@ static inline kjti_sides *kjti_sides_retain(kjti_sides *sides)
     return sides;
 }
 
+/* What goes before a join's file, to make its path. */
+static inline const char *kjti_side_folder(const kjti_sides *sides, const char *file)
+{
+    return *file == '/' ? "" : sides->folder;
+}
+
 /* A sample without a key has this one, which no text is known to hash to. */
 #define KJTI_NO_KEY UINT64_C(0)
 

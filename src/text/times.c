@@ -165,24 +165,44 @@ kjt_status kjti_check_time_rule(const kjti_time_rule *rule, kjt_error *err)
     return KJT_OK;
 }
 
-/* strptime lacks Python's %f, so the text is read on either side of it. Names are English in any locale. */
-static bool read_pattern(const char *pattern, kjti_span given, civil *time)
+static void cut(char *text, size_t size)
+{
+    memmove(text, text + size, strlen(text + size) + 1);
+}
+
+/* strptime lacks Python's %f, so that and its digits are cut out. One call must read the rest, since a %p
+ * after them changes an %I before them. */
+static bool cut_fraction(char *pattern, char *text, locale_t plain)
+{
+    char *fraction = strstr(pattern, "%f");
+    if (!fraction)
+        return true;
+    *fraction = '\0';
+    char *digits = strptime_l(text, pattern, &(struct tm){0}, plain);
+    if (digits)
+        cut(digits, strspn(digits, "0123456789"));
+    cut(fraction, 2);
+    return digits;
+}
+
+/* Names are English in any locale. */
+static bool read_pattern(const char *given_pattern, kjti_span given, civil *time)
 {
     char text[LONGEST_TEXT + 1];
-    char first[LONGEST_TEXT + 1];
-    const char *fraction = strstr(pattern, "%f");
-    (void)snprintf(text, sizeof text, "%.*s", (int)kjti_min(given.size, LONGEST_TEXT), given.data);
-    (void)snprintf(first, sizeof first, "%.*s", fraction ? (int)(fraction - pattern) : LONGEST_TEXT, pattern);
+    char pattern[LONGEST_TEXT + 1];
+    if (snprintf(text, sizeof text, "%.*s", (int)kjti_min(given.size, LONGEST_TEXT), given.data) !=
+        given.size)
+        return false;
+    (void)snprintf(pattern, sizeof pattern, "%s", given_pattern);
     struct tm parts = {.tm_year = LEAP_YEAR - 1900, .tm_mday = 1};
     const locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    const char *end = plain ? strptime_l(text, first, &parts, plain) : NULL;
-    if (end && fraction)
-        end = strptime_l(end + strspn(end, "0123456789"), fraction + 2, &parts, plain);
+    const char *end =
+        plain && cut_fraction(pattern, text, plain) ? strptime_l(text, pattern, &parts, plain) : NULL;
     if (plain)
         freelocale(plain);
     *time = (civil){parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,       parts.tm_hour,
                     parts.tm_min,         parts.tm_sec,     (int)parts.tm_gmtoff};
-    return end && end - text == given.size;
+    return end && !*end;
 }
 
 /* ---- Values ---- */

@@ -139,6 +139,27 @@ def test_a_saved_model_needs_no_side_file_however_its_spec_is_passed():
             kjt.Encoder(spec)
 
 
+def test_a_key_is_at_the_position_of_on_unless_it_is_stated():
+    Path("side").write_text("3,1\n4,2\n")
+    spec = {
+        "header": False,
+        "joins": [{"name": "side", "file": "side", "on": 1}],
+        "features": [{"name": "a", "from": "side", "column": 0}],
+    }
+    assert next(kjt.Reader(spec, b"0,2\n0,1\n")).features.values().tolist() == [4, 3]
+
+
+@pytest.mark.parametrize("key", [2**64 - 1, -5])
+def test_a_side_file_of_json_names_its_faults(key):
+    Path("side").write_text(f'{{"k": {key}, "a": 1}}\n' * 2)
+    join = {"name": "side", "file": "side", "on": "k"}
+    spec = {"features": [{"name": "a", "from": "side"}]}
+    with pytest.raises(ValueError, match='for JSON lines, set "format"'):
+        kjt.Encoder(spec | {"joins": [join]})
+    with pytest.raises(ValueError, match=f"line 2 repeats the key '{key}' of line 1"):
+        kjt.Encoder(spec | {"joins": [join | {"format": "jsonl"}]})
+
+
 def test_threads_find_the_same_inverse_indices_and_missing_keys():
     rng = np.random.default_rng(0)
     Path("items.csv").write_bytes(csv(["itemId", "maker"], [(item, item % 7) for item in range(40_000)]))
@@ -172,6 +193,20 @@ def test_threads_find_the_same_inverse_indices_and_missing_keys():
 def test_a_spec_that_cannot_work_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
         kjt.Encoder(JOINED | {"tables": []} | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"labels": [{"name": "y", "column": 1}]}, "must name it in the same way"),
+        ({"features": [{"name": "all", "columns": {"first": "user"}}]}, "include that of"),
+    ],
+)
+def test_nothing_reads_an_exploded_column_by_accident(change, message):
+    explode = {"column": "shown", "split": " ", "label_separator": "-"}
+    spec = {"header": True, "explode": explode, "features": [{"name": "user"}]} | change
+    with pytest.raises(ValueError, match=message):
+        list(kjt.Reader(spec, b"user,shown\n1,5-1 7-0\n", labels=True))
 
 
 def test_a_bag_from_columns():
@@ -232,6 +267,11 @@ def test_iso_times_as_programs_write_them(text):
     assert ids({"ids": "time", "part": "hour"}, text) == [[23]]
 
 
+def test_a_pattern_reads_on_after_a_fraction():
+    feature = {"ids": "time", "part": "hour", "format": "%I:%M:%S.%f %p"}
+    assert ids(feature, "01:02:03.456 PM\n12:02:03.4 AM\n12:00:00.0 PM") == [[13], [0], [12]]
+
+
 @pytest.mark.parametrize(
     ("form", "text", "message"),
     [
@@ -275,6 +315,43 @@ def test_a_folder_is_its_parts_in_name_order():
     Path("log/c.csv").write_text("a,b\nx,0\n")
     with pytest.raises(ValueError, match=r"log/c\.csv: line 2"):
         samples({"features": [{"name": "a"}]}, "log")
+
+
+def folder_of(*parts):
+    Path("log").mkdir()
+    for number, text in enumerate(parts):
+        Path("log", str(number)).write_text(text)
+    return "log"
+
+
+@pytest.mark.parametrize(
+    ("header", "column", "parts", "message"),
+    [
+        (False, {"column": 1}, ["1,2\n", "1,3,4\n"], "have 3 columns, but those of earlier parts have 2"),
+        (True, {"column": 1}, ["a,b\n1,2\n", "b,a\n2,1\n"], "other names"),
+        (True, {"columns": {"first": "a", "last": "c"}}, ["a,b,c\n1,2,3\n", "a,c,b\n1,3,2\n"], "other names"),
+    ],
+)
+def test_parts_must_agree_where_order_matters(header, column, parts, message):
+    spec = {"header": header, "features": [{"name": "x"} | column]}
+    with pytest.raises(ValueError, match=f"log/1: .*{message}"):
+        list(kjt.Reader(spec, folder_of(*parts)))
+    Path("log/1").write_text(parts[0].upper())
+    assert (
+        bags(next(kjt.Reader(spec, "log")).features)["x"]
+        == bags(next(kjt.Reader(spec, "log/0")).features)["x"] * 2
+    )
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_json_key_need_only_be_in_some_part(place):
+    parts = ['{"a": 1}\n', "\n"]
+    parts.insert(place, '{"a": 1, "rare": 7}\n')
+    spec = {"format": "jsonl", "features": [{"name": "a"}, {"name": "rare"}]}
+    assert next(kjt.Reader(spec, folder_of(*parts))).features.values().tolist() == [1, 1, 7]
+    spec["features"].append({"name": "never"})
+    with pytest.raises(ValueError, match="no column is named 'never' in this part or any before it"):
+        list(kjt.Reader(spec, "log"))
 
 
 def test_a_label_may_be_any_boolean_word():

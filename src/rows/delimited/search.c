@@ -51,9 +51,11 @@ static void note_near_miss(search *s, const kjti_record *row, int64_t column)
 {
     char place[32];
     (void)snprintf(place, sizeof place, "line %" PRId64, row->line);
+    const char *advice = kjti_span_starts_with(row->text, "{\"") ? "; for JSON lines, set \"format\" to jsonl"
+                         : row->count == 1 ? "; if that is several columns, give --separator"
+                                           : "";
     (void)kjti_header_refuse(&s->header, s->layout->columns[column].name, s->layout->positions[column], place,
-                             row->count == 1 ? "; if that is several columns, give --separator" : "",
-                             &s->near_miss);
+                             advice, &s->near_miss);
 }
 
 /* Looks for the named columns in a row, and places them. */
@@ -370,6 +372,10 @@ static kjt_status settle(search *s, kjti_span *header, kjt_error *err)
                          "line %" PRId64 ": the spec reads column %" PRId64
                          " (from 0), but the header has %" PRId64 " fields",
                          s->grid->header_line, s->needed_width - 1, best.width);
+    if (s->layout->spec->header)
+        kjti_layout_note_order(s->layout, &s->header);
+    else if (!s->grid->is_ragged && !s->grid->pad && best.good_rows > 0)
+        s->layout->width = best.width;
     if (s->opening->window->paused && best.good_rows == 0)
         return kjti_fail(err, KJT_ERR_FORMAT, "no row has come yet");
     if (!s->stated.decimal && best.decimal == '.')

@@ -66,8 +66,8 @@ static kjt_status refuse_near_misses(const kjti_json_columns *columns, kjt_error
 kjt_status kjti_json_require_columns(const kjti_json_columns *columns, kjt_error *err)
 {
     const kjti_header surveyed = {columns->names, columns->num_surveyed};
-    for (int64_t i = columns->num_surveyed; i < columns->count; i++)
-        if (!columns->has_come[i])
+    for (int64_t i = columns->num_surveyed; i < columns->count && !columns->layout->is_part; i++)
+        if (kjti_json_lacks(columns, i))
             return kjti_header_refuse(&surveyed, paths_of(columns)[i], KJTI_MISSING, "the file",
                                       RARE_KEY_ADVICE, err);
     return KJT_OK;

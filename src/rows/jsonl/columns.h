@@ -26,7 +26,14 @@ typedef struct kjti_json_columns {
 kjt_status kjti_json_columns_init(kjti_json_columns *columns, const kjti_opening *opening, kjt_error *err);
 void kjti_json_columns_free(kjti_json_columns *columns);
 
-/* Once all rows are known: fails if none had some column, which is then likely misspelt. */
+/* Whether no row so far has had the column. In a file without rows, none has a position. */
+static inline bool kjti_json_lacks(const kjti_json_columns *columns, int64_t position)
+{
+    return position < 0 || position >= columns->count ||
+           (position >= columns->num_surveyed && !columns->has_come[position]);
+}
+
+/* Once all rows of a whole input are known: fails if none had some column, which is then likely misspelt. */
 kjt_status kjti_json_require_columns(const kjti_json_columns *columns, kjt_error *err);
 
 #endif
