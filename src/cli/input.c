@@ -1,5 +1,6 @@
 #include "cli/input.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "cli/progress.h"
@@ -71,10 +72,22 @@ bool cli_holds_model(const char *path)
     return memcmp(start + 4, "\0\0\0\0{", 5) == 0;
 }
 
+static kjt_status load_json_spec(const char *path, kjt_spec **spec, kjt_error *err)
+{
+    KJTI_TRY(kjt_spec_load(path_to_open(path), spec, err));
+    for (int64_t j = 0; j < (*spec)->num_joins; j++) {
+        const char *file = (*spec)->joins[j].file;
+        char side[PATH_MAX];
+        (void)snprintf(side, sizeof side, "%s%s", kjti_side_folder((*spec)->sides, file), file);
+        cli_keep_outputs_off(side);
+    }
+    return KJT_OK;
+}
+
 kjt_status cli_load_spec(const char *path, kjt_spec **spec, kjt_error *err)
 {
     if (cli_is_pipe(path) || !cli_holds_model(path))
-        return kjt_spec_load(path_to_open(path), spec, err);
+        return load_json_spec(path, spec, err);
     kjt_model *model = NULL;
     KJTI_TRY(kjt_model_load(path, NULL, &model, err));
     *spec = kjti_spec_retain(kjt_model_spec(model));

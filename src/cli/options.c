@@ -13,6 +13,7 @@
 #include "cli/messages.h"
 #include "cli/paths.h"
 #include "files/destination.h"
+#include "files/parts.h"
 #include "model/file_set.h"
 
 enum {
@@ -142,11 +143,36 @@ static bool read_options(const option_set *set, int argc, char **argv)
 
 /* ---- Paths ---- */
 
-static bool holds(const kjti_destination *destination, const char *input)
+static bool holds_file(const kjti_destination *destination, const char *input)
 {
     struct stat file;
     const bool found = cli_is_standard(input) ? fstat(STDIN_FILENO, &file) == 0 : stat(input, &file) == 0;
     return found && S_ISREG(file.st_mode) && destination->exists && kjti_same_file(&file, &destination->file);
+}
+
+/* The input may be a folder of parts. One that cannot be listed fails later, when it is read. */
+static bool holds(const kjti_destination *destination, const char *input)
+{
+    kjti_part_list parts = {0};
+    bool found = false;
+    if (destination->exists && kjti_list_parts(input, &parts, NULL) == KJT_OK)
+        for (int64_t i = 0; i < parts.count && !found; i++)
+            found = holds_file(destination, kjti_part_path(&parts, i));
+    kjti_part_list_free(&parts);
+    return found;
+}
+
+static option_set in_use;
+
+void cli_keep_outputs_off(const char *input)
+{
+    kjti_destination destination;
+    for (int i = 0; i < in_use.count; i++) {
+        const cli_option *option = in_use.at[i];
+        if (option->output && *option->output && kjti_find_destination(*option->output, &destination) &&
+            holds(&destination, input))
+            cli_usage_error("--%s would overwrite the input %s", option->name, input);
+    }
 }
 
 static bool clashes(const kjti_destination *destination, const char *output)
@@ -210,6 +236,7 @@ char *const *cli_parse_arguments(const cli_command *command, int argc, char **ar
     for (int i = 0; i < set.count; i++)
         if (set.at[i]->output && *set.at[i]->output)
             check_output(command, &set, i, operands);
+    in_use = set;
     return operands;
 }
 

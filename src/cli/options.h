@@ -49,6 +49,9 @@ typedef struct cli_command {
 /* Stores the options and returns the operands, or NULL if help was asked for. argv[0] is the command. */
 char *const *cli_parse_arguments(const cli_command *command, int argc, char **argv);
 
+/* For an input that no argument names: a usage error if an output of the parsed command leads to it. */
+void cli_keep_outputs_off(const char *input);
+
 void cli_print_command_help(const char *program_name, const cli_command *command);
 
 #endif

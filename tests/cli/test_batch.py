@@ -126,7 +126,9 @@ def test_a_folder_of_parts_with_a_join_counts_missing_keys(kjt):
     Path("log/2.jsonl").write_text('{"item": 1}\n')
     Path("items.csv").write_text("item,brand\n1,7\n")
     join = {"name": "items", "file": "items.csv", "on": "item"}
-    Path("spec.json").write_text(json.dumps({"joins": [join], "features": [{"name": "brand", "from": "items"}]}))
+    Path("spec.json").write_text(
+        json.dumps({"joins": [join], "features": [{"name": "brand", "from": "items"}]})
+    )
     result = kjt.succeeds("batch", "spec.json", "log", "--input-format", "jsonl")
     assert json.loads(result.stdout)["inverse_indices"] == [[0, 1, 0]]
     assert b"join 'items': the key of 1 of 3 samples is missing" in result.stderr

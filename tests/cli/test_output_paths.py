@@ -1,5 +1,6 @@
 """Output paths never lose what a file holds, or what another output wrote."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -108,3 +109,14 @@ def test_an_input_on_standard_input_is_not_replaced(kjt, model):
     with open("rows.csv", "rb") as rows:
         result = subprocess.run([kjt.path, "spec", "-", "-o", "rows.csv"], stdin=rows, check=False)
     assert result.returncode == 2
+
+
+def test_a_side_file_and_a_part_are_inputs_too(kjt, spec):
+    Path("side.csv").write_text("user,age\n7,1\n")
+    Path("joined.json").write_text(
+        json.dumps(spec | {"joins": [{"name": "s", "file": "side.csv", "on": "user"}]})
+    )
+    assert "would overwrite the input" in kjt.fails(2, "init", "joined.json", "-o", "side.csv")
+    Path("log").mkdir()
+    Path("rows.csv").rename("log/part")
+    assert "would replace the input" in kjt.fails(2, "batch", "spec.json", "log", "-o", "log/part")
