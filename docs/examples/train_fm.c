@@ -1,4 +1,5 @@
-/* Trains a factorisation machine on a delimited file, and prints its AUC on held-out rows after each epoch.
+/* A network of one's own around kjt's tables and optimizer; `kjt train` has five ready-made. This one is a
+ * factorisation machine. It trains on a delimited file, and prints its held-out AUC after each epoch.
  *
  *     train_fm [SPEC FILE [THRESHOLD [CHECKPOINT]]]
  *

@@ -54,7 +54,7 @@ static const cli_option options[] = {
     {"seed", .value = "N", .number = &given.seed, .max = UINT64_MAX,
      .help = "the same seed gives the same model (default 0)"},
     {"memory", .value = "SIZE", .size = &given.memory,
-     .help = "for rows, such as 2GB; TMPDIR has the rest (default 256MiB)"},
+     .help = "for rows, such as 2GB; TMPDIR has the rest (default 128MiB)"},
     {0},
 };
 

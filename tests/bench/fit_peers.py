@@ -20,6 +20,7 @@ from torch import nn
 from torchrec.modules.crossnet import LowRankCrossNet
 
 NUM_DENSE, NUM_FIELDS = len(logs.DENSE), len(logs.SPARSE)
+BOTTOM_WIDTH = 64  # as in kjt
 TABLE_LR, LAYER_LR, FIRST_RANGE = 0.05, 0.002, 0.01
 
 
@@ -128,7 +129,7 @@ class Network(nn.Module):
             self.dense_factors = nn.Parameter(torch.randn(NUM_DENSE, job.dim - 1) * FIRST_RANGE)
             width = NUM_DENSE + NUM_FIELDS * job.dim
         else:
-            self.bottom = nn.Sequential(*layers(NUM_DENSE, job.dim))
+            self.bottom = nn.Sequential(*layers(NUM_DENSE, BOTTOM_WIDTH, job.dim))
             width = (1 + NUM_FIELDS) * job.dim
         if kind == "dlrm":
             rows, columns = torch.triu_indices(1 + NUM_FIELDS, 1 + NUM_FIELDS, 1)

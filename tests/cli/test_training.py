@@ -19,7 +19,7 @@ HEADER = "click,user,item,price\n"
 SPEC = {
     "labels": [{"name": "click"}],
     "dense": [{"name": "price"}],
-    "features": [{"name": "user"}, {"name": "item", "ids": "hash"}],
+    "features": [{"name": "user"}, {"name": "item", "ids": "hash", "all_bits": True}],
 }
 QUICK = ("--network=fm", "--dim=4", "--epochs=2", "--l2=0.01", "--threads=1")
 
@@ -202,7 +202,7 @@ def test_a_second_signal_quits(kjt):
         ([HEADER, *("0" + line[1:] for line in LOG)], "", r"'click'.*always|every|one class"),
         ([HEADER, *LOG[:4]], "--spec=spec.json", r"too few|at least"),
         ([HEADER], "--spec=spec.json", r"too few|at least"),
-        ([HEADER, *LOG], "--lr=1e30", r"diverge.*--lr"),
+        ([HEADER, *LOG], "--lr=1e20", r"diverge.*--lr"),
         ([HEADER, *LOG], "--valid=absent.csv", r"absent.csv"),
     ],
 )

@@ -79,7 +79,7 @@ def test_a_leak_is_a_warning():
         (LOG, {"epochs": 1.5}, TypeError, "epochs"),
         (LOG, {"epoch": 1}, TypeError, "epoch"),
         (LOG, {"spec": SPEC, "header": True}, ValueError, "for proposing"),
-        (LOG, {"lr": 1e30}, ValueError, "diverge"),
+        (LOG, {"lr": 1e20}, ValueError, "diverge"),
         ("model", {}, ValueError, "would replace the input"),
         ("pipe", {}, ValueError, "cannot be read twice"),
         ("absent", {}, FileNotFoundError, "absent"),
