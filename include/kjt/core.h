@@ -57,6 +57,7 @@ typedef enum kjt_type {
     /* Only for the output of a lookup. */
     KJT_F16 = 5,
     KJT_BF16 = 6,
+    KJT_F64 = 7, /* only for the fields of a request */
 } kjt_type;
 
 /* A view of count elements. data may be NULL when count is 0. */
@@ -98,6 +99,12 @@ static inline kjt_array kjt_u64(const uint64_t *data, int64_t count)
 static inline kjt_array kjt_f32(const float *data, int64_t count)
 {
     const kjt_array array = {data, count, KJT_F32, 0};
+    return array;
+}
+
+static inline kjt_array kjt_f64(const double *data, int64_t count)
+{
+    const kjt_array array = {data, count, KJT_F64, 0};
     return array;
 }
 

@@ -27,7 +27,8 @@ typedef enum kjt_network {
 /* Such as "deepfm"; or NULL for the default, and past the last. */
 const char *kjt_network_name(kjt_network network);
 
-/* Keeps the model alive. One without a network fails with KJT_ERR_NOT_FOUND. */
+/* Keeps the model alive. It takes kjt's own networks, and the tensors of TorchRec's DLRM, DLRM_DCN and
+ * SimpleDeepFMNN. A model with neither fails with KJT_ERR_NOT_FOUND. */
 kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_error *err);
 void kjt_ranker_free(kjt_ranker *ranker);
 
@@ -41,9 +42,56 @@ kjt_status kjt_scorer_create(const kjt_ranker *ranker, int64_t num_threads, kjt_
                              kjt_error *err);
 void kjt_scorer_free(kjt_scorer *scorer);
 
+/* ---- Requests ---- */
+
+typedef struct kjt_candidate {
+    const kjt_field *fields;
+    int64_t num_fields;
+} kjt_candidate;
+
+/* Raw fields, as kjt/request.h describes them. A scorer that has seen a query as large, with the same fields
+ * shared, allocates nothing. */
+typedef struct kjt_query {
+    size_t struct_size;
+
+    /* What all candidates have in common, such as the user's fields. The work on it is done once. */
+    const kjt_field *shared;
+    int64_t num_shared;
+
+    /* Give the candidates as columns, which is faster, or one by one. */
+    int64_t num_candidates;
+    const kjt_column *columns;
+    int64_t num_columns;
+    const kjt_candidate *candidates;
+} kjt_query;
+
+/* Writes a score for each candidate. */
+kjt_status kjt_scorer_score(kjt_scorer *scorer, const kjt_query *query, float *scores, kjt_error *err);
+
+/* Writes the positions and scores of the best k candidates, or of all if they are fewer: the best first, and
+ * equals in their order. It compares logits, so it tells apart what rounds to one probability. NaN comes
+ * last. scores may be NULL. */
+kjt_status kjt_scorer_top_k(kjt_scorer *scorer, const kjt_query *query, int64_t k, int64_t *positions,
+                            float *scores, kjt_error *err);
+
+/* The candidates of the latest query that had no key for the join at this index, or one that its table lacks.
+ */
+int64_t kjt_scorer_missing_keys(const kjt_scorer *scorer, int64_t join);
+
+/* For each output of the model's kjt_ebc, the ids of the latest query or batch that its vocabulary did not
+ * know, or that were outside its table. A shared id counts for each candidate. Valid until the scorer's next
+ * call. */
+kjt_array kjt_scorer_unknown_ids(const kjt_scorer *scorer);
+kjt_array kjt_scorer_bad_ids(const kjt_scorer *scorer);
+
+/* ---- Batches ---- */
+
 /* Writes a score for each sample of a batch, as a reader or a request of the model's spec gives it. */
 kjt_status kjt_scorer_score_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense,
                                   float *scores, kjt_error *err);
+
+kjt_status kjt_scorer_top_k_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense, int64_t k,
+                                  int64_t *positions, float *scores, kjt_error *err);
 
 /* ---- Evaluating ---- */
 

@@ -25,7 +25,7 @@ typedef struct kjt_field {
     const char *name;
     const char *text; /* size bytes of UTF-8, read like a cell with '.' as its decimal mark; or NULL */
     int64_t size;
-    kjt_array values;     /* integers, also kjt_u64, or floats, read like their text. NaN is no value */
+    kjt_array values;     /* numbers, also kjt_u64 and kjt_f64, read like their text. NaN is no value */
     const float *weights; /* optional: one for each value, or one for all the ids in text */
 } kjt_field;
 
@@ -41,6 +41,33 @@ static inline kjt_field kjt_values_field(const char *name, kjt_array values)
     return field;
 }
 
+/* One field of many samples. Give values or texts. */
+typedef struct kjt_column {
+    const char *name;
+    const char *const *texts; /* one for each sample, where NULL is an empty cell; or NULL */
+    kjt_array values;         /* one for each sample, unless there are offsets */
+    kjt_array offsets;        /* optional: sample i has the values from offsets[i] up to offsets[i + 1] */
+    const float *weights;     /* optional: one for each value or text */
+} kjt_column;
+
+static inline kjt_column kjt_text_column(const char *name, const char *const *texts)
+{
+    const kjt_column column = {name, texts, {NULL, 0, KJT_NONE, 0}, {NULL, 0, KJT_NONE, 0}, NULL};
+    return column;
+}
+
+static inline kjt_column kjt_list_column(const char *name, kjt_array values, kjt_array offsets)
+{
+    const kjt_column column = {name, NULL, values, offsets, NULL};
+    return column;
+}
+
+static inline kjt_column kjt_values_column(const char *name, kjt_array values)
+{
+    const kjt_array none = {NULL, 0, KJT_NONE, 0};
+    return kjt_list_column(name, values, none);
+}
+
 kjt_status kjt_request_create(const kjt_spec *spec, kjt_request **request, kjt_error *err);
 void kjt_request_free(kjt_request *request);
 
@@ -52,6 +79,11 @@ kjt_status kjt_request_share(kjt_request *request, const kjt_field *fields, int6
 /* Adds a sample. Whatever has no field, here or shared, is read from its side table if it has one, and
  * otherwise as an empty cell. */
 kjt_status kjt_request_add(kjt_request *request, const kjt_field *fields, int64_t num_fields, kjt_error *err);
+
+/* Adds num_samples samples, or none, each with a field from every column. It gives what kjt_request_add
+ * would, several times as fast. */
+kjt_status kjt_request_add_columns(kjt_request *request, const kjt_column *columns, int64_t num_columns,
+                                   int64_t num_samples, kjt_error *err);
 
 /* Makes a tensor of the samples, with inverse indices if a feature was shared, and starts afresh. The tensor
  * is yours to free, and may outlive the request. */

@@ -11,6 +11,7 @@ const char *kjti_type_name(kjt_type type)
     case KJT_I64: return "int64";
     case KJT_F32: return "float32";
     case KJT_U64: return "uint64";
+    case KJT_F64: return "float64";
     case KJT_F16: return "float16";
     case KJT_BF16: return "bfloat16";
     }
@@ -19,7 +20,7 @@ const char *kjti_type_name(kjt_type type)
 
 kjt_status kjti_check_type(kjt_type type, unsigned allowed, const char *what, kjt_error *err)
 {
-    if ((unsigned)type <= KJT_BF16 && (allowed & 1U << type))
+    if ((unsigned)type <= KJT_F64 && (allowed & 1U << type))
         return KJT_OK;
     const char *wanted = allowed & KJTI_HALVES        ? "float32, float16 or bfloat16"
                          : !(allowed & KJTI_INTEGERS) ? "float32"

@@ -15,7 +15,9 @@ enum {
 
 static inline int64_t kjti_type_size(kjt_type type)
 {
-    return type == KJT_I64 || type == KJT_U64 ? 8 : type == KJT_F16 || type == KJT_BF16 ? 2 : 4;
+    return type == KJT_I64 || type == KJT_U64 || type == KJT_F64 ? 8
+           : type == KJT_F16 || type == KJT_BF16                 ? 2
+                                                                 : 4;
 }
 
 /* Stores into an integer array of either width. */

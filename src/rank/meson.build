@@ -17,6 +17,7 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 libkjt_rank_sources = files(
+  'best.c',
   'fit.c',
   'layers.c',
   'matrix.c',
@@ -29,6 +30,7 @@ libkjt_rank_sources = files(
   'support.c',
   'terms.c',
   'tiles.c',
+  'torchrec.c',
 )
 libkjt_rank_dependencies = [xsmm, dependency('jansson'), libm]
 

@@ -1,8 +1,10 @@
 #include <kjt/ranker.h>
 
+#include "rank/best.h"
 #include "rank/metrics.h"
 #include "rank/scoring.h"
 #include "rank/stored.h"
+#include "rank/torchrec.h"
 
 enum {
     EVALUATED_ROWS = 4096
@@ -16,6 +18,8 @@ struct kjt_ranker {
 struct kjt_scorer {
     const kjt_ranker *ranker;
     kjti_scoring scoring;
+    kjt_request *request; /* made for the first query */
+    kjti_buffer logits;
 };
 
 kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_error *err)
@@ -26,7 +30,9 @@ kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_er
     if (!made)
         return KJT_ERR_NO_MEMORY;
     made->model = kjt_model_retain(model);
-    const kjt_status status = kjti_network_load(&made->network, model, err);
+    kjt_status status = kjti_network_load(&made->network, model, err);
+    if (status == KJT_ERR_NOT_FOUND && kjti_is_torchrecs(model))
+        status = kjti_network_import(&made->network, model, err);
     if (status == KJT_OK)
         *ranker = made;
     else
@@ -79,10 +85,30 @@ kjt_status kjt_scorer_create(const kjt_ranker *ranker, int64_t num_threads, kjt_
 
 void kjt_scorer_free(kjt_scorer *scorer)
 {
-    if (scorer)
-        kjti_scoring_free(&scorer->scoring);
+    if (!scorer)
+        return;
+    kjti_scoring_free(&scorer->scoring);
+    kjt_request_free(scorer->request);
+    kjt_free(scorer->logits.data);
     kjt_free(scorer);
 }
+
+int64_t kjt_scorer_missing_keys(const kjt_scorer *scorer, int64_t join)
+{
+    return scorer->request ? kjt_request_missing_keys(scorer->request, join) : 0;
+}
+
+kjt_array kjt_scorer_unknown_ids(const kjt_scorer *scorer)
+{
+    return kjt_workspace_unknown_ids(scorer->scoring.workspace);
+}
+
+kjt_array kjt_scorer_bad_ids(const kjt_scorer *scorer)
+{
+    return kjt_workspace_bad_ids(scorer->scoring.workspace);
+}
+
+/* ---- Batches ---- */
 
 kjt_status kjt_scorer_score_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense,
                                   float *scores, kjt_error *err)
@@ -96,6 +122,81 @@ kjt_status kjt_scorer_score_batch(kjt_scorer *scorer, const kjt_tensor *batch, k
     for (int64_t i = 0; i < kjt_tensor_batch_size(batch); i++)
         scores[i] = kjti_score_of(&scorer->ranker->network.shape, scores[i]);
     return KJT_OK;
+}
+
+kjt_status kjt_scorer_top_k_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense, int64_t k,
+                                  int64_t *positions, float *scores, kjt_error *err)
+{
+    KJTI_REQUIRE(scorer, err);
+    KJTI_REQUIRE(batch, err);
+    if (k < 0)
+        return kjti_fail(err, KJT_ERR_INVALID, "k is %" PRId64 ", but cannot be negative", k);
+    const int64_t count = kjt_tensor_batch_size(batch);
+    if ((k = kjti_min(k, count)) > 0)
+        KJTI_REQUIRE(positions, err);
+    float *logits = kjti_room(&scorer->logits, kjti_mul(count + 1, sizeof *logits), err);
+    if (!logits)
+        return KJT_ERR_NO_MEMORY;
+    KJTI_TRY(
+        kjti_find_logits(&scorer->scoring, kjt_model_ebc(scorer->ranker->model), batch, dense, logits, err));
+    kjti_find_best(logits, count, k, positions);
+    for (int64_t i = 0; scores && i < k; i++)
+        scores[i] = kjti_score_of(&scorer->ranker->network.shape, logits[positions[i]]);
+    return KJT_OK;
+}
+
+/* ---- Queries ---- */
+
+static kjt_status add_candidates(kjt_request *request, const kjt_query *query, kjt_error *err)
+{
+    if (!query->candidates)
+        return kjt_request_add_columns(request, query->columns, query->num_columns, query->num_candidates,
+                                       err);
+    if (query->num_columns != 0)
+        return kjti_fail(err, KJT_ERR_INVALID, "give the candidates as columns or one by one, not both");
+    for (const kjt_candidate *each = query->candidates; each < query->candidates + query->num_candidates;
+         each++)
+        KJTI_TRY(kjt_request_add(request, each->fields, each->num_fields, err));
+    return KJT_OK;
+}
+
+static kjt_status encode(kjt_scorer *scorer, const kjt_query *given, kjt_tensor **batch, kjt_error *err)
+{
+    KJTI_REQUIRE(scorer, err);
+    if (!given)
+        return kjti_fail(err, KJT_ERR_INVALID, "query is NULL");
+    kjt_query query;
+    KJTI_TRY(kjt_struct_read(given, &query, sizeof query, err));
+    if (query.num_candidates < 0)
+        return kjti_fail(err, KJT_ERR_INVALID, "num_candidates cannot be negative");
+    if (!scorer->request)
+        KJTI_TRY(kjt_request_create(kjt_model_spec(scorer->ranker->model), &scorer->request, err));
+    kjt_request_reset(scorer->request);
+    if (query.num_shared != 0)
+        KJTI_TRY(kjt_request_share(scorer->request, query.shared, query.num_shared, err));
+    KJTI_TRY(add_candidates(scorer->request, &query, err));
+    return kjt_request_finish(scorer->request, batch, err);
+}
+
+kjt_status kjt_scorer_score(kjt_scorer *scorer, const kjt_query *query, float *scores, kjt_error *err)
+{
+    kjt_tensor *batch = NULL;
+    KJTI_TRY(encode(scorer, query, &batch, err));
+    const kjt_status status =
+        kjt_scorer_score_batch(scorer, batch, kjt_request_dense(scorer->request), scores, err);
+    kjt_tensor_free(batch);
+    return status;
+}
+
+kjt_status kjt_scorer_top_k(kjt_scorer *scorer, const kjt_query *query, int64_t k, int64_t *positions,
+                            float *scores, kjt_error *err)
+{
+    kjt_tensor *batch = NULL;
+    KJTI_TRY(encode(scorer, query, &batch, err));
+    const kjt_status status =
+        kjt_scorer_top_k_batch(scorer, batch, kjt_request_dense(scorer->request), k, positions, scores, err);
+    kjt_tensor_free(batch);
+    return status;
 }
 
 /* ---- Evaluating ---- */

@@ -62,6 +62,7 @@ libkjt_io_sources += files(
   'propose/writing.c',
   'reader.c',
   'request.c',
+  'request/columns.c',
   'request/keys.c',
   'request/words.c',
   'runs.c',

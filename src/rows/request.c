@@ -2,46 +2,7 @@
  * field of their own. */
 #include <kjt/request.h>
 
-#include "rows/request/keys.h"
-#include "rows/side_files.h"
-
-typedef enum sharing {
-    NOT_SHARED,
-    SHARED,
-    SHARED_UNLESS_NAMED, /* through a field that is something else's own, so a sample may still give it */
-} sharing;
-
-/* One of the layout's columns. The calls of a request are numbered, so that nothing needs clearing. */
-typedef struct input {
-    int64_t named_in;
-    int64_t given_in;
-    sharing sharing;
-    float shared_number;
-    /* A shared bag, once some sample has had its own instead. */
-    kjti_buffer ids;
-    kjti_buffer weights;
-} input;
-
-struct kjt_request {
-    kjti_encoder encoder;
-    kjti_words words;
-    bool has_shared;
-    bool shares_columns;
-    kjti_keys shared_keys;
-    int64_t missing_keys[KJT_MAX_JOINS]; /* so far. The encoder has those of the latest tensor */
-
-    /* The call in progress. */
-    int64_t call;
-    bool is_sharing;
-    const kjt_field *fields;
-    int64_t num_fields;
-    kjti_buffer meanings; /* a word for each field */
-    kjti_keys keys;
-    int64_t weighted_key;
-    kjti_buffer items[2]; /* its ids and its weights, as values */
-
-    input inputs[];
-};
+#include "rows/request/state.h"
 
 static int64_t num_inputs(const kjt_spec *spec)
 {
@@ -53,7 +14,8 @@ kjt_status kjt_request_create(const kjt_spec *spec, kjt_request **request, kjt_e
     KJTI_REQUIRE(spec, err);
     KJTI_REQUIRE(request, err);
     KJTI_TRY(kjti_prepare_sides(spec, 0, err));
-    kjt_request *made = kjti_alloc_zeroed(1, sizeof *made + (size_t)num_inputs(spec) * sizeof(input), err);
+    kjt_request *made =
+        kjti_alloc_zeroed(1, sizeof *made + (size_t)num_inputs(spec) * sizeof(kjti_request_input), err);
     if (!made)
         return KJT_ERR_NO_MEMORY;
     kjt_status status = kjti_encoder_init(&made->encoder, spec, KJT_READ_DENSE, err);
@@ -77,6 +39,7 @@ void kjt_request_free(kjt_request *request)
     kjti_buffer_free(&request->items[0]);
     kjti_buffer_free(&request->items[1]);
     kjti_buffer_free(&request->meanings);
+    kjti_buffer_free(&request->column_fields);
     kjti_words_free(&request->words);
     kjti_encoder_free(&request->encoder);
     kjt_free(request);
@@ -89,7 +52,7 @@ void kjt_request_reset(kjt_request *request)
     request->shared_keys.given = 0;
     memset(request->missing_keys, 0, (size_t)request->encoder.spec->num_joins * sizeof(int64_t));
     for (int64_t i = 0; i < num_inputs(request->encoder.spec); i++)
-        request->inputs[i].sharing = NOT_SHARED;
+        request->inputs[i].sharing = KJTI_NOT_SHARED;
 }
 
 /* ---- Where fields go ---- */
@@ -108,7 +71,7 @@ static kjt_status blame(const kjt_field *field, kjt_status status, kjt_error *er
 
 static kjt_status check_field(const kjt_field *field, kjt_error *err)
 {
-    KJTI_TRY(kjti_check_array(field->values, KJTI_NUMBERS | KJTI_ABSENT | 1 << KJT_U64, "values", err));
+    KJTI_TRY(kjti_check_array(field->values, KJTI_FIELD_TYPES, "values", err));
     KJTI_TRY(kjti_check_count(field->size, KJT_MAX_ROW_BYTES, "the size of the text", err));
     if (field->text && field->values.count > 0)
         return kjti_fail(err, KJT_ERR_INVALID, "it has both text and values");
@@ -144,8 +107,8 @@ static kjt_status find_meanings(kjt_request *request, kjt_error *err)
     return KJT_OK;
 }
 
-typedef kjt_status receiver(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
-                            kjt_error *err);
+typedef kjt_status receiver(kjt_request *request, int64_t column, const kjt_field *field,
+                            kjti_input_sharing how, kjt_error *err);
 
 /* Calls receive for each input that each field goes to. */
 static inline kjt_status deliver(kjt_request *request, receiver *receive, kjt_error *err)
@@ -154,15 +117,16 @@ static inline kjt_status deliver(kjt_request *request, receiver *receive, kjt_er
         const kjt_field *field = &request->fields[i];
         const kjti_word *word = (const kjti_word *)request->meanings.data + i;
         if (word->feature >= 0)
-            KJTI_TRY(blame(field, receive(request, word->feature, field, SHARED, err), err));
+            KJTI_TRY(blame(field, receive(request, word->feature, field, KJTI_SHARED, err), err));
         if (word->number >= 0)
-            KJTI_TRY(blame(field, receive(request, word->number, field, SHARED, err), err));
-        const sharing how = is_name(word) ? SHARED_UNLESS_NAMED : SHARED;
+            KJTI_TRY(blame(field, receive(request, word->number, field, KJTI_SHARED, err), err));
+        const kjti_input_sharing how = is_name(word) ? KJTI_SHARED_UNLESS_NAMED : KJTI_SHARED;
         const int64_t end = num_inputs(request->encoder.spec);
         for (int64_t r = word->first_reader; r >= 0 && r < end; r = request->words.next_reader[r]) {
-            const input *reader = &request->inputs[r];
-            const bool has_its_own = reader->named_in == request->call ||
-                                     (!request->is_sharing && reader->sharing == SHARED && is_name(word));
+            const kjti_request_input *reader = &request->inputs[r];
+            const bool has_its_own =
+                reader->named_in == request->call ||
+                (!request->is_sharing && reader->sharing == KJTI_SHARED && is_name(word));
             if (!has_its_own)
                 KJTI_TRY(blame(field, receive(request, r, field, how, err), err));
         }
@@ -191,10 +155,7 @@ static kjt_status check_feature(kjt_request *request, int64_t key, const kjt_fie
         return kjti_fail(err, KJT_ERR_INVALID, "it is a cross, which the spec makes from other features");
     if (field->weights && !spec->has_weights)
         return kjti_fail(err, KJT_ERR_INVALID, "it has weights, but the spec is not \"weighted\"");
-    const kjti_span split = spec->explode.list.split;
-    const kjti_span text = kjti_trim((kjti_span){field->text, field->text ? field->size : 0});
-    if (spec->features[key].origin == KJTI_OF_ITEM && split.size > 0 && text.size > 0 &&
-        memmem(text.data, (size_t)text.size, split.data, (size_t)split.size))
+    if (kjti_has_several_items(request, key, field))
         return kjti_fail(err, KJT_ERR_INVALID,
                          "it holds several items; give each its own sample, without its label");
     kjti_key_column *column = &request->encoder.builder->columns[key];
@@ -204,21 +165,23 @@ static kjt_status check_feature(kjt_request *request, int64_t key, const kjt_fie
 }
 
 /* Notes what this call gives, before any of it is encoded. */
-static kjt_status announce(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
-                           kjt_error *err)
+static kjt_status announce(kjt_request *request, int64_t column, const kjt_field *field,
+                           kjti_input_sharing how, kjt_error *err)
 {
     const kjt_spec *spec = request->encoder.spec;
     const int64_t number = column - 2 * spec->num_features;
-    input *receiving = &request->inputs[column];
+    kjti_request_input *receiving = &request->inputs[column];
     if (number >= spec->num_dense)
         return KJT_OK;
-    if (!request->is_sharing && receiving->sharing == SHARED)
+    if (!request->is_sharing && receiving->sharing == KJTI_SHARED)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "it is shared by the whole request, so a sample cannot give it");
     if (number >= 0 && (receiving->given_in == request->call || field->values.count > 1))
         return kjti_fail(err, KJT_ERR_INVALID, "it is a dense column, which takes one value");
     if (column < spec->num_features)
         KJTI_TRY(check_feature(request, column, field, err));
+    receiving->given_by =
+        receiving->given_in == request->call ? KJTI_BY_SEVERAL_FIELDS : field - request->fields;
     receiving->given_in = request->call;
     if (request->is_sharing)
         receiving->sharing = how;
@@ -230,7 +193,7 @@ static bool takes_weights_from_column(const kjt_request *request, int64_t key)
     return request->inputs[request->encoder.spec->num_features + key].given_in == request->call;
 }
 
-static kjt_status encode(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
+static kjt_status encode(kjt_request *request, int64_t column, const kjt_field *field, kjti_input_sharing how,
                          kjt_error *err)
 {
     (void)how;
@@ -248,8 +211,8 @@ static kjt_status encode(kjt_request *request, int64_t column, const kjt_field *
 /* ---- Columns of weights. Ids and weights may each come in several fields, so they are paired as lists. ----
  */
 
-static kjt_status collect(kjt_request *request, int64_t column, const kjt_field *field, sharing how,
-                          kjt_error *err)
+static kjt_status collect(kjt_request *request, int64_t column, const kjt_field *field,
+                          kjti_input_sharing how, kjt_error *err)
 {
     (void)how;
     const kjt_spec *spec = request->encoder.spec;
@@ -294,8 +257,8 @@ static kjt_status encode_with_weights(kjt_request *request, int64_t key, kjt_err
 
 static kjt_status encode_weighted(kjt_request *request, int64_t key, kjt_error *err)
 {
-    const input *ids = &request->inputs[key];
-    const input *weights = &request->inputs[request->encoder.spec->num_features + key];
+    const kjti_request_input *ids = &request->inputs[key];
+    const kjti_request_input *weights = &request->inputs[request->encoder.spec->num_features + key];
     const bool given = ids->given_in == request->call;
     if (given && weights->given_in == request->call)
         return encode_with_weights(request, key, err);
@@ -316,7 +279,8 @@ static bool lacks_field(const kjt_request *request, int64_t column)
 static void mark_given(kjt_request *request, int64_t column)
 {
     request->inputs[column].given_in = request->call;
-    request->inputs[column].sharing = request->is_sharing ? SHARED_UNLESS_NAMED : NOT_SHARED;
+    request->inputs[column].given_by = KJTI_BY_SIDE_TABLE;
+    request->inputs[column].sharing = request->is_sharing ? KJTI_SHARED_UNLESS_NAMED : KJTI_NOT_SHARED;
 }
 
 static kjt_status give_side_row(kjt_request *request, int64_t index, int64_t row, kjt_error *err)
@@ -350,16 +314,6 @@ static kjt_status give_side_rows(kjt_request *request, kjt_error *err)
         if (request->keys.given >> j & 1)
             KJTI_TRY(give_side_row(request, j, request->keys.rows[j], err));
     return KJT_OK;
-}
-
-static void count_missing_keys(kjt_request *request)
-{
-    const kjt_spec *spec = request->encoder.spec;
-    for (int64_t j = 0; j < spec->num_joins; j++) {
-        const kjti_keys *keys = request->shared_keys.given >> j & 1 ? &request->shared_keys : &request->keys;
-        request->missing_keys[j] +=
-            !(keys->given >> j & 1) || keys->rows[j] == spec->sides->tables[j].missing_row;
-    }
 }
 
 /* ---- Samples ---- */
@@ -399,7 +353,7 @@ static kjt_status share(kjt_request *request, const kjt_field *fields, int64_t n
         if (columns[k].shared)
             KJTI_TRY(kjti_encoder_close_bag(encoder, k, err));
     }
-    input *dense = request->inputs + 2 * encoder->spec->num_features;
+    kjti_request_input *dense = request->inputs + 2 * encoder->spec->num_features;
     for (int64_t n = 0; n < encoder->num_dense; n++)
         if (dense[n].sharing)
             dense[n].shared_number = *kjti_encoder_slot(encoder, n);
@@ -424,7 +378,7 @@ kjt_status kjt_request_share(kjt_request *request, const kjt_field *fields, int6
 
 static kjt_status close_bag(kjt_request *request, int64_t key, kjt_error *err)
 {
-    const input *feature = &request->inputs[key];
+    const kjti_request_input *feature = &request->inputs[key];
     if (!feature->sharing || feature->given_in == request->call)
         return kjti_encoder_close_bag(&request->encoder, key, err);
     const kjt_array ids =
@@ -437,7 +391,7 @@ static kjt_status add(kjt_request *request, const kjt_field *fields, int64_t num
 {
     kjti_encoder *encoder = &request->encoder;
     KJTI_TRY(give_fields(request, fields, num_fields, false, err));
-    const input *dense = request->inputs + 2 * encoder->spec->num_features;
+    const kjti_request_input *dense = request->inputs + 2 * encoder->spec->num_features;
     for (int64_t n = 0; n < encoder->num_dense; n++) {
         if (dense[n].given_in == request->call)
             continue;
@@ -450,7 +404,7 @@ static kjt_status add(kjt_request *request, const kjt_field *fields, int64_t num
         if (!encoder->builder->columns[k].shared)
             KJTI_TRY(close_bag(request, k, err));
     KJTI_TRY(kjti_encoder_end_sample(encoder, err));
-    count_missing_keys(request);
+    kjti_count_missing_keys(request);
     return KJT_OK;
 }
 

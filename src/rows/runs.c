@@ -39,8 +39,8 @@ static int64_t add_plain_ids(const kjti_feature_spec *feature, const kjti_cell *
     return i;
 }
 
-static kjt_status add_bags(kjti_encoder *encoder, int64_t key, const kjti_cell *cells, int64_t count,
-                           kjt_error *err)
+kjt_status kjti_add_bags(kjti_encoder *encoder, int64_t key, const kjti_cell *cells, int64_t count,
+                         kjt_error *err)
 {
     const kjti_feature_spec *feature = &encoder->spec->features[key];
     kjt_builder *builder = encoder->builder;
@@ -64,8 +64,8 @@ static kjt_status add_bags(kjti_encoder *encoder, int64_t key, const kjti_cell *
 
 /* ---- Numbers and keys ---- */
 
-static kjt_status add_numbers(kjti_encoder *encoder, int64_t number, const kjti_cell *cells, int64_t count,
-                              kjt_error *err)
+kjt_status kjti_add_numbers(kjti_encoder *encoder, int64_t number, const kjti_cell *cells, int64_t count,
+                            kjt_error *err)
 {
     const kjti_number_spec *spec = kjti_spec_of_number(encoder, number);
     const int64_t step = number < encoder->num_dense ? encoder->num_dense : encoder->num_labels;
@@ -93,13 +93,13 @@ static kjt_status add_columns(kjti_samples *samples, const kjti_run *run, kjt_er
     for (int64_t k = 0; k < encoder->spec->num_features; k++) {
         if (positions[k] >= 0)
             KJTI_TRY(run->read(run, positions[k], cells, err));
-        KJTI_TRY(add_bags(encoder, k, positions[k] >= 0 ? cells : NULL, run->count, err));
+        KJTI_TRY(kjti_add_bags(encoder, k, positions[k] >= 0 ? cells : NULL, run->count, err));
     }
     for (int64_t n = 0; n < layout->num_numbers; n++) {
         if (positions[kjti_first_number(layout) + n] < 0)
             continue;
         KJTI_TRY(run->read(run, positions[kjti_first_number(layout) + n], cells, err));
-        KJTI_TRY(add_numbers(encoder, n, cells, run->count, err));
+        KJTI_TRY(kjti_add_numbers(encoder, n, cells, run->count, err));
     }
     uint64_t *marks = (uint64_t *)(encoder->marks.data + encoder->marks.size);
     for (int64_t j = 0; j < encoder->spec->num_joins; j++) {

@@ -61,6 +61,8 @@ static inline kjti_value kjti_value_at(kjt_array numbers, int64_t index)
 {
     if (numbers.type == KJT_U64)
         return kjti_unsigned_value(((const uint64_t *)numbers.data)[index]);
+    if (numbers.type == KJT_F64)
+        return kjti_float_value(((const double *)numbers.data)[index], false);
     return numbers.type == KJT_F32 ? kjti_float_value(((const float *)numbers.data)[index], true)
                                    : kjti_integer_value(kjt_int_at(numbers, index));
 }

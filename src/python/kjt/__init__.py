@@ -17,8 +17,10 @@ from ._functional import embedding, embedding_bag
 from ._jagged import JaggedTensor
 from ._keyed import KeyedTensor
 from ._proposing import propose_spec
+from ._ranking import Ranker
 from ._reading import Encoder, Reader, Rows
 from ._torchrec import from_torchrec, to_torchrec
+from ._torchrec_models import save_ranker
 from ._training import Optimizer
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "KeyedTensor",
     "Optimizer",
     "PoolingType",
+    "Ranker",
     "Reader",
     "RowLayout",
     "Rows",
@@ -48,6 +51,7 @@ __all__ = [
     "load",
     "propose_spec",
     "save",
+    "save_ranker",
     "set_num_threads",
     "to_torchrec",
     "transforms",

@@ -38,6 +38,12 @@ class Optimizer: ...
 @final
 class Gradient: ...
 
+@final
+class Ranker: ...
+
+@final
+class Scorer: ...
+
 class WrongType(TypeError, ValueError): ...
 
 version: str
@@ -321,3 +327,24 @@ def vocabulary_prepare(table: Table, stored: _Array, num_rows: int, /) -> Table:
 
 def vocabulary_replace(table: Table, prepared: Table, reassigned: _Array, /) -> None:
     """The reassigned rows lose their optimizer state. The caller must then write every row."""
+
+# ---- Only with libkjt-rank. Without k, a ranking has every score and no positions. ----
+
+_Ranking: TypeAlias = tuple[_Array | None, _Array]
+
+def ranker_create(model: Model, /) -> Ranker: ...
+def ranker_describe(ranker: Ranker, /) -> tuple[str, bool, list[str]]:
+    """Its network, whether it gives probabilities, and the names of its lookup's outputs."""
+
+def scorer_create(ranker: Ranker, threads: int, /) -> Scorer:
+    """The caller keeps the ranker alive, and the scorer to one thread at a time."""
+
+def scorer_rank_columns(
+    scorer: Scorer, shared: _Fields, columns: Sequence[object], count: int, k: int | None, /
+) -> _Ranking | None:
+    """Each name is followed by its list or array. Gives None if a list is of no one simple kind."""
+
+def scorer_rank_batch(scorer: Scorer, batch: Tensor, dense: _Array, k: int | None, /) -> _Ranking: ...
+def scorer_missing_keys(scorer: Scorer, join: int, /) -> int: ...
+def scorer_strange_ids(scorer: Scorer, /) -> tuple[_Array, _Array]:
+    """For each output, the counts of unknown ids and of bad ones."""

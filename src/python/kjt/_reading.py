@@ -245,7 +245,16 @@ class Encoder(Locked, Generic[A]):
     _keeps_state = False
 
     def __init__(self, spec: Spec) -> None:
-        self._spec = parse_spec(spec)
+        self._use(parse_spec(spec))
+
+    @classmethod
+    def _of(cls, spec: _native.Spec) -> Self:
+        encoder = cls.__new__(cls)
+        encoder._use(spec)
+        return encoder
+
+    def _use(self, spec: _native.Spec) -> None:
+        self._spec = spec
         self._request = _native.request_create(self._spec)
         self._joins = _native.spec_joins(self._spec)
         self.missing_keys = dict.fromkeys(self._joins, 0)  # for each join, in the latest call

@@ -17,11 +17,13 @@ python_sources = [
   '_locks.py',
   '_native.pyi',
   '_proposing.py',
+  '_ranking.py',
   '_reading.py',
   '_tables.py',
   '_torch_front.py',
   '_torch_tables.py',
   '_torchrec.py',
+  '_torchrec_models.py',
   '_training.py',
   '_vocabularies.py',
   'py.typed',
@@ -32,7 +34,7 @@ python.install_sources(python_sources, subdir: 'kjt')
 
 # The libraries are linked in and hidden, so that they cannot clash with another copy in the process.
 python_package = [python.extension_module('_native', native_sources,
-  dependencies: [python_headers, kjt_io_internal],
+  dependencies: [python_headers, native_libraries],
   link_args: '-Wl,--version-script=' + native_exports,
   link_depends: native_exports,
   subdir: 'kjt',

@@ -30,6 +30,8 @@ extern const kjtpy_function kjtpy_tensor_functions[], kjtpy_reshape_functions[],
     kjtpy_lookup_functions[], kjtpy_transform_functions[], kjtpy_exchange_functions[],
     kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[],
     kjtpy_vocabulary_functions[], kjtpy_propose_functions[];
+/* Only with libkjt-rank. */
+extern const kjtpy_function kjtpy_rank_functions[];
 
 /* ---- Calling the library (call.c) ---- */
 
@@ -90,6 +92,8 @@ typedef enum kjtpy_kind {
     KJTPY_REQUEST,
     KJTPY_OPTIMIZER,
     KJTPY_GRADIENT,
+    KJTPY_RANKER,
+    KJTPY_SCORER,
 } kjtpy_kind;
 
 /* Takes over the object, even if it fails. */
@@ -109,6 +113,8 @@ const kjt_matrix *kjtpy_output_matrices(kjtpy_call *call, PyObject *list, const 
 /* From a path or bytes, then separator, quote, encoding, decimal and escape. The caller keeps the bytes alive
  * (reader.c). */
 kjt_file_desc kjtpy_describe_file(kjtpy_call *call, PyObject *const *args);
+/* From a list in which each name is followed by its bytes or its array (reader.c). */
+const kjt_field *kjtpy_fields(kjtpy_call *call, PyObject *list, int64_t *count);
 /* The stream in an Arrow capsule (exchange.c). */
 struct ArrowArrayStream *kjtpy_stream(PyObject *capsule);
 

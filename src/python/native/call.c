@@ -1,6 +1,8 @@
 /* Errors, plain arguments and handles. */
 #include "python/native/binding.h"
 
+#include <kjt/ranker.h>
+
 PyObject *kjtpy_wrong_type;
 
 static PyObject *exception_for(kjt_status status)
@@ -177,6 +179,8 @@ static const char *const kind_names[] = {
     [KJTPY_REQUEST] = "kjt_request",
     [KJTPY_OPTIMIZER] = "kjt_optimizer",
     [KJTPY_GRADIENT] = "kjt_gradient",
+    [KJTPY_RANKER] = "kjt_ranker",
+    [KJTPY_SCORER] = "kjt_scorer",
 };
 
 /* An Arrow stream's release may wait for threads that need the GIL. */
@@ -202,6 +206,12 @@ static void free_object(kjtpy_kind kind, void *object)
     case KJTPY_OPTIMIZER: kjt_optimizer_free(object); break;
     case KJTPY_GRADIENT: kjt_gradient_free(object); break;
     case KJTPY_READER: free_reader(object); break;
+#ifdef KJTPY_HAVE_RANK
+    case KJTPY_RANKER: kjt_ranker_free(object); break;
+    case KJTPY_SCORER: kjt_scorer_free(object); break;
+#else
+    default: break;
+#endif
     }
 }
 

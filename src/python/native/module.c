@@ -68,6 +68,9 @@ static int fill(PyObject *module)
         kjtpy_lookup_functions, kjtpy_transform_functions, kjtpy_exchange_functions,
         kjtpy_reader_functions, kjtpy_propose_functions,   kjtpy_model_functions,
         kjtpy_train_functions,  kjtpy_gradient_functions,  kjtpy_vocabulary_functions,
+#ifdef KJTPY_HAVE_RANK
+        kjtpy_rank_functions,
+#endif
     };
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         for (const kjtpy_function *function = lists[i]; function->name; function++)

@@ -123,8 +123,7 @@ static PyObject *request_create(kjtpy_call *call, PyObject *const *args)
     return kjtpy_wrap(KJTPY_REQUEST, request);
 }
 
-/* From a list in which each name is followed by its bytes or its array. */
-static const kjt_field *read_fields(kjtpy_call *call, PyObject *list, int64_t *count)
+const kjt_field *kjtpy_fields(kjtpy_call *call, PyObject *list, int64_t *count)
 {
     PyObject *items = kjtpy_items(call, list, "fields", count);
     *count /= 2;
@@ -147,13 +146,13 @@ static PyObject *request_encode(kjtpy_call *call, PyObject *const *args)
         return NULL;
     kjt_request_reset(request);
     int64_t count = 0;
-    const kjt_field *fields = read_fields(call, args[1], &count);
+    const kjt_field *fields = kjtpy_fields(call, args[1], &count);
     if (count > 0)
         (void)KJTPY_OK(call, kjt_request_share(request, fields, count, &call->err));
     int64_t num_samples = 0;
     PyObject *samples = kjtpy_items(call, args[2], "samples", &num_samples);
     for (int64_t i = 0; i < num_samples; i++) {
-        fields = read_fields(call, PyTuple_GET_ITEM(samples, i), &count);
+        fields = kjtpy_fields(call, PyTuple_GET_ITEM(samples, i), &count);
         (void)KJTPY_OK(call, kjt_request_add(request, fields, count, &call->err));
     }
     kjt_tensor *tensor = NULL;
