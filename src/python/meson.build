@@ -26,9 +26,7 @@ native_sources = files(
 )
 native_libraries = kjt_io_internal
 if have_rank
-  native_sources += files(
-    'native/rank.c',
-  )
+  native_sources += files('native/fit.c', 'native/rank.c')
   native_libraries = [kjt_rank_internal, declare_dependency(compile_args: '-DKJTPY_HAVE_RANK')]
 endif
 native_exports = meson.current_source_dir() / 'native/exports.map'

@@ -13,6 +13,7 @@ from ._configs import (
     Vocabulary,
 )
 from ._files import load, save, verify
+from ._fitting import Epoch, Metrics, Trained, evaluate, predict, train
 from ._functional import embedding, embedding_bag
 from ._jagged import JaggedTensor
 from ._keyed import KeyedTensor
@@ -31,29 +32,35 @@ __all__ = [
     "EmbeddingCollection",
     "EmbeddingConfig",
     "Encoder",
+    "Epoch",
     "JaggedTensor",
     "KeyedJaggedTensor",
     "KeyedTensor",
+    "Metrics",
     "Optimizer",
     "PoolingType",
     "Ranker",
     "Reader",
     "RowLayout",
     "Rows",
+    "Trained",
     "Vocabulary",
     "embedding",
     "embedding_bag",
+    "evaluate",
     "from_torchrec",
     "get_num_threads",
     "isa",
     "last_bad_ids",
     "last_unknown_ids",
     "load",
+    "predict",
     "propose_spec",
     "save",
     "save_ranker",
     "set_num_threads",
     "to_torchrec",
+    "train",
     "transforms",
     "verify",
 ]

@@ -1,6 +1,6 @@
 """The C extension, whose sources are in ../native. Handles are capsules; their classes exist only here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
 from numpy.typing import NDArray
@@ -348,3 +348,24 @@ def scorer_rank_batch(scorer: Scorer, batch: Tensor, dense: _Array, k: int | Non
 def scorer_missing_keys(scorer: Scorer, join: int, /) -> int: ...
 def scorer_strange_ids(scorer: Scorer, /) -> tuple[_Array, _Array]:
     """For each output, the counts of unknown ids and of bad ones."""
+
+# fit.c
+
+Metrics: TypeAlias = tuple[int, float, float, float]
+
+def fit(
+    path: str,
+    spec: Spec | None,
+    resume: Model | None,
+    rows: Reader,
+    held_out: Reader | None,
+    on_epoch: Callable[[int, str, float, int, bool, Metrics], bool],
+    on_warning: Callable[[bytes], None],
+    /,
+    *options: object,
+) -> Metrics:
+    """The options are in the order of kjt_fit_desc, label first."""
+
+def evaluate(model: Model, reader: Reader, threads: int, /) -> Metrics: ...
+def predict(model: Model, reader: Reader, threads: int, /) -> list[tuple[_Array, _Array]]:
+    """The scores and the lines of each batch."""

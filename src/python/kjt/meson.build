@@ -10,6 +10,7 @@ python_sources = [
   '_extras.py',
   '_files.py',
   '_foreign.py',
+  '_fitting.py',
   '_functional.py',
   '_gradients.py',
   '_jagged.py',

@@ -31,7 +31,7 @@ extern const kjtpy_function kjtpy_tensor_functions[], kjtpy_reshape_functions[],
     kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[],
     kjtpy_vocabulary_functions[], kjtpy_propose_functions[];
 /* Only with libkjt-rank. */
-extern const kjtpy_function kjtpy_rank_functions[];
+extern const kjtpy_function kjtpy_rank_functions[], kjtpy_fit_functions[];
 
 /* ---- Calling the library (call.c) ---- */
 

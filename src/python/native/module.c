@@ -69,7 +69,7 @@ static int fill(PyObject *module)
         kjtpy_reader_functions, kjtpy_propose_functions,   kjtpy_model_functions,
         kjtpy_train_functions,  kjtpy_gradient_functions,  kjtpy_vocabulary_functions,
 #ifdef KJTPY_HAVE_RANK
-        kjtpy_rank_functions,
+        kjtpy_rank_functions,   kjtpy_fit_functions,
 #endif
     };
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
