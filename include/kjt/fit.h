@@ -30,8 +30,9 @@ typedef struct kjt_fit_state {
     int64_t trial; /* from 1 */
     kjt_network network;
     double l2;
-    int64_t epoch;     /* of the trial, from 1 */
-    int64_t rows_done; /* in the epoch */
+    int64_t num_couples; /* of features, whose pairs of ids have weights of their own */
+    int64_t epoch;       /* of the trial, from 1 */
+    int64_t rows_done;   /* in the epoch */
 
     kjt_metrics held_out; /* after the latest epoch */
     bool is_best;         /* that epoch is, of all so far */
@@ -62,14 +63,15 @@ typedef struct kjt_fit_desc {
     int64_t cross_layers; /* of dcn. Default: 2 [--cross-layers] */
     int64_t cross_rank;   /* Default: 32 [--cross-rank] */
 
+    /* Giving epochs, lr or l2 leaves one trial. */
     int64_t epochs;     /* at most. Default: until the held-out loss stops falling [--epochs] */
     int64_t batch_size; /* Default: by the size of the log [--batch-size] */
     double lr;          /* of the tables; that of the layers follows it. Default: 0.1 [--lr] */
     double l2;          /* on embeddings. Negative for none. Default: found on the held-out rows [--l2] */
     uint64_t seed;
     int64_t num_threads; /* as for kjt_workspace_create. The model does not depend on it */
-    int64_t
-        memory; /* bytes of rows to hold; the rest wait in a file in TMPDIR. Default: 128 MiB [--memory] */
+    /* Bytes of rows to hold; the rest wait in a file in TMPDIR. Default: 128 MiB [--memory] */
+    int64_t memory;
 
     kjt_fit_fn *progress;
     void *progress_context;

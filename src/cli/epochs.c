@@ -66,8 +66,12 @@ static void show_batch(cli_epochs *epochs, const kjt_fit_state *state)
 static void show_epoch(cli_epochs *epochs, const kjt_fit_state *state)
 {
     cli_line line;
-    snprintf(line.text, sizeof line.text, "%s, l2 %.3g, epoch %" PRId64 ": %.0f rows/s, %.80s%s",
-             kjt_network_name(state->network), fmax(state->l2, 0), state->epoch, rows_a_second(epochs),
+    char couples[48] = "";
+    if (state->num_couples > 0)
+        snprintf(couples, sizeof couples, " with %" PRId64 " couple%s", state->num_couples,
+                 state->num_couples > 1 ? "s" : "");
+    snprintf(line.text, sizeof line.text, "%s%s, l2 %.3g, epoch %" PRId64 ": %.0f rows/s, %.80s%s",
+             kjt_network_name(state->network), couples, state->l2, state->epoch, rows_a_second(epochs),
              cli_held_out_text(state->held_out).text, state->is_best ? " *" : "");
     const double now = cli_seconds();
     const bool is_due = state->trial <= 1 || now - epochs->last_printed >= SECONDS_BETWEEN_LINES;

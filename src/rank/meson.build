@@ -18,12 +18,16 @@ endif
 
 libkjt_rank_sources = files(
   'best.c',
+  'couples.c',
   'fit.c',
+  'fit/coupling.c',
   'fit/deck.c',
   'fit/epochs.c',
   'fit/leaks.c',
   'fit/log.c',
+  'fit/recipes.c',
   'fit/resuming.c',
+  'fit/search.c',
   'fit/start.c',
   'fit/trainer.c',
   'layers.c',

@@ -176,7 +176,8 @@ kjt_status kjti_network_init(kjti_network *network, const kjti_shape *shape, con
 void kjti_network_free(kjti_network *network)
 {
     kjt_free(network->values);
-    network->values = NULL;
+    kjt_free(network->couples.weights);
+    network->values = network->couples.weights = NULL;
 }
 
 float kjti_score_of(const kjti_shape *shape, float logit)

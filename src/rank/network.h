@@ -7,13 +7,14 @@
  *   wide     the first column of each field, and a weight for each dense value
  *   pairs    a factorisation machine over the other columns, and over a vector for each dense value
  *   top      layers over a mix of the inputs: themselves, their dot products, or their crosses
+ *   couples  a weight for each pair of ids of some features
  */
 #ifndef KJTI_NETWORK_H
 #define KJTI_NETWORK_H
 
 #include <kjt/fit.h>
 
-#include "rank/support.h"
+#include "rank/couples.h"
 
 typedef struct kjti_widths {
     int64_t count;
@@ -83,6 +84,8 @@ typedef struct kjti_network {
     kjti_layers up;
     kjti_layer deep; /* of TorchRec's deepfm */
     kjti_layers top; /* the last has one output */
+
+    kjti_couples couples;
 
     int64_t num_values;
     float *values;

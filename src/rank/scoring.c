@@ -104,5 +104,5 @@ kjt_status kjti_find_logits(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt
     KJTI_TRY(kjti_look_up(scoring, ebc, batch, dense, &all.block, err));
     all.block.runs = find_runs(scoring, ebc, batch, all.block);
     kjt_workspace_run(scoring->workspace, kjti_ceil_div(all.block.rows, KJTI_BLOCK_ROWS), run_block, &all);
-    return KJT_OK;
+    return kjti_add_couples(&scoring->network->couples, batch, logits, err);
 }

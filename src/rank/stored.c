@@ -6,6 +6,8 @@
 
 #include <jansson.h>
 
+#define COUPLES KJTI_RANK "couples"
+
 typedef struct tensor_name {
     char text[sizeof KJTI_RANK + sizeof((kjti_parameter *)NULL)->name];
 } tensor_name;
@@ -74,13 +76,61 @@ const float *kjti_find_floats(const kjt_model *model, const char *name, int64_t 
     return fits ? extra->data : NULL;
 }
 
+static const char *find_metadata(const kjt_model_desc *desc, const char *key)
+{
+    for (int64_t i = 0; i < desc->num_metadata; i++)
+        if (strcmp(desc->metadata_keys[i], key) == 0)
+            return desc->metadata_values[i];
+    return NULL;
+}
+
+static const char *find_feature(const kjt_spec *spec, const char *name)
+{
+    int64_t i = 0;
+    while (kjt_spec_feature(spec, i) && strcmp(kjt_spec_feature(spec, i), name) != 0)
+        i++;
+    return kjt_spec_feature(spec, i);
+}
+
+static bool read_couples(const json_t *list, const kjt_spec *spec, kjti_couples *couples)
+{
+    for (; couples->count < kjti_min((int64_t)json_array_size(list), KJTI_MOST_COUPLES); couples->count++) {
+        kjti_couple *couple = &couples->of[couples->count];
+        const char *names[2];
+        if (json_unpack(json_array_get(list, (size_t)couples->count), "[ssF!]", &names[0], &names[1],
+                        &couple->l2) != 0 ||
+            !(couple->features[0] = find_feature(spec, names[0])) ||
+            !(couple->features[1] = find_feature(spec, names[1])) || !(couple->l2 > 0))
+            return false;
+    }
+    return json_is_array(list) && couples->count == (int64_t)json_array_size(list);
+}
+
+static kjt_status load_couples(kjti_couples *couples, const kjt_model *model, kjt_error *err)
+{
+    const char *text = find_metadata(kjt_model_describe(model), COUPLES);
+    const kjt_extra *cells = NULL;
+    if (kjt_model_find_extra(model, COUPLES, &cells, NULL) != KJT_OK && !text)
+        return KJT_OK;
+    json_t *list = json_loads(text, 0, NULL);
+    const bool sound = read_couples(list, kjt_model_spec(model), couples);
+    json_decref(list);
+    couples->num_cells = cells ? cells->size / (int64_t)sizeof(float) : 0;
+    if (!sound || __builtin_popcountll((uint64_t)couples->num_cells) != 1 ||
+        !kjti_find_floats(model, COUPLES, couples->num_cells))
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "'" COUPLES "' is damaged, or names a feature that the spec lacks");
+    if (!(couples->weights = kjt_allocate(couples->num_cells, sizeof(float), err)))
+        return KJT_ERR_NO_MEMORY;
+    memcpy(couples->weights, cells->data, (size_t)cells->size);
+    return KJT_OK;
+}
+
 kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_error *err)
 {
     const kjt_model_desc *desc = kjt_model_describe(model);
-    const char *text = NULL;
-    network->values = NULL;
-    for (int64_t i = 0; i < desc->num_metadata; i++)
-        text = strcmp(desc->metadata_keys[i], KJTI_NETWORK_KEY) == 0 ? desc->metadata_values[i] : text;
+    const char *text = find_metadata(desc, KJTI_NETWORK_KEY);
+    network->values = network->couples.weights = NULL;
     if (!text)
         return kjti_fail(err, KJT_ERR_NOT_FOUND,
                          "the model has tables but no network; `kjt train` makes one that has");
@@ -97,7 +147,7 @@ kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_
                              name_of(each).text, count_of(each));
         memcpy(network->values + each->at, values, (size_t)count_of(each) * sizeof *values);
     }
-    return KJT_OK;
+    return load_couples(&network->couples, model, err);
 }
 
 /* ---- Saving ---- */
@@ -122,6 +172,17 @@ static char *text_of(const kjti_shape *shape, const kjt_spec *spec)
                   "cross_rank", (json_int_t)shape->cross_rank, "l2", shape->l2);
     char *text = json_dumps(top, 0);
     json_decref(top);
+    return text;
+}
+
+/* For free; or NULL. */
+static char *text_of_couples(const kjti_couples *couples)
+{
+    json_t *list = json_array();
+    for (const kjti_couple *each = couples->of; each < couples->of + couples->count; each++)
+        (void)json_array_append_new(list, json_pack("[ssf]", each->features[0], each->features[1], each->l2));
+    char *text = (int64_t)json_array_size(list) == couples->count ? json_dumps(list, 0) : NULL;
+    json_decref(list);
     return text;
 }
 
@@ -152,22 +213,34 @@ kjt_status kjti_model_with_network(const kjt_model_desc *desc, const kjti_networ
     kjt_model_desc whole = *desc;
     stored_parameter *stored = kjt_allocate(network->num_parameters, sizeof *stored, err);
     const kjt_extra **extras =
-        kjt_allocate(network->num_parameters + desc->num_extras, sizeof(kjt_extra *), err);
+        kjt_allocate(network->num_parameters + desc->num_extras + 1, sizeof(kjt_extra *), err);
     char *text = text_of(&network->shape, desc->spec);
+    const kjti_couples *couples = &network->couples;
+    char *coupled = text_of_couples(couples);
+    const kjt_extra cells = {sizeof cells,
+                             COUPLES,
+                             "F32",
+                             &couples->num_cells,
+                             1,
+                             couples->weights,
+                             couples->num_cells * (int64_t)sizeof(float)};
     kjt_status status = KJT_OK;
-    if (stored && extras && text) {
+    if (stored && extras && text && coupled) {
         kjti_copy(extras, desc->extras, desc->num_extras * (int64_t)sizeof(kjt_extra *));
         for (int64_t i = 0; i < network->num_parameters; i++)
             extras[whole.num_extras++] = describe(network, &network->parameters[i], &stored[i]);
+        if (couples->count > 0)
+            extras[whole.num_extras++] = &cells;
         whole.extras = extras;
         whole.flags |= KJT_MODEL_COPY_EXTRAS;
-        whole.metadata_keys = (const char *[]){KJTI_NETWORK_KEY};
-        whole.metadata_values = (const char *[]){text};
-        whole.num_metadata = 1;
+        whole.metadata_keys = (const char *[]){KJTI_NETWORK_KEY, COUPLES};
+        whole.metadata_values = (const char *[]){text, coupled};
+        whole.num_metadata = 1 + (couples->count > 0);
         status = kjt_model_create(&whole, model, err);
     } else {
         status = kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while describing the network");
     }
+    free(coupled);
     free(text);
     kjt_free(extras);
     kjt_free(stored);

@@ -1,5 +1,4 @@
 #include "rank/fit/epochs.h"
-#include "rank/fit/knob.h"
 
 #include <math.h>
 
@@ -7,6 +6,8 @@ enum {
     MOST_EPOCHS = 200,
     ADMITTED_ROWS = 4096,
 };
+
+static const double LEAST_GAIN = 2e-4; /* as a share of the loss */
 
 static kjt_status admit_all(const kjti_trainer *trainer, kjti_deck *deck, kjt_error *err)
 {
@@ -19,11 +20,16 @@ static kjt_status admit_all(const kjti_trainer *trainer, kjti_deck *deck, kjt_er
     }
 }
 
+static double log_loss_of_guess(double guess, double mean)
+{
+    return -mean * log(guess) - (1 - mean) * log1p(-guess);
+}
+
 /* That of a constant prediction, as the trainer counts it. */
 static double loss_of_guessing(const kjti_log *log)
 {
     const double mean = kjti_mean_of(log, &log->labels);
-    return log->is_binary ? -mean * __builtin_log(mean) - (1 - mean) * log1p(-mean) : 1;
+    return log->is_binary ? log_loss_of_guess(mean, mean) : 1;
 }
 
 static kjt_status run_epoch(kjti_trainer *trainer, kjti_log *log, bool admits, kjti_reporter *reporter,
@@ -35,12 +41,12 @@ static kjt_status run_epoch(kjti_trainer *trainer, kjti_log *log, bool admits, k
         kjti_deck_shuffle(&log->train, kjti_random_at(reporter->desc->seed, (uint64_t)state->epoch), err));
     trainer->loss = 0;
     for (state->rows_done = 0; !reporter->stopped; kjti_report(reporter, KJT_FIT_TRAINING)) {
-        KJTI_TRY(kjti_deck_deal(&log->train, trainer->rates.batch_size, err));
+        KJTI_TRY(kjti_deck_deal(&log->train, trainer->batch_size, err));
         if (!hand->batch)
             break;
         if (admits)
             KJTI_TRY(kjt_ebc_admit(trainer->ebc, hand->batch, trainer->scoring.workspace, err));
-        KJTI_TRY(kjti_trainer_step(trainer, hand, err));
+        KJTI_TRY(kjti_trainer_step(trainer, log, err));
         state->rows_done += hand->dense.rows;
     }
     const bool diverges = !reporter->stopped && !reporter->desc->resume &&
@@ -61,19 +67,20 @@ static kjt_status judge(kjti_trainer *trainer, kjti_log *log, double rival, kjti
     return KJT_OK;
 }
 
-kjt_status kjti_run_epochs(kjti_trainer *trainer, kjti_log *log, double rival, kjti_reporter *reporter,
-                           kjt_error *err)
+kjt_status kjti_run_epochs(kjti_trainer *trainer, kjti_log *log, int64_t epochs, double rival,
+                           kjti_reporter *reporter, kjt_error *err)
 {
     const kjt_fit_desc *desc = reporter->desc;
     kjt_fit_state *state = &reporter->state;
-    const int64_t most_epochs = desc->epochs ? desc->epochs : MOST_EPOCHS;
+    const int64_t most_epochs = epochs ? epochs : MOST_EPOCHS;
     state->epoch = state->rows_done = 0;
     if (desc->resume) {
         KJTI_TRY(admit_all(trainer, &log->train, err));
         KJTI_TRY(judge(trainer, log, rival, reporter, err));
     }
-    const int64_t patience = (int64_t)K(PAT, 3);
-    for (int64_t setbacks = 0; state->epoch < most_epochs && setbacks < patience && !reporter->stopped;) {
+    const kjti_recipe *recipe = &trainer->recipe;
+    for (int64_t setbacks = 0;
+         state->epoch < most_epochs && setbacks < recipe->patience && !reporter->stopped;) {
         const double best = kjti_best_loss(trainer);
         if (trainer->is_at_best)
             KJTI_TRY(kjti_trainer_keep_best(trainer, err));
@@ -81,12 +88,26 @@ kjt_status kjti_run_epochs(kjti_trainer *trainer, kjti_log *log, double rival, k
         /* Later epochs would count every id again. */
         KJTI_TRY(run_epoch(trainer, log, state->epoch == 1 && !desc->resume, reporter, err));
         KJTI_TRY(judge(trainer, log, rival, reporter, err));
-        if (kjti_best_loss(trainer) < best * (1 - K(GAINED, 2e-4)))
+        if (kjti_best_loss(trainer) < best * (1 - LEAST_GAIN))
             continue;
         setbacks++;
-        if (K(BACK, 1))
+        if (recipe->turns_back)
             KJTI_TRY(kjti_trainer_return_to_best(trainer, err));
-        trainer->rates.lr *= K(CUT, 0.5);
+        trainer->lr *= recipe->lr_cut;
     }
     return trainer->best_metrics.rows > 0 ? kjti_trainer_return_to_best(trainer, err) : KJT_OK;
+}
+
+void kjti_warn_if_useless(const kjti_trainer *trainer, const kjti_log *log, kjti_reporter *reporter)
+{
+    const double count = (double)log->held_out.count;
+    const double guess = kjti_mean_of(log, &log->labels);
+    const double shift = log->held_out_labels.sum / count;
+    const double mean = log->held_out_labels.first + shift;
+    const double squares = log->held_out_labels.squares / count - shift * shift;
+    const double guessed = trainer->network.shape.is_binary ? log_loss_of_guess(guess, mean)
+                                                            : sqrt(squares + (mean - guess) * (mean - guess));
+    if (!reporter->stopped && kjti_best_loss(trainer) >= guessed)
+        kjti_warn(reporter, "on the held-out rows, the model does no better than the mean label would; "
+                            "it needs more rows, or features that tell more");
 }

@@ -85,6 +85,8 @@ static kjt_status add_batch(kjti_log *log, const kjt_reader *reader, const kjt_t
         log->is_binary &= label == 0 || label == 1;
         if (trains)
             measure(log, sample, values, label);
+        else
+            add_value(&log->held_out_labels, label, log->held_out.count == 0);
         KJTI_TRY(
             kjti_deck_add(trains ? &log->train : &log->held_out, log->views, sample, values, label, err));
     }

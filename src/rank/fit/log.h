@@ -23,6 +23,7 @@ typedef struct kjti_log {
 
     bool is_binary; /* all labels of the log are 0 or 1 */
     kjti_moments labels;
+    kjti_moments held_out_labels;
     kjti_moments *dense;
     kjti_moments *bags; /* for each key: the sum of lengths, and that of squared weights */
     kjt_jagged *views;

@@ -1,5 +1,4 @@
 #include "rank/fit/start.h"
-#include "rank/fit/knob.h"
 
 #include <math.h>
 
@@ -14,7 +13,8 @@ static const kjti_widths DEFAULT_HIDDEN = {2, {64, 32}};
 
 /* ---- Sizes ---- */
 
-int64_t kjti_choose_dim(const kjt_fit_desc *desc, kjt_network kind)
+/* Of every table. */
+static int64_t choose_dim(const kjt_fit_desc *desc, kjt_network kind)
 {
     int64_t widest = 0;
     for (int64_t t = 0; t < kjt_spec_num_tables(desc->spec); t++)
@@ -45,7 +45,7 @@ kjt_status kjti_choose_shape(const kjt_fit_desc *desc, kjt_network kind, kjti_sh
         return kjti_fail(err, KJT_ERR_INVALID, "only dcn takes --cross-layers and --cross-rank");
     if (kind == KJT_NETWORK_LINEAR && desc->dim > 1)
         return kjti_fail(err, KJT_ERR_INVALID, "linear has one weight for each id, so it takes no --dim");
-    const int64_t dim = kjti_choose_dim(desc, kind);
+    const int64_t dim = choose_dim(desc, kind);
     KJTI_TRY(kjti_check_network(shape, dim, 0, err));
     if (kind >= KJT_NETWORK_DLRM && kjt_spec_dense(desc->spec, 0))
         shape->bottom = (kjti_widths){2, {BOTTOM_WIDTH, dim}};
@@ -73,14 +73,14 @@ static kjt_table_desc describe_table(const kjti_log *log, int64_t index)
     return (kjt_table_desc){sizeof *given, log->keys[index], .vocabulary = &vocabulary};
 }
 
-static kjt_status fill_tables(const kjt_fit_desc *desc, const kjti_log *log, kjt_network kind,
+static kjt_status fill_tables(const kjt_fit_desc *desc, const kjti_log *log, const kjti_recipe *recipe,
                               kjt_table **tables, int64_t count, kjt_error *err)
 {
     for (int64_t t = 0; t < count; t++) {
         kjt_table_desc table = describe_table(log, t);
-        table.embedding_dim = kjti_choose_dim(desc, kind);
+        table.embedding_dim = choose_dim(desc, recipe->network);
         table.seed = desc->seed;
-        table.init_max = kind == KJT_NETWORK_LINEAR ? 0 : (float)K(INIT, 0.02);
+        table.init_max = recipe->network == KJT_NETWORK_LINEAR ? 0 : (float)recipe->first_range;
         table.init_min = -table.init_max;
         table.flags |= KJT_TABLE_INIT_MIN | KJT_TABLE_INIT_MAX;
         KJTI_TRY(kjt_table_create(&table, &tables[t], err));
@@ -88,8 +88,8 @@ static kjt_status fill_tables(const kjt_fit_desc *desc, const kjti_log *log, kjt
     return KJT_OK;
 }
 
-kjt_status kjti_new_tables(const kjt_fit_desc *desc, const kjti_log *log, kjt_network kind, kjt_ebc **ebc,
-                           kjt_error *err)
+kjt_status kjti_new_tables(const kjt_fit_desc *desc, const kjti_log *log, const kjti_recipe *recipe,
+                           kjt_ebc **ebc, kjt_error *err)
 {
     const int64_t count =
         kjt_spec_num_tables(log->spec) > 0 ? kjt_spec_num_tables(log->spec) : log->form.num_keys;
@@ -98,7 +98,7 @@ kjt_status kjti_new_tables(const kjt_fit_desc *desc, const kjti_log *log, kjt_ne
         return KJT_ERR_NO_MEMORY;
     const kjt_collection_desc all = {sizeof all, tables, count,
                                      kjt_spec_is_weighted(log->spec) ? KJT_COLLECTION_WEIGHTED : 0};
-    kjt_status status = fill_tables(desc, log, kind, tables, count, err);
+    kjt_status status = fill_tables(desc, log, recipe, tables, count, err);
     if (status == KJT_OK)
         status = kjt_ebc_create(&all, ebc, err);
     for (int64_t t = 0; t < count; t++)
@@ -122,7 +122,7 @@ static void fit_field(const kjti_log *log, const kjt_output *output, int64_t fie
         return;
     if (power > 1.5 || (length > 0 && power < length / 16))
         network->values[network->field_scale + field] =
-            (float)(1 / sqrt(fmax(power, 1e-12) / pow(fmax(length, 1), K(LP, 0.5))));
+            (float)(1 / sqrt(fmax(power, 1e-12) / sqrt(fmax(length, 1))));
     if (network->has_pairs && length > 1.5)
         network->values[network->own_pairs + field] = 1;
 }
@@ -133,18 +133,19 @@ static void draw(kjti_random *random, float *values, int64_t count, double bound
         values[i] = (float)bound * kjti_draw_float(random);
 }
 
-static void draw_layers(kjti_random *random, const kjti_layers *layers, double gain, float *values)
+static void draw_layers(kjti_random *random, const kjti_layers *layers, double gain, double last_gain,
+                        float *values)
 {
     for (const kjti_layer *layer = layers->of; layer < layers->of + layers->count; layer++)
         draw(random, values + layer->weight, layer->in * layer->out,
-             (layer->out == 1 ? K(LAST, 0.3) : gain) / sqrt((double)layer->in));
+             (layer == layers->of + layers->count - 1 ? last_gain : gain) / sqrt((double)layer->in));
 }
 
-kjt_status kjti_new_network(const kjt_fit_desc *desc, const kjti_log *log, kjt_network kind,
+kjt_status kjti_new_network(const kjt_fit_desc *desc, const kjti_log *log, const kjti_recipe *recipe,
                             const kjt_ebc *ebc, kjti_network *network, kjt_error *err)
 {
     kjti_shape shape;
-    KJTI_TRY(kjti_choose_shape(desc, kind, &shape, err));
+    KJTI_TRY(kjti_choose_shape(desc, recipe->network, &shape, err));
     const double mean = kjti_mean_of(log, &log->labels);
     shape.label = log->label;
     shape.is_binary = log->is_binary;
@@ -165,9 +166,9 @@ kjt_status kjti_new_network(const kjt_fit_desc *desc, const kjti_log *log, kjt_n
 
     kjti_random random = {kjti_random_at(desc->seed, 0)};
     draw(&random, values + network->pair_dense, network->has_pairs * network->num_dense * network->dim, 0.02);
-    draw_layers(&random, &network->bottom, 1, values);
-    draw_layers(&random, &network->down, 1, values);
-    draw_layers(&random, &network->up, 1, values);
-    draw_layers(&random, &network->top, K(GAIN, 2), values);
+    draw_layers(&random, &network->bottom, 1, 1, values);
+    draw_layers(&random, &network->down, 1, 1, values);
+    draw_layers(&random, &network->up, 1, 1, values);
+    draw_layers(&random, &network->top, 2, recipe->last_gain, values);
     return KJT_OK;
 }

@@ -9,6 +9,7 @@ enum {
     COMPARED_ROWS = 1000,
     LONGEST_NAME = 40,
     CONVINCING = 3,
+    LIKE_THE_CODES = -2,
 };
 
 typedef struct look {
@@ -66,6 +67,11 @@ static void add_cell(column *c, kjti_span cell)
     c->longest = kjti_max(c->longest, seen.size);
 }
 
+static bool is_name_over_numbers(const column *c)
+{
+    return c->may_be_name && !c->first.is_empty && c->below >= 10 && c->numbers == c->below;
+}
+
 /* Above zero for a header. */
 static int vote_of(const column *c)
 {
@@ -80,7 +86,7 @@ static int vote_of(const column *c)
     const bool has_codes = c->below > 0 && 10 * c->with_digits >= 9 * c->below;
     const bool is_usual_size = c->first.size >= c->shortest && c->first.size <= c->longest;
     if (has_codes && c->first.has_digit)
-        return is_usual_size || !c->may_be_name ? -2 : 0;
+        return is_usual_size || !c->may_be_name ? LIKE_THE_CODES : 0;
     if (has_codes)
         return CONVINCING;
     return c->is_known_name && !(is_usual_size && c->shortest > 12) ? 1 : c->may_be_name ? 0 : -1;
@@ -114,8 +120,13 @@ kjt_status kjti_judge_first_row(kjti_table_shape *shape, kjti_cursor first, kjti
         columns ? compare_rows(&shape->preview, first, columns, &width, err) : KJT_ERR_NO_MEMORY;
     int64_t votes = 0;
     bool are_positions = width >= 4 && !shape->grid.is_ragged;
+    /* Names such as c1 look like codes, which then says nothing, however many there are. */
+    bool has_name = false;
+    for (int64_t i = 0; status == KJT_OK && i < width; i++)
+        has_name |= is_name_over_numbers(&columns[i]);
     for (int64_t i = 0; status == KJT_OK && i < width; i++) {
-        votes += vote_of(&columns[i]);
+        const int vote = vote_of(&columns[i]);
+        votes += has_name && vote == LIKE_THE_CODES ? 0 : vote;
         are_positions &= columns[i].is_position;
     }
     kjt_free(columns);
