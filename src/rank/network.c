@@ -142,7 +142,7 @@ kjt_status kjti_check_network(const kjti_shape *shape, int64_t dim, int64_t num_
     return KJT_OK;
 }
 
-kjt_status kjti_network_init(kjti_network *network, const kjti_shape *shape, const kjt_ebc *ebc,
+kjt_status kjti_network_plan(kjti_network *network, const kjti_shape *shape, const kjt_ebc *ebc,
                              int64_t num_dense, kjt_error *err)
 {
     memset(network, 0, sizeof *network);
@@ -164,6 +164,13 @@ kjt_status kjti_network_init(kjti_network *network, const kjti_shape *shape, con
     if (shape->kind == KJT_NETWORK_DLRM)
         KJTI_TRY(check_size(network->num_fields, 0, MOST_DOT_FIELDS, "the number of dlrm's fields", err));
     place_parameters(network);
+    return KJT_OK;
+}
+
+kjt_status kjti_network_init(kjti_network *network, const kjti_shape *shape, const kjt_ebc *ebc,
+                             int64_t num_dense, kjt_error *err)
+{
+    KJTI_TRY(kjti_network_plan(network, shape, ebc, num_dense, err));
     if (!(network->values = kjti_zeros(network->num_values, sizeof(float), err)))
         return KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; i < num_dense; i++)

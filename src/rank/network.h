@@ -99,8 +99,11 @@ typedef struct kjti_network {
 
 kjt_status kjti_check_network(const kjti_shape *shape, int64_t dim, int64_t num_dense, kjt_error *err);
 
-/* Checks the shape against the collection, whose outputs are the fields. Scales start as 1, and all else as
- * 0. Free the network even if this fails. */
+/* Checks the shape against the collection, whose outputs are the fields, and places the parameters. */
+kjt_status kjti_network_plan(kjti_network *network, const kjti_shape *shape, const kjt_ebc *ebc,
+                             int64_t num_dense, kjt_error *err);
+
+/* Also makes the values. Scales start as 1, and all else as 0. Free the network even if this fails. */
 kjt_status kjti_network_init(kjti_network *network, const kjti_shape *shape, const kjt_ebc *ebc,
                              int64_t num_dense, kjt_error *err);
 void kjti_network_free(kjti_network *network);

@@ -74,6 +74,23 @@ const float *kjti_find_floats(const kjt_model *model, const char *name, int64_t 
     return fits ? extra->data : NULL;
 }
 
+static kjt_status check_parameter(const kjt_model *model, const kjti_parameter *parameter, kjt_error *err)
+{
+    const tensor_name name = name_of(parameter);
+    const void *values = kjti_find_floats(model, name.text, count_of(parameter));
+    if (!values)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "with this spec, the network needs a tensor '%s' of %" PRId64 " fp32 values",
+                         name.text, count_of(parameter));
+    for (int64_t i = 0; i < count_of(parameter); i++) {
+        float value = 0; /* an extra that a caller made need not be aligned */
+        memcpy(&value, (const char *)values + i * (int64_t)sizeof value, sizeof value);
+        if (!isfinite(value))
+            return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is damaged: it holds %g", name.text, value);
+    }
+    return KJT_OK;
+}
+
 kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_error *err)
 {
     const kjt_model_desc *desc = kjt_model_describe(model);
@@ -86,17 +103,16 @@ kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_
                          "the model has tables but no network; `kjt train` makes one that has");
     kjti_shape shape = {0};
     KJTI_TRY(read_shape(text, desc->spec, &shape, err));
-    KJTI_TRY(
-        kjti_network_init(network, &shape, desc->ebc, kjti_count_names(desc->spec, kjt_spec_dense), err));
+    const int64_t num_dense = kjti_count_names(desc->spec, kjt_spec_dense);
+    /* Sizes that the file only claims get no memory. */
+    KJTI_TRY(kjti_network_plan(network, &shape, desc->ebc, num_dense, err));
+    for (int64_t i = 0; i < network->num_parameters; i++)
+        KJTI_TRY(check_parameter(model, &network->parameters[i], err));
+    KJTI_TRY(kjti_network_init(network, &shape, desc->ebc, num_dense, err));
     for (const kjti_parameter *each = network->parameters;
-         each < network->parameters + network->num_parameters; each++) {
-        const float *values = kjti_find_floats(model, name_of(each).text, count_of(each));
-        if (!values)
-            return kjti_fail(err, KJT_ERR_FORMAT,
-                             "with this spec, the network needs a tensor '%s' of %" PRId64 " fp32 values",
-                             name_of(each).text, count_of(each));
-        memcpy(network->values + each->at, values, (size_t)count_of(each) * sizeof *values);
-    }
+         each < network->parameters + network->num_parameters; each++)
+        memcpy(network->values + each->at, kjti_find_floats(model, name_of(each).text, count_of(each)),
+               (size_t)count_of(each) * sizeof(float));
     return KJT_OK;
 }
 

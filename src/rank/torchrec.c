@@ -186,7 +186,7 @@ static reader_fn *reader_of(const char *dtype)
                                         : NULL;
 }
 
-/* Transposes a tensor of out x in, or copies one of out if in is 0. */
+/* Transposes a tensor of out x in, or copies one of out if in is 0. Without values, it only checks. */
 static kjt_status take(module *from, series names, int64_t index, int64_t out, int64_t in, float *values,
                        kjt_error *err)
 {
@@ -208,18 +208,24 @@ static kjt_status take(module *from, series names, int64_t index, int64_t out, i
             "; the spec must have the dense columns and features that the network was trained with",
             extra->name, extra->shape[1], in);
     in = kjti_max(in, 1);
-    for (int64_t o = 0; o < out; o++)
+    for (int64_t o = 0; values && o < out; o++)
         for (int64_t i = 0; i < in; i++)
             values[i * out + o] = read(extra->data, o * in + i);
     from->taken[from->num_taken++] = extra;
     return KJT_OK;
 }
 
+static float *place(float *values, int64_t at)
+{
+    return values ? values + at : NULL;
+}
+
 static kjt_status take_layer(module *from, const layer_names *names, int64_t index, kjti_layer layer,
                              float *values, kjt_error *err)
 {
-    KJTI_TRY(take(from, names->weight, index, layer.out, layer.in, values + layer.weight, err));
-    return layer.bias >= 0 ? take(from, names->bias, index, layer.out, 0, values + layer.bias, err) : KJT_OK;
+    KJTI_TRY(take(from, names->weight, index, layer.out, layer.in, place(values, layer.weight), err));
+    return layer.bias >= 0 ? take(from, names->bias, index, layer.out, 0, place(values, layer.bias), err)
+                           : KJT_OK;
 }
 
 static kjt_status take_layers(module *from, const layer_names *names, const kjti_layer *layers, int64_t count,
@@ -234,6 +240,7 @@ static kjt_status take_all(module *from, const kjti_network *network, kjt_error 
 {
     const bool is_deepfm = network->shape.kind == KJT_NETWORK_DEEPFM;
     float *values = network->values;
+    from->num_taken = 0;
     KJTI_TRY(take_layers(from, is_deepfm ? &DEEPFM_BOTTOM : &DLRM_BOTTOM, network->bottom.of,
                          network->bottom.count, values, err));
     KJTI_TRY(take_layers(from, &DEEPFM_DEEP, &network->deep, is_deepfm, values, err));
@@ -274,7 +281,9 @@ kjt_status kjti_network_import(kjti_network *network, const kjt_model *model, kj
     if (num_dense == 0)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "TorchRec's network takes dense values, but the spec has no \"dense\" columns");
-    KJTI_TRY(kjti_network_init(network, &shape, from.desc->ebc, num_dense, err));
+    KJTI_TRY(kjti_network_plan(network, &shape, from.desc->ebc, num_dense, err));
     KJTI_TRY(take_all(&from, network, err));
-    return require_all_taken(&from, err);
+    KJTI_TRY(require_all_taken(&from, err));
+    KJTI_TRY(kjti_network_init(network, &shape, from.desc->ebc, num_dense, err));
+    return take_all(&from, network, err);
 }

@@ -15,6 +15,7 @@ import kjt
 import lookups
 import report
 import reshape
+import score
 import sweep
 import vocabulary
 from native import BUILD
@@ -41,11 +42,12 @@ USUAL = (
     reshape.reshape,
     ingest.ingest,
     fit.fit,
+    score.score,
     lookups.threads,
     reshape.scaling,
 )
 WORKLOADS = {each.__name__: each for each in (*USUAL, sweep.sweep)}
-PEERS = ("torch", "fbgemm-gpu-cpu", "torchrec", "polars", "pyarrow", "vowpalwabbit")
+PEERS = ("torch", "fbgemm-gpu-cpu", "torchrec", "polars", "pyarrow", "vowpalwabbit", "onnxruntime")
 
 
 def parse_arguments():

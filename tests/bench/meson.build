@@ -6,10 +6,10 @@ endif
 bench_parts = [
   python_package,
   kjt_program,
-  shared_module('bench', 'floor.c', 'lookups.c', 'native.c', 'reshape.c',
+  shared_module('bench', 'floor.c', 'lookups.c', 'native.c', 'reshape.c', 'score.c',
     objects: libkjt.extract_all_objects(recursive: true),
     include_directories: private_includes,
-    dependencies: libkjt_dependencies,
+    dependencies: [libkjt_dependencies, kjt_rank_internal],
     link_args: '-Wl,-Bsymbolic',
   ),
   executable('ingest-jemalloc', 'ingest.c', dependencies: [kjt_io_dep, program_allocator]),

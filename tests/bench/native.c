@@ -46,7 +46,8 @@ kjt_status bench_run(bench_job *job, bench_step *step, int64_t first, int64_t co
     allocations = 0;
     double start = now();
     for (int64_t i = 0; i < count && status == KJT_OK; i++) {
-        status = step(job, job->num_batches ? &job->batches[(first + i) % job->num_batches] : NULL);
+        job->step = first + i;
+        status = step(job, job->num_batches ? &job->batches[job->step % job->num_batches] : NULL);
         const double end = now();
         seconds[i] = end - start;
         start = end;
@@ -58,6 +59,7 @@ kjt_status bench_run(bench_job *job, bench_step *step, int64_t first, int64_t co
 void bench_close(bench_job *job)
 {
     kjt_optimizer_free(job->optimizer);
+    kjt_scorer_free(job->scorer);
     kjt_builder_free(job->builder);
     kjt_workspace_free(job->workspace);
 }

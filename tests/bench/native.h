@@ -2,7 +2,7 @@
 #ifndef BENCH_NATIVE_H
 #define BENCH_NATIVE_H
 
-#include <kjt/kjt.h>
+#include <kjt/ranker.h>
 
 typedef struct bench_job {
     /* A kjt_ebc or kjt_ec, and the batches that steps take in turn. */
@@ -20,12 +20,19 @@ typedef struct bench_job {
     const char *const *names;
     void **results;
 
+    /* For scoring. The outs take the best positions and their scores. */
+    const kjt_ranker *ranker;
+    const kjt_query *queries;
+    int64_t num_queries;
+
+    int64_t step;
     int64_t num_threads;
     int64_t allocations; /* by kjt, during the latest run */
 
     /* Made on first use. */
     kjt_workspace *workspace;
     kjt_builder *builder;
+    kjt_scorer *scorer;
     kjt_error err;
 } bench_job;
 
@@ -41,6 +48,9 @@ bench_step bench_pool, bench_request, bench_embedding_bag, bench_sequence, bench
 
 /* floor.c. Its indices choose a way: bags in a feature's turn, bytes to prefetch, and whether to stream. */
 bench_step bench_floor;
+
+/* score.c */
+bench_step bench_score;
 
 /* reshape.c */
 bench_step bench_create, bench_permute, bench_split, bench_concat, bench_select, bench_pad, bench_regroup,

@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# usage: peers.sh [MORE_REQUIREMENTS]
 # Installs TorchRec and the other pinned packages outside the tree, if need be, and prints their Python's path.
 set -euo pipefail
 
@@ -16,5 +17,9 @@ if ! cmp -s "$requirements" "$peers/requirements.txt"; then
     install --requirement <(grep -v '^torchrec==' "$requirements")
     install --constraint "$requirements" --no-deps torchrec
     cp "$requirements" "$peers/requirements.txt"
+fi >&2
+if (($#)) && ! cmp -s "$1" "$peers/more-requirements.txt"; then
+    install --constraint "$requirements" --requirement "$1"
+    cp "$1" "$peers/more-requirements.txt"
 fi >&2
 echo "$peers/bin/python"

@@ -5,4 +5,5 @@ if have_rank
     ),
     kjt_rank_internal,
   ]}
+  suites += {'ranker': [files('shop.c', 'test_ranker.c', 'test_ranker_files.c'), [kjt_rank_internal, reading_support]]}
 endif
