@@ -21,8 +21,8 @@ static void multiply(const float *values, const kjti_layer *layer, kjti_rows_of 
     }
 }
 
-void kjti_layer_forward(const float *values, const kjti_layer *layer, kjti_rows_of x,
-                        const kjti_column_run *runs, int64_t rows, kjti_rows_of y)
+KJTI_ALSO_WIDE void kjti_layer_forward(const float *values, const kjti_layer *layer, kjti_rows_of x,
+                                       const kjti_column_run *runs, int64_t rows, kjti_rows_of y)
 {
     const size_t row_size = (size_t)layer->out * sizeof(float);
     const kjti_column_run whole = {layer->in};

@@ -5,6 +5,13 @@
 #include "rank/matrix.h"
 #include "rank/network.h"
 
+/* Builds a function for AVX2 too. Nothing is fused or reordered, so both forms give the same bits. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+#define KJTI_ALSO_WIDE __attribute__((target_clones("avx2", "default"), flatten))
+#else
+#define KJTI_ALSO_WIDE
+#endif
+
 /* Columns in a row, from the end of the run before. */
 typedef struct kjti_column_run {
     int64_t end;

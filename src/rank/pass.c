@@ -1,7 +1,5 @@
 #include "rank/pass.h"
 
-#include "rank/terms.h"
-
 /* ---- Memory. It is laid out twice, first only to learn its size. ---- */
 
 typedef struct planner {
@@ -70,20 +68,24 @@ static void standardise(const kjti_pass *pass, kjti_rows_of dense)
     const float *mean = network->values + network->dense_mean;
     const float *scale = network->values + network->dense_scale;
     const float limit = network->shape.is_torchrecs ? __builtin_inff() : KJTI_DENSE_LIMIT;
-    for (int64_t row = 0; row < pass->rows; row++) {
-        for (int64_t i = 0; i < network->num_dense; i++) {
+    for (int64_t i = 0; i < network->num_dense; i++) {
+        for (int64_t row = 0; row < pass->rows; row++) {
             const float x = (kjti_row_at(dense, row)[i] - mean[i]) * scale[i];
             kjti_row_at(pass->dense.value, row)[i] = x < -limit ? -limit : x > limit ? limit : x;
         }
     }
 }
 
-static void scale_fields(const kjti_pass *pass, kjti_rows_of inputs)
+static void scale_fields(const kjti_pass *pass, kjti_rows_of inputs, kjti_field_order order)
 {
     const kjti_network *network = pass->network;
-    for (int64_t f = 0; f < network->num_fields; f++) {
+    /* Only a mix reads a shared field beyond the first row. */
+    const bool mixes = pass->mixed.width > 0 || network->down.count > 0;
+    for (int64_t place = 0; place < network->num_fields; place++) {
+        const int64_t f = kjti_field_at(order, place);
+        const int64_t rows = place < order.num_shared && !mixes ? 1 : pass->rows;
         const float scale = network->values[network->field_scale + f];
-        for (int64_t row = 0; scale != 1 && row < pass->rows; row++)
+        for (int64_t row = 0; scale != 1 && row < rows; row++)
             for (int64_t i = 0; i < network->dim; i++)
                 kjti_row_at(inputs, row)[network->front + f * network->dim + i] *= scale;
     }
@@ -164,9 +166,8 @@ static void add_top(const kjti_pass *pass, const kjti_column_run *runs, float *l
         cross(pass, i, i == 0 ? runs : NULL);
     if (network->deep.out)
         mix_as_torchrecs_deepfm(pass, runs);
-    for (int64_t row = 0; pass->dots.data && row < pass->rows; row++)
-        kjti_dots_forward(network, kjti_row_at(pass->inputs.value, row), pass->dots,
-                          kjti_row_at(pass->mixed.value, row));
+    if (pass->dots.data)
+        kjti_dots_forward(network, pass->inputs.value, pass->rows, pass->dots, pass->mixed.value);
     for (int64_t i = 0; i < network->top.count; i++)
         kjti_layer_forward(network->values, &network->top.of[i], below_top(pass, i)->value,
                            below_top(pass, i) == &pass->inputs ? runs : NULL, pass->rows, pass->top[i].value);
@@ -180,18 +181,23 @@ static kjti_sample sample_at(const kjti_pass *pass, int64_t row)
                          kjti_row_at(pass->sums.value, row)};
 }
 
-void kjti_forward(kjti_pass *pass, kjti_block block, float *logits)
+KJTI_ALSO_WIDE void kjti_forward(kjti_pass *pass, kjti_block block, float *logits)
 {
     const kjti_network *network = pass->network;
     pass->rows = block.rows;
     pass->inputs = (kjti_activation){block.inputs, .width = network->width};
     standardise(pass, block.dense);
-    scale_fields(pass, block.inputs);
-    make_front(pass, block.runs && block.runs->is_shared);
+    scale_fields(pass, block.inputs, block.order);
     for (int64_t row = 0; row < block.rows; row++)
-        logits[row] = network->values[network->bias] + kjti_terms_forward(network, sample_at(pass, row));
-    if (network->top.count > 0)
-        add_top(pass, block.runs, logits);
+        logits[row] = network->values[network->bias];
+    const kjti_sample_rows samples = {block.rows, pass->dense.value,
+                                      kjti_from_column(block.inputs, network->front), pass->sums.value,
+                                      block.order};
+    kjti_terms_forward(network, &samples, logits);
+    if (network->top.count == 0)
+        return;
+    make_front(pass, block.runs && block.runs->is_shared);
+    add_top(pass, block.runs, logits);
 }
 
 /* ---- Backward. Each step adds to the slopes of what it read. ---- */
@@ -263,5 +269,5 @@ void kjti_backward(kjti_pass *pass, const float *slopes, kjti_rows_of input_slop
         clear_slope(pass, below_bottom(pass, i));
         step_back(pass, &network->bottom.of[i], below_bottom(pass, i), below_bottom(pass, i + 1), gradients);
     }
-    scale_fields(pass, input_slopes);
+    scale_fields(pass, input_slopes, (kjti_field_order){0});
 }

@@ -2,7 +2,7 @@
 #ifndef KJTI_PASS_H
 #define KJTI_PASS_H
 
-#include "rank/layers.h"
+#include "rank/terms.h"
 
 /* A matrix that the forward pass leaves, and its gradient. */
 typedef struct kjti_activation {
@@ -39,6 +39,7 @@ typedef struct kjti_block {
     kjti_rows_of inputs; /* with the pooled fields in place after the front. The pass changes them */
     /* The inputs' runs, or NULL. If the first is shared, so are the dense values. */
     const kjti_column_run *runs;
+    kjti_field_order order;
 } kjti_block;
 
 void kjti_forward(kjti_pass *pass, kjti_block block, float *logits);

@@ -7,7 +7,9 @@ kjt_status kjti_scoring_init(kjti_scoring *scoring, const kjti_network *network,
     KJTI_TRY(kjt_workspace_create(num_threads, &scoring->workspace, err));
     num_threads = kjt_workspace_num_threads(scoring->workspace);
     scoring->runs = kjt_allocate(network->num_fields + 1, sizeof *scoring->runs, err);
-    if (!scoring->runs || !(scoring->passes = kjti_zeros(num_threads, sizeof *scoring->passes, err)))
+    scoring->field_order = kjt_allocate(network->num_fields, sizeof *scoring->field_order, err);
+    if (!scoring->runs || !scoring->field_order ||
+        !(scoring->passes = kjti_zeros(num_threads, sizeof *scoring->passes, err)))
         return KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; i < num_threads; i++)
         KJTI_TRY(kjti_pass_init(&scoring->passes[i], network, KJTI_BLOCK_ROWS, trains, err));
@@ -20,6 +22,7 @@ void kjti_scoring_free(kjti_scoring *scoring)
         kjti_pass_free(&scoring->passes[i]);
     kjt_free(scoring->passes);
     kjt_free(scoring->runs);
+    kjt_free(scoring->field_order);
     kjt_free(scoring->inputs.data);
     kjt_workspace_free(scoring->workspace);
     *scoring = (kjti_scoring){0};
@@ -67,21 +70,29 @@ static bool is_one_bag(const kjt_tensor *batch, const char *feature)
     return kjt_tensor_find(batch, feature, &key, NULL) == KJT_OK && kjt_tensor_at(batch, key).num_bags == 1;
 }
 
-static const kjti_column_run *find_runs(const kjti_scoring *scoring, const kjt_ebc *ebc,
-                                        const kjt_tensor *batch, kjti_block block)
+static void find_shared(const kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch,
+                        kjti_block *block)
 {
     const kjti_network *network = scoring->network;
-    if (!kjt_tensor_has_inverse(batch) || network->top.count == 0)
-        return NULL;
+    if (!kjt_tensor_has_inverse(batch))
+        return;
     kjti_column_run *run = scoring->runs;
-    *run = (kjti_column_run){network->front, rows_agree(block.dense, block.rows, 0, network->num_dense)};
-    for (int64_t f = 0; f < network->num_fields; f++) {
+    *run = (kjti_column_run){network->front, rows_agree(block->dense, block->rows, 0, network->num_dense)};
+    block->runs = run;
+    block->order.fields = scoring->field_order;
+    for (int64_t f = 0, last = network->num_fields; f < network->num_fields; f++) {
         const bool is_shared = is_one_bag(batch, kjt_ebc_output(ebc, f)->feature);
         run += run->end > 0 && run->is_shared != is_shared;
         *run = (kjti_column_run){network->front + (f + 1) * network->dim, is_shared};
+        scoring->field_order[is_shared ? block->order.num_shared++ : --last] = f;
     }
-    return scoring->runs;
 }
+
+/* ---- Logits ---- */
+
+enum {
+    SCORED_ROWS = KJTI_BLOCK_ROWS - 2 /* a sum of tall tiles alone */
+};
 
 typedef struct job {
     kjti_pass *passes;
@@ -92,8 +103,8 @@ typedef struct job {
 static void run_block(void *context, int64_t task, int64_t worker)
 {
     const job *all = context;
-    const int64_t first = task * KJTI_BLOCK_ROWS;
-    kjti_forward(&all->passes[worker], kjti_part_of(all->block, first, KJTI_BLOCK_ROWS), all->logits + first);
+    const int64_t first = task * SCORED_ROWS;
+    kjti_forward(&all->passes[worker], kjti_part_of(all->block, first, SCORED_ROWS), all->logits + first);
 }
 
 kjt_status kjti_find_logits(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch,
@@ -102,7 +113,7 @@ kjt_status kjti_find_logits(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt
     job all = {scoring->passes};
     all.logits = logits;
     KJTI_TRY(kjti_look_up(scoring, ebc, batch, dense, &all.block, err));
-    all.block.runs = find_runs(scoring, ebc, batch, all.block);
-    kjt_workspace_run(scoring->workspace, kjti_ceil_div(all.block.rows, KJTI_BLOCK_ROWS), run_block, &all);
+    find_shared(scoring, ebc, batch, &all.block);
+    kjt_workspace_run(scoring->workspace, kjti_ceil_div(all.block.rows, SCORED_ROWS), run_block, &all);
     return KJT_OK;
 }

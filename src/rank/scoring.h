@@ -14,6 +14,7 @@ typedef struct kjti_scoring {
     kjt_workspace *workspace;
     kjti_pass *passes; /* one for each thread */
     kjti_column_run *runs;
+    int64_t *field_order;
     kjti_buffer inputs;
 } kjti_scoring;
 

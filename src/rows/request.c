@@ -404,7 +404,8 @@ static kjt_status add(kjt_request *request, const kjt_field *fields, int64_t num
         if (!encoder->builder->columns[k].shared)
             KJTI_TRY(close_bag(request, k, err));
     KJTI_TRY(kjti_encoder_end_sample(encoder, err));
-    kjti_count_missing_keys(request);
+    for (int64_t j = 0; j < encoder->spec->num_joins; j++)
+        request->missing_keys[j] += kjti_misses_key(request, j);
     return KJT_OK;
 }
 

@@ -33,8 +33,13 @@ _READ_IN_PLACE = {np.dtype(each) for each in (np.int32, np.int64, np.uint64, np.
 _WIDER = {"b": np.int32, "i": np.int64, "u": np.uint64, "f": np.float64}
 
 
+def _is_read_in_place(array: Array) -> bool:
+    flags = array.flags
+    return array.dtype in _READ_IN_PLACE and 0 < array.ndim <= 2 and flags.c_contiguous and flags.aligned
+
+
 def _column(name: str, given: Any) -> Column:  # noqa: ANN401
-    if isinstance(given, list | tuple):
+    if isinstance(given, list | tuple) or (type(given) is np.ndarray and _is_read_in_place(given)):
         return given
     # These have gaps, which would turn an array's integers into floats.
     if hasattr(given, "to_pylist"):
@@ -52,9 +57,6 @@ def _column(name: str, given: Any) -> Column:  # noqa: ANN401
         return list(array.astype("datetime64[us]").tolist())
     if array.dtype.kind not in _WIDER or array.ndim > 2 or isinstance(array, np.ma.MaskedArray):
         return list(array.tolist())
-    flags = array.flags
-    if array.dtype in _READ_IN_PLACE and flags.c_contiguous and flags.aligned:
-        return array
     dtype = array.dtype.newbyteorder("=")
     return np.require(array, dtype if dtype in _READ_IN_PLACE else _WIDER[dtype.kind], ("C", "A"))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date
@@ -212,9 +212,16 @@ _NO_VALUE = np.array([np.nan], np.float32)
 
 def _float_text(value: float | np.float32) -> bytes | Array:
     """As a file has it: the shortest text that reads back the same, so 0.7 and not 0.699999988."""
-    if np.isnan(value):
+    if value != value:
         return _NO_VALUE
     return str(float(value) if float(value).is_integer() else float(str(value))).encode()
+
+
+def _integers(items: Sequence[object]) -> Array | None:
+    try:
+        return np.array(items, np.int64) if set(map(type, items)) == {int} else None
+    except OverflowError:
+        return None
 
 
 def _cells(name: str, value: object) -> Iterator[bytes | Array]:
@@ -229,6 +236,8 @@ def _cells(name: str, value: object) -> Iterator[bytes | Array]:
         yield _float_text(value)
     elif isinstance(value, date):  # pandas marks a gap with NaT
         yield value.isoformat().encode() if value == value else _NO_VALUE
+    elif isinstance(value, list | tuple) and (ids := _integers(value)) is not None:
+        yield ids
     elif isinstance(value, list | tuple):
         for item in value:
             yield from [_NO_VALUE] if item is None else _cells(name, item)  # it keeps its place among weights

@@ -41,16 +41,20 @@ static kjt_status check_column(const kjt_column *column, int64_t num_samples, kj
     return KJT_OK;
 }
 
+static inline int64_t first_value(kjt_array offsets, int64_t sample)
+{
+    return offsets.type != KJT_NONE ? kjt_int_at(offsets, sample) : sample;
+}
+
 static inline kjt_field field_at(const kjt_column *column, int64_t sample)
 {
-    const bool has_offsets = column->offsets.type != KJT_NONE;
-    const int64_t first = has_offsets ? kjt_int_at(column->offsets, sample) : sample;
+    const int64_t first = first_value(column->offsets, sample);
     kjt_field field = kjt_text_field(column->name, column->texts ? column->texts[sample] : NULL);
     field.weights = column->weights ? column->weights + first : NULL;
     if (!column->texts) {
         field.values = column->values;
         field.values.data = kjti_advance(field.values.data, first * kjti_type_size(field.values.type));
-        field.values.count = has_offsets ? kjt_int_at(column->offsets, sample + 1) - first : 1;
+        field.values.count = first_value(column->offsets, sample + 1) - first;
     }
     return field;
 }
@@ -95,15 +99,26 @@ static bool takes_runs(const kjt_request *request)
     return true;
 }
 
-static kjt_status read_cells(run *samples, int64_t input)
+/* NULL if the input has none. */
+static const kjt_column *column_of(const run *samples, int64_t input)
 {
     const kjt_request *request = samples->given->request;
-    if (!is_given(request, input)) {
+    return is_given(request, input) ? &samples->given->columns[request->inputs[input].given_by] : NULL;
+}
+
+static bool has_single_values(const kjt_column *column)
+{
+    return column && !column->texts && !column->weights && column->offsets.type == KJT_NONE;
+}
+
+/* key is the feature that reads them, or -1. */
+static kjt_status read_cells(run *samples, const kjt_column *column, int64_t key)
+{
+    if (!column) {
         memset(samples->cells, 0, (size_t)samples->count * sizeof *samples->cells);
         return KJT_OK;
     }
-    const kjt_column *column = &samples->given->columns[request->inputs[input].given_by];
-    if (!column->texts && !column->weights && column->offsets.type == KJT_NONE) {
+    if (has_single_values(column)) {
         const kjt_array values = column->values;
         for (int64_t i = 0; i < samples->count; i++) {
             samples->cells[i].kind = KJTI_CELL_VALUE;
@@ -115,7 +130,7 @@ static kjt_status read_cells(run *samples, int64_t input)
     for (int64_t i = 0; i < samples->count; i++) {
         const kjt_field field = field_at(column, samples->first + i);
         if (field.size > KJT_MAX_ROW_BYTES ||
-            (input < request->encoder.spec->num_features && kjti_has_several_items(request, input, &field)))
+            (key >= 0 && kjti_has_several_items(samples->given->request, key, &field)))
             return KJT_ERR_INVALID;
         samples->cells[i] = kjti_cell_of_field(&field);
     }
@@ -127,16 +142,52 @@ static int64_t *ends_of(const kjt_builder *builder, int64_t sample)
     return (int64_t *)builder->ends.data + sample * builder->num_keys;
 }
 
+/* Whether each value is an id, by itself. Such a column needs no cells. */
+static bool has_plain_integers(const kjt_column *column, const kjti_encoder *encoder, int64_t key)
+{
+    const kjti_feature_spec *feature = &encoder->spec->features[key];
+    return column && !column->texts && (KJTI_INTEGERS >> column->values.type & 1) &&
+           feature->ids.kind < KJTI_IDS_BOOL && feature->missing.count == 0 && !feature->selects &&
+           !encoder->builder->weighted && !(feature->has_default && column->offsets.type != KJT_NONE);
+}
+
+static kjt_status add_plain_integers(const run *samples, const kjt_column *column, int64_t key)
+{
+    const kjti_encoder *encoder = &samples->given->request->encoder;
+    const kjti_id_rule rule = encoder->spec->features[key].ids;
+    const kjt_array values = column->values, offsets = column->offsets;
+    const int64_t first = samples->first, count = samples->count, step = encoder->builder->num_keys;
+    const int64_t start = first_value(offsets, first), size = first_value(offsets, first + count) - start;
+    kjti_key_column *bags = &encoder->builder->columns[key];
+    const int64_t shift = bags->num_entries - start;
+    KJTI_TRY(kjti_open_resize(encoder->builder, key, size, NULL));
+    int64_t *ids = (int64_t *)bags->values.data,
+            *ends = ends_of(encoder->builder, encoder->builder->num_samples) + key;
+    for (int64_t i = start; i < start + size; i++)
+        ids[shift + i] = rule.kind <= KJTI_IDS_HEX
+                             ? kjti_reduce(&rule, kjt_int_at(values, i))
+                             : kjti_id_of_integer(&encoder->spec->features[key].ids, kjt_int_at(values, i));
+    for (int64_t i = 0; i < count; i++)
+        ends[i * step] = shift + first_value(offsets, first + i + 1);
+    bags->num_ended = bags->num_entries;
+    return KJT_OK;
+}
+
 static kjt_status add_feature(run *samples, int64_t key)
 {
     kjt_request *request = samples->given->request;
     const kjt_builder *builder = request->encoder.builder;
     if (builder->columns[key].shared) {
-        for (int64_t i = 0; i < samples->count; i++)
-            ends_of(builder, builder->num_samples + i)[key] = builder->columns[key].num_entries;
+        const int64_t end = builder->columns[key].num_entries, step = builder->num_keys;
+        int64_t *ends = ends_of(builder, builder->num_samples) + key;
+        for (int64_t i = 0, count = samples->count; i < count; i++)
+            ends[i * step] = end;
         return KJT_OK;
     }
-    KJTI_TRY(read_cells(samples, key));
+    const kjt_column *column = column_of(samples, key);
+    if (has_plain_integers(column, &request->encoder, key))
+        return add_plain_integers(samples, column, key);
+    KJTI_TRY(read_cells(samples, column, key));
     return kjti_add_bags(&request->encoder, key, samples->cells, samples->count, NULL);
 }
 
@@ -145,53 +196,84 @@ static kjt_status add_number(run *samples, int64_t number)
     kjt_request *request = samples->given->request;
     kjti_encoder *encoder = &request->encoder;
     const int64_t input = 2 * encoder->spec->num_features + number;
-    if (request->inputs[input].sharing && !is_given(request, input)) {
-        float *slots = kjti_encoder_slot(encoder, number);
+    const kjt_column *column = column_of(samples, input);
+    const kjti_number_spec *spec = &encoder->spec->dense[number];
+    float *slots = kjti_encoder_slot(encoder, number);
+    if (request->inputs[input].sharing && !column) {
         for (int64_t i = 0; i < samples->count; i++)
             slots[i * encoder->num_dense] = request->inputs[input].shared_number;
         return KJT_OK;
     }
-    KJTI_TRY(read_cells(samples, input));
+    if (has_single_values(column) && spec->missing.count == 0) {
+        for (int64_t i = 0; i < samples->count; i++) {
+            const double given = kjti_value_at(column->values, samples->first + i).number;
+            KJTI_TRY(kjti_store_number(encoder, spec, &slots[i * encoder->num_dense],
+                                       __builtin_isnan(given) ? spec->default_value : given, NULL));
+        }
+        return KJT_OK;
+    }
+    KJTI_TRY(read_cells(samples, column, -1));
     return kjti_add_numbers(encoder, number, samples->cells, samples->count, NULL);
 }
 
-static kjt_status add_side_row(kjt_request *request, int64_t index, int64_t sample)
+/* In three rounds, so that the reads of each overlap. */
+static kjt_status find_side_rows(run *samples, int64_t join, int64_t *rows)
 {
-    kjti_encoder *encoder = &request->encoder;
-    kjt_builder *builder = encoder->builder;
-    const kjti_join_spec *join = &encoder->spec->joins[index];
-    const kjti_side_table *side = &encoder->spec->sides->tables[index];
-    const int64_t row = request->keys.rows[index];
-    for (int64_t f = 0; f < join->num_features; f++) {
-        const int64_t key = join->features[f];
-        kjti_key_column *column = &builder->columns[key];
-        if (!is_from_side(request, key))
-            continue;
-        KJTI_TRY(kjti_add_side_bag(builder, key, side, row, f, NULL));
-        KJTI_TRY(kjti_encoder_close_bag(encoder, key, NULL));
-        ends_of(builder, builder->num_samples + sample)[key] = column->num_ended = column->num_entries;
+    kjt_request *request = samples->given->request;
+    const kjti_side_table *side = &request->encoder.spec->sides->tables[join];
+    uint64_t keys[KJTI_RUN_ROWS];
+    KJTI_TRY(read_cells(samples, &samples->given->columns[request->keys.fields[join]], -1));
+    for (int64_t i = 0; i < samples->count; i++) {
+        KJTI_TRY(kjti_encode_key(&request->encoder, &samples->cells[i], &keys[i], NULL));
+        __builtin_prefetch(&side->directory[keys[i] >> side->shift]);
     }
-    for (int64_t n = 0; n < join->num_dense; n++)
-        if (is_from_side(request, 2 * encoder->spec->num_features + join->dense[n]))
-            kjti_encoder_slot(encoder, join->dense[n])[sample * encoder->num_dense] =
-                kjti_side_dense(side, row)[n];
+    for (int64_t i = 0; i < samples->count; i++)
+        kjti_prefetch_side_row(side, side->directory[keys[i] >> side->shift]);
+    for (int64_t i = 0; i < samples->count; i++) {
+        rows[i] = kjti_side_row(side, keys[i]);
+        request->missing_keys[join] += rows[i] == side->missing_row;
+    }
     return KJT_OK;
 }
 
-static kjt_status add_side_rows(const run *samples)
+static kjt_status add_side_bags(const run *samples, int64_t key, const kjti_side_table *side,
+                                const int64_t *rows)
 {
-    const table *given = samples->given;
-    kjt_request *request = given->request;
-    const kjti_word *words = (const kjti_word *)request->meanings.data;
+    kjti_encoder *encoder = &samples->given->request->encoder;
+    const kjti_feature_spec *feature = &encoder->spec->features[key];
+    kjt_builder *builder = encoder->builder;
+    kjti_key_column *bags = &builder->columns[key];
+    int64_t *ends = ends_of(builder, builder->num_samples) + key;
     for (int64_t i = 0; i < samples->count; i++) {
-        for (int64_t c = 0; c < given->num_columns; c++)
-            if (words[c].joins | words[c].joins_of_feature)
-                given->fields[c] = field_at(&given->columns[c], samples->first + i);
-        KJTI_TRY(kjti_find_keys(&request->encoder, given->fields, words, given->num_columns,
-                                &request->shared_keys, &request->keys, NULL));
-        for (uint64_t joins = request->keys.given; joins; joins &= joins - 1)
-            KJTI_TRY(add_side_row(request, __builtin_ctzll(joins), i));
-        kjti_count_missing_keys(request);
+        KJTI_TRY(kjti_add_side_bag(builder, key, side, rows[i], feature->side_index, NULL));
+        if (feature->selects || feature->has_default)
+            KJTI_TRY(kjti_encoder_close_bag(encoder, key, NULL));
+        ends[i * builder->num_keys] = bags->num_ended = bags->num_entries;
+    }
+    return KJT_OK;
+}
+
+static kjt_status add_join(run *samples, int64_t index)
+{
+    kjt_request *request = samples->given->request;
+    const kjti_encoder *encoder = &request->encoder;
+    const kjti_join_spec *join = &encoder->spec->joins[index];
+    const kjti_side_table *side = &encoder->spec->sides->tables[index];
+    if (!(request->keys.given >> index & 1)) {
+        request->missing_keys[index] += samples->count * kjti_misses_key(request, index);
+        return KJT_OK;
+    }
+    int64_t rows[KJTI_RUN_ROWS];
+    KJTI_TRY(find_side_rows(samples, index, rows));
+    for (int64_t f = 0; f < join->num_features; f++)
+        if (is_from_side(request, join->features[f]))
+            KJTI_TRY(add_side_bags(samples, join->features[f], side, rows));
+    for (int64_t n = 0; n < join->num_dense; n++) {
+        if (!is_from_side(request, 2 * encoder->spec->num_features + join->dense[n]))
+            continue;
+        float *slots = kjti_encoder_slot(encoder, join->dense[n]);
+        for (int64_t i = 0; i < samples->count; i++)
+            slots[i * encoder->num_dense] = kjti_side_dense(side, rows[i])[n];
     }
     return KJT_OK;
 }
@@ -219,8 +301,8 @@ static kjt_status add_run(run *samples)
     for (int64_t n = 0; n < spec->num_dense; n++)
         if (!is_from_side(request, 2 * spec->num_features + n))
             KJTI_TRY(add_number(samples, n));
-    if (spec->num_joins > 0)
-        KJTI_TRY(add_side_rows(samples));
+    for (int64_t j = 0; j < spec->num_joins; j++)
+        KJTI_TRY(add_join(samples, j));
     keep_samples(encoder->builder, encoder->builder->num_samples + samples->count);
     return KJT_OK;
 }

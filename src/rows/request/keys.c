@@ -31,6 +31,8 @@ kjt_status kjti_find_keys(kjti_encoder *encoder, const kjt_field *fields, const 
         const uint64_t standing_in = meanings[i].feature >= 0 ? meanings[i].joins_of_feature & ~named : 0;
         const uint64_t joins = meanings[i].joins | standing_in;
         named |= standing_in;
+        for (uint64_t rest = joins; rest; rest &= rest - 1)
+            keys->fields[__builtin_ctzll(rest)] = i;
         const kjt_status status = joins ? take_key(encoder, &fields[i], joins, shared, keys, err) : KJT_OK;
         if (status != KJT_OK) {
             kjti_prefix_error(err, "field '%s'", fields[i].name);

@@ -11,6 +11,7 @@
 typedef struct kjti_keys {
     uint64_t given;
     int64_t rows[KJT_MAX_JOINS];
+    int64_t fields[KJT_MAX_JOINS]; /* the index of the one that gave each key */
 } kjti_keys;
 
 static inline kjti_cell kjti_cell_of_field(const kjt_field *field)

@@ -68,14 +68,11 @@ static inline bool kjti_has_several_items(const kjt_request *request, int64_t ke
 }
 
 /* For the sample whose keys were found last. */
-static inline void kjti_count_missing_keys(kjt_request *request)
+static inline bool kjti_misses_key(const kjt_request *request, int64_t join)
 {
-    const kjt_spec *spec = request->encoder.spec;
-    for (int64_t j = 0; j < spec->num_joins; j++) {
-        const kjti_keys *keys = request->shared_keys.given >> j & 1 ? &request->shared_keys : &request->keys;
-        request->missing_keys[j] +=
-            !(keys->given >> j & 1) || keys->rows[j] == spec->sides->tables[j].missing_row;
-    }
+    const kjti_keys *keys = request->shared_keys.given >> join & 1 ? &request->shared_keys : &request->keys;
+    return !(keys->given >> join & 1) ||
+           keys->rows[join] == request->encoder.spec->sides->tables[join].missing_row;
 }
 
 #endif
