@@ -22,6 +22,13 @@ static inline uint64_t kjti_random_at(uint64_t stream, uint64_t index)
     return x ^ x >> 31;
 }
 
+/* A tensor's checksum is the sum of these over its rows, so a change of a few rows gives the new one cheaply.
+ */
+static inline uint64_t kjti_row_checksum(const void *bytes, int64_t size, int64_t row)
+{
+    return kjti_random_at(XXH3_64bits(bytes, (size_t)size), (uint64_t)row);
+}
+
 /* The size of an open-addressing table that count entries fill at most half: a power of two. */
 static inline int64_t kjti_hash_table_size(int64_t count)
 {
