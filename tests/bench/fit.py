@@ -13,6 +13,7 @@ import planted
 from native import BUILD
 from timing import Race, Role, Timing
 
+PROGRAM = BUILD.parents[1] / "src/cli/kjt"
 NETWORKS = ("linear", "fm", "deepfm", "dlrm", "dcn")
 MOST_AUC_LOST = 0.002
 
@@ -51,7 +52,7 @@ class Kjt:
         self.network, self.job = network, job
 
     def run(self, *arguments):
-        command = [BUILD / "src/cli/kjt", *arguments, f"--threads={self.job.threads}"]
+        command = [PROGRAM, *arguments, f"--threads={self.job.threads}"]
         result = subprocess.run(command, cwd=self.job.folder, capture_output=True, text=True, check=False)
         if result.returncode:
             raise SystemExit(result.stderr)

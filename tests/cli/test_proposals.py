@@ -151,6 +151,12 @@ LAYOUTS = {
         lambda _: (bit(), count(), n(-2, 9), n(0, 2), code(), code()),
         "c0 / c1 c2 c3 / c4 c5",
     ),
+    "names_like_their_codes": (
+        "click,c0,c1",
+        ",",
+        lambda _: (bit(), f"v{n(90)}", f"v{n(90)}"),
+        "click / - / c0 c1",
+    ),
     "avazu": (
         "id,click,hour,C1,banner_pos,site_id,site_domain,C14",
         ",",

@@ -42,6 +42,7 @@ class Epoch:
     trial: int  # from 1; a small log is tried under several settings
     network: str
     l2: float
+    num_couples: int  # of features, whose pairs of ids have weights of their own
     epoch: int  # of the trial, from 1
     is_best: bool  # of all so far
     held_out: Metrics
@@ -131,8 +132,8 @@ def train(
     rows = _open(parsed, source, True, file_options)
     held_out = None if valid is None else _open(parsed, valid, True, file_options)
 
-    def on_epoch(trial: int, name: str, l2: float, epoch: int, best: bool, metrics: _native.Metrics) -> bool:
-        answer = progress and progress(Epoch(trial, name, max(l2, 0), epoch, best, Metrics(*_defined(metrics))))
+    def on_epoch(trial: int, name: str, l2: float, couples: int, epoch: int, best: bool, held_out: _native.Metrics) -> bool:
+        answer = progress and progress(Epoch(trial, name, max(l2, 0), couples, epoch, best, Metrics(*_defined(held_out))))
         return answer is None or bool(answer)
 
     def on_warning(text: bytes) -> None:

@@ -359,7 +359,7 @@ def fit(
     resume: Model | None,
     rows: Reader,
     held_out: Reader | None,
-    on_epoch: Callable[[int, str, float, int, bool, Metrics], bool],
+    on_epoch: Callable[[int, str, float, int, int, bool, Metrics], bool],
     on_warning: Callable[[bytes], None],
     /,
     *options: object,

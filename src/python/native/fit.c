@@ -50,8 +50,9 @@ static bool follow_training(void *context, const kjt_fit_state *state)
     if (!PyErr_Occurred() && state->event == KJT_FIT_WARNING)
         answer = PyObject_CallFunction(to->on_warning, "y", state->warning);
     else if (!PyErr_Occurred())
-        answer = PyObject_CallFunction(to->on_epoch, "LsdLNN", (long long)state->trial,
-                                       kjt_network_name(state->network), state->l2, (long long)state->epoch,
+        answer = PyObject_CallFunction(to->on_epoch, "LsdLLNN", (long long)state->trial,
+                                       kjt_network_name(state->network), state->l2,
+                                       (long long)state->num_couples, (long long)state->epoch,
                                        PyBool_FromLong(state->is_best), wrap_metrics(state->held_out));
     const bool goes_on = answer && answer != Py_False;
     Py_XDECREF(answer);

@@ -109,7 +109,7 @@ static kjt_status try_another(kjti_search *search, kjti_recipe recipe, kjt_error
     kjti_trainer *trainer = spare_trainer(search);
     KJTI_TRY(begin_afresh(search, trainer, recipe, err));
     const kjt_status status = run_trial(search, trainer, 0, kjti_best_loss(search->best), err);
-    return status == KJT_ERR_RANGE ? KJT_OK : status;
+    return trainer->has_diverged ? KJT_OK : status;
 }
 
 /* From what a linear model gets wrong. A network that was asked for by its name or sizes gets none. */

@@ -184,10 +184,11 @@ static void run_adam(void *context, int64_t task, int64_t worker)
                 (float)recipe->weight_decay);
 }
 
-kjt_status kjti_refuse_divergence(const kjti_trainer *trainer, kjt_error *err)
+kjt_status kjti_refuse_divergence(kjti_trainer *trainer, kjt_error *err)
 {
+    trainer->has_diverged = true;
     return kjti_fail(
-        err, KJT_ERR_RANGE,
+        err, KJT_ERR_INVALID,
         "the loss diverges at a learning rate of %g; try a lower --lr, and look for huge weights or labels in the log",
         trainer->lr);
 }

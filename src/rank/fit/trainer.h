@@ -32,6 +32,7 @@ typedef struct kjti_trainer {
     kjti_buffer best; /* the values, the couples' weights, and then every table */
     kjt_metrics best_metrics;
     bool is_at_best;
+    bool has_diverged;
     kjti_tally tally;
 } kjti_trainer;
 
@@ -41,7 +42,7 @@ void kjti_trainer_free(kjti_trainer *trainer);
 
 /* Trains on the hand that the log has dealt. */
 kjt_status kjti_trainer_step(kjti_trainer *trainer, const kjti_log *log, kjt_error *err);
-kjt_status kjti_refuse_divergence(const kjti_trainer *trainer, kjt_error *err);
+kjt_status kjti_refuse_divergence(kjti_trainer *trainer, kjt_error *err);
 
 /* Of the loss at each sample's logit. They last until the trainer's next call. */
 kjt_status kjti_trainer_find_slopes(kjti_trainer *trainer, const kjti_hand *hand, const float **slopes,
