@@ -92,7 +92,8 @@ kjt_status kjt_model_to_string(const kjt_model *model, char **text, kjt_error *e
 /* ---- Loading ---- */
 
 /* By default the file is mapped, no row is read until a lookup needs it, and the tables are read-only.
- * Replace a mapped file only by renaming another over it, as kjt_model_save does. */
+ * Replace a mapped file only by renaming another over it, as kjt_model_save does. A copy refuses a tensor
+ * that does not match its checksum. A mapping leaves that to kjt_verify_checksums, saving and quantising. */
 enum {
     KJT_LOAD_PREFAULT = 1, /* map, and read every page in before returning */
     KJT_LOAD_COPY = 2,     /* read into writable memory, on huge pages where there are any; no map remains */
@@ -116,7 +117,7 @@ kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt
 
 /* ---- Saving ---- */
 
-/* Told how many bytes of the file are written. Runs on the calling thread. */
+/* Told how many bytes of the file are done. Runs on the calling thread. */
 typedef void kjt_progress_fn(void *context, int64_t done, int64_t total);
 
 typedef struct kjt_save_options {
@@ -166,6 +167,19 @@ kjt_status kjt_model_quantize(const kjt_model *model, const char *path, const kj
 
 /* ---- Verifying ---- */
 
+typedef struct kjt_checksum_options {
+    size_t struct_size;
+    int64_t num_threads; /* as for kjt_workspace_create */
+    kjt_progress_fn *progress;
+    void *progress_context;
+} kjt_checksum_options;
+
+/* Reads every byte of a file, in little memory, and fails with KJT_ERR_FORMAT if the header or a tensor does
+ * not match its checksum. A file without any, from kjt 0.1 or another writer, gives KJT_ERR_NOT_FOUND.
+ * options may be NULL, and so may num_tensors, which receives how many were checked. */
+kjt_status kjt_verify_checksums(const char *path, const kjt_checksum_options *options, int64_t *num_tensors,
+                                kjt_error *err);
+
 /* What rounding explains: 2e-3 for outputs of fp16 tables, 1.6e-2 for bf16, and 1e-5 for all others.
  * Pooled integer rows get 2e-7 for each id of the longest recorded bag, if that is more. */
 #define KJT_DEFAULT_TOLERANCE (-1.0)
@@ -173,7 +187,7 @@ kjt_status kjt_model_quantize(const kjt_model *model, const char *path, const kj
 /* Looks up the recorded batch, and fails with KJT_ERR_MISMATCH if a value differs from the recorded one by
  * more than tolerance times the largest recorded magnitude in its output. difference may be NULL; on success
  * or mismatch it receives the largest difference, measured so. Text hashed under another version of Unicode
- * is a mismatch too. Otherwise, without a record: KJT_ERR_NOT_FOUND. */
+ * is a mismatch too. Otherwise, without a record: KJT_ERR_NOT_FOUND. It reads only the batch's rows. */
 kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
                             double *difference, kjt_error *err);
 

@@ -53,7 +53,7 @@ const cli_option cli_batch_options[] = {
     {0},
 };
 
-static const char *path_to_open(const char *path)
+const char *cli_path_to_open(const char *path)
 {
     return cli_is_standard(path) ? "/dev/stdin" : path;
 }
@@ -81,7 +81,7 @@ bool cli_holds_model(const char *path)
 
 static kjt_status load_json_spec(const char *path, kjt_spec **spec, kjt_error *err)
 {
-    KJTI_TRY(kjt_spec_load(path_to_open(path), spec, err));
+    KJTI_TRY(kjt_spec_load(cli_path_to_open(path), spec, err));
     for (int64_t j = 0; j < (*spec)->num_joins; j++) {
         const char *file = (*spec)->joins[j].file;
         char side[PATH_MAX];
@@ -119,7 +119,7 @@ kjt_status cli_load_model_as(const char *path, const char *spec_path, uint64_t f
     if (spec_path)
         KJTI_TRY(cli_load_spec(spec_path, &spec, err));
     const kjt_load_options options = {sizeof options, spec, given.prefix, flags};
-    const kjt_status status = kjt_model_load(path_to_open(path), &options, model, err);
+    const kjt_status status = kjt_model_load(cli_path_to_open(path), &options, model, err);
     kjt_spec_free(spec);
     return status;
 }

@@ -25,6 +25,9 @@ bool cli_holds_model(const char *path);
 /* The value of --threads, or 0. */
 int64_t cli_num_threads(void);
 
+/* For calls that do not take "-". */
+const char *cli_path_to_open(const char *path);
+
 /* Maps the model. */
 kjt_status cli_load_model(const char *path, kjt_model **model, kjt_error *err);
 

@@ -218,6 +218,11 @@ kjt_status kjti_sink_rewrite(kjti_sink *sink, int64_t offset, const void *bytes,
     return KJT_OK;
 }
 
+bool kjti_sink_can_rewrite(const kjti_sink *sink)
+{
+    return sink->directory >= 0 || sink->reopened >= 0;
+}
+
 kjt_status kjti_sink_flush(kjti_sink *sink, kjt_error *err)
 {
     const int64_t size = sink->buffered;

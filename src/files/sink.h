@@ -16,6 +16,8 @@ kjt_status kjti_sink_write(kjti_sink *sink, const void *bytes, int64_t size, kjt
 kjt_status kjti_sink_rewrite(kjti_sink *sink, int64_t offset, const void *bytes, int64_t size,
                              kjt_error *err);
 
+bool kjti_sink_can_rewrite(const kjti_sink *sink);
+
 /* Passes on what is buffered, so that a pipe's reader gets it and a full disk shows. */
 kjt_status kjti_sink_flush(kjti_sink *sink, kjt_error *err);
 

@@ -3,9 +3,11 @@
 
 #include <kjt/checkpoint.h>
 
+#include "core/parallel.h"
 #include "embedding/table_vocabulary.h"
 #include "embedding/writer.h"
 #include "model/checkpoint_format.h"
+#include "model/damage.h"
 
 /* The model's table of this name, or NULL. */
 static kjt_table *find_table(const kjt_model *model, const char *name)
@@ -132,8 +134,7 @@ static kjt_status read_state(resumption *job, kjt_error *err)
             return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is no part of the optimizer's state",
                              stored->tensor.name);
         KJTI_TRY(kjti_check_state_tensor(&stored->tensor, &state[at], err));
-        KJTI_TRY(
-            kjti_safetensors_read(&job->file, stored->offset, state[at].size, (void *)state[at].data, err));
+        KJTI_TRY(kjti_safetensors_read_tensor(&job->file, stored, (void *)state[at].data, err));
         found[at] = true;
     }
     for (int64_t i = 0; i < count; i++)
@@ -281,6 +282,7 @@ static kjt_status read_checkpoint(resumption *job, int file, const kjt_model *li
     if (live)
         KJTI_TRY(reserve_vocabularies(job->stored, live, err));
     KJTI_TRY(read_state(job, err));
+    KJTI_TRY(kjti_check_origin(job->stored, kjti_default_threads(), err));
     return live ? restore_tables(job->stored, live, true, err) : KJT_OK;
 }
 

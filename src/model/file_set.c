@@ -40,10 +40,11 @@ static kjt_status join_tensors(kjti_file_set *set, kjt_error *err)
         return KJT_ERR_NO_MEMORY;
     for (int64_t f = 0; f < set->count; f++) {
         for (int64_t i = 0; i < set->files[f].num_tensors; i++) {
-            const kjti_stored *own = &set->files[f].tensors[i];
-            whole->tensors[whole->num_tensors] =
-                (kjti_stored){own->tensor, set->parts[f].start + own->offset, whole->num_tensors, f};
-            whole->num_tensors++;
+            kjti_stored stored = set->files[f].tensors[i];
+            stored.offset += set->parts[f].start;
+            stored.index = whole->num_tensors;
+            stored.part = f;
+            whole->tensors[whole->num_tensors++] = stored;
         }
     }
     return KJT_OK;
@@ -69,8 +70,9 @@ void kjti_file_set_close(kjti_file_set *set)
 
 kjt_status kjti_file_set_read(const kjti_file_set *set, const kjti_stored *stored, void *to, kjt_error *err)
 {
-    return kjti_safetensors_read(&set->files[stored->part], stored->offset - set->parts[stored->part].start,
-                                 stored->tensor.size, to, err);
+    kjti_stored own = *stored;
+    own.offset -= set->parts[stored->part].start;
+    return kjti_safetensors_read_tensor(&set->files[stored->part], &own, to, err);
 }
 
 /* ---- An index: {"weight_map": {tensor: file}} ---- */

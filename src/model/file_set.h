@@ -37,7 +37,7 @@ bool kjti_index_includes(const char *path, const struct stat *file);
 
 void kjti_file_set_close(kjti_file_set *set);
 
-/* Reads all of one of the whole's tensors. */
+/* Reads all of one of the whole's tensors, and checks it if it has a checksum. */
 kjt_status kjti_file_set_read(const kjti_file_set *set, const kjti_stored *stored, void *to, kjt_error *err);
 
 /* A tensor's data, aligned: in the mapping where possible, and otherwise in the arena. mapping may be NULL.

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "embedding/table_vocabulary.h"
-#include "model/file_set.h"
+#include "model/damage.h"
 #include "model/match.h"
 #include "model/side_tensors.h"
 #include "text/tokens.h"
@@ -274,6 +274,7 @@ static kjt_status load(model_loader *loader, kjt_error *err)
     KJTI_TRY(list_leftovers(loader, false, &rest.extras, &rest.num_extras, err));
     KJTI_TRY(list_metadata(loader, &rest, err));
     KJTI_TRY(kjti_model_attach(loader->model, &rest, err));
+    KJTI_TRY(kjti_remember_checksums(loader->model, loader->files, err));
     loader->model->from_checkpoint = find_metadata(loader, KJTI_OPTIMIZER_KEY) != NULL;
 
     const kjt_extra *const *record = NULL;

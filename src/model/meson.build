@@ -1,7 +1,9 @@
 libkjt_io_sources += files(
   'checkpoint.c',
   'checkpoint_format.c',
+  'checksum.c',
   'create.c',
+  'damage.c',
   'file_set.c',
   'load.c',
   'match.c',

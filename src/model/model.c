@@ -219,13 +219,10 @@ static kjt_status copy_extra(kjti_arena *arena, const kjt_extra *given, bool cop
     if (extra->size > 0)
         KJTI_REQUIRE(extra->data, err);
 
-    extra->name = kjti_arena_join(arena, extra->name, "", "", err);
-    extra->dtype = kjti_arena_join(arena, extra->dtype, "", "", err);
-    extra->shape = kjti_arena_copy(arena, extra->shape, extra->rank, sizeof *extra->shape, err);
+    KJTI_TRY(kjti_copy_outline(arena, extra, err));
     if (copy_data)
         extra->data = kjti_arena_copy(arena, extra->data, extra->size, 1, err);
-    return extra->name && extra->dtype && extra->shape && (extra->data || !copy_data) ? KJT_OK
-                                                                                      : KJT_ERR_NO_MEMORY;
+    return extra->data || !copy_data ? KJT_OK : KJT_ERR_NO_MEMORY;
 }
 
 static kjt_status index_distinct(kjti_name_index *index, const char *const *names, int64_t count,

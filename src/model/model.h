@@ -8,6 +8,7 @@
 #include "core/names.h"
 #include "files/mapping.h"
 #include "kernels/rows.h"
+#include "model/safetensors.h"
 #include "spec/spec.h"
 
 enum {
@@ -51,6 +52,9 @@ struct kjt_model {
     kjti_name_index extra_index;
     kjti_record record;
     bool from_checkpoint;
+    bool has_damaged_header;
+    const kjti_stored *checksummed; /* its file's tensors, but for an optimizer's state. They have no data */
+    int64_t num_checksummed;
     kjti_mapping *mapping;   /* or NULL */
     kjt_release_fn *release; /* kept out of desc, which callers copy */
     void *release_context;
@@ -133,7 +137,7 @@ kjt_status kjti_set_row_stride(kjt_table_desc *table, int64_t alignment, kjt_err
 kjt_status kjti_model_read(int file, const kjt_load_options *options, kjt_model **model, kjt_error *err);
 
 /* Fills rows with count rows of the table at this index, from first_row on, in their new format. Padding is
- * zero already. */
+ * zero already. A pipe takes two passes over all rows. */
 typedef kjt_status kjti_convert_fn(void *context, int64_t table, int64_t first_row, int64_t count, void *rows,
                                    kjt_error *err);
 
@@ -146,6 +150,7 @@ typedef struct kjti_save_plan {
     kjti_convert_fn *fetch;
     void *convert_context;
     bool drop_record;
+    int64_t num_threads;  /* for checksums; 0 for the default */
     const char *settings; /* of a checkpoint's optimizer, as JSON; or NULL */
     const kjt_extra *state;
     int64_t num_state;

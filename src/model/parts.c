@@ -35,12 +35,8 @@ static kjt_status map_checkpoint(kjti_safetensors *header, int file, kjti_mapped
         kjt_extra tensor = stored->tensor;
         if (!kjti_starts_with(tensor.name, KJTI_OPTIMIZER_STATE))
             continue;
-        tensor.name = kjti_arena_join(&mapped->arena, tensor.name, "", "", err);
-        tensor.dtype = kjti_arena_join(&mapped->arena, tensor.dtype, "", "", err);
-        tensor.shape = kjti_arena_copy(&mapped->arena, tensor.shape, tensor.rank, sizeof *tensor.shape, err);
+        KJTI_TRY(kjti_copy_outline(&mapped->arena, &tensor, err));
         tensor.data = mapped->model->mapping->data + stored->offset;
-        if (!tensor.name || !tensor.dtype || !tensor.shape)
-            return KJT_ERR_NO_MEMORY;
         mapped->state[mapped->num_state++] = tensor;
     }
     return KJT_OK;

@@ -4,6 +4,7 @@
 #include "core/parallel.h"
 #include "embedding/row_format.h"
 #include "embedding/writer.h"
+#include "model/damage.h"
 #include "model/model.h"
 
 enum {
@@ -120,6 +121,8 @@ static kjt_status convert_chunk(void *context, int64_t table, int64_t first_row,
         .data = rows,
         .flags = KJT_TABLE_WRITABLE,
     };
+    if (first_row == 0)
+        self->sums[table] = (error_sums){0};
     kjt_table *chunk = NULL;
     KJTI_TRY(kjt_table_create(&desc, &chunk, err));
     chunk_job job = {.from = self->model->tables[table], .to = chunk, .first_row = first_row};
@@ -175,6 +178,7 @@ static kjt_status quantize(quantizer *self, const char *path, const kjt_quantize
                            kjt_error *err)
 {
     KJTI_TRY(plan_tables(self, options, err));
+    KJTI_TRY(kjti_check_origin(self->model, self->num_threads, err));
     /* Recording new outputs for a model that fails its record would hide the failure for good. */
     if (self->model->record.batch && !self->plan.drop_record) {
         const kjt_status status = kjti_record_verify(self->model, KJT_DEFAULT_TOLERANCE, NULL, NULL, err);
@@ -202,6 +206,7 @@ kjt_status kjt_model_quantize(const kjt_model *model, const char *path, const kj
         .plan = {.convert = convert_chunk,
                  .convert_context = &self,
                  .drop_record = given.flags & KJT_QUANTIZE_DROP_RECORD,
+                 .num_threads = given.num_threads,
                  .progress = given.progress,
                  .progress_context = given.progress_context},
         .num_threads = given.num_threads ? given.num_threads : kjti_default_threads(),

@@ -67,6 +67,67 @@ kjt_status kjti_extra_check(const kjt_extra *tensor, kjt_status fault, kjt_error
     return KJT_OK;
 }
 
+kjt_status kjti_copy_outline(kjti_arena *arena, kjt_extra *tensor, kjt_error *err)
+{
+    tensor->name = kjti_arena_join(arena, tensor->name, "", "", err);
+    tensor->dtype = kjti_arena_join(arena, tensor->dtype, "", "", err);
+    tensor->shape = kjti_arena_copy(arena, tensor->shape, tensor->rank, sizeof *tensor->shape, err);
+    return tensor->name && tensor->dtype && tensor->shape ? KJT_OK : KJT_ERR_NO_MEMORY;
+}
+
+/* ---- Checksums ---- */
+
+kjt_status kjti_check_sum(const kjti_stored *stored, uint64_t checksum, kjt_error *err)
+{
+    if (stored->has_checksum && checksum != stored->checksum)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "tensor '%s' is damaged: its bytes do not match its checksum; copy the file again",
+                         stored->tensor.name);
+    return KJT_OK;
+}
+
+kjti_checksum_text kjti_checksum_to_text(uint64_t checksum)
+{
+    kjti_checksum_text text;
+    (void)snprintf(text.digits, sizeof text.digits, "%016" PRIx64, checksum);
+    return text;
+}
+
+int64_t kjti_find_seal(const char *header, int64_t size, kjti_checksum_text *seal)
+{
+    static const char before[] = "\"" KJTI_SEAL_FIELD "\":\"";
+    static const char after[] = "\"}}";
+    int64_t end = size;
+    while (end > 0 && header[end - 1] == ' ')
+        end--;
+    const int64_t place = end - (int64_t)(strlen(after) + sizeof seal->digits - 1);
+    if (place < (int64_t)strlen(before) ||
+        memcmp(header + place - strlen(before), before, strlen(before)) != 0 ||
+        memcmp(header + end - strlen(after), after, strlen(after)) != 0)
+        return -1;
+    *seal = kjti_checksum_to_text(kjti_hash(header, place, (uint64_t)size));
+    return place;
+}
+
+static bool is_sealed(const char *header, int64_t size)
+{
+    kjti_checksum_text seal;
+    const int64_t place = kjti_find_seal(header, size, &seal);
+    return place >= 0 && memcmp(header + place, seal.digits, sizeof seal.digits - 1) == 0;
+}
+
+/* Even a lone entry has two fields, so that damage to the name of one leaves the other to tell of it. */
+static void read_checksum(kjti_safetensors *safetensors, const json_t *entry, kjti_stored *stored)
+{
+    const json_t *checksum = json_object_get(entry, KJTI_CHECKSUM_FIELD);
+    if (safetensors->seal == KJTI_SEALED && json_is_string(checksum)) {
+        stored->checksum = strtoull(json_string_value(checksum), NULL, 16);
+        stored->has_checksum = true;
+    } else if (safetensors->seal == KJTI_SEALED || checksum || json_object_get(entry, KJTI_SEAL_FIELD)) {
+        safetensors->seal = KJTI_SEAL_BROKEN;
+    }
+}
+
 /* ---- The header's text ---- */
 
 kjt_status kjti_safetensors_read(const kjti_safetensors *safetensors, int64_t offset, int64_t size, void *to,
@@ -81,6 +142,15 @@ kjt_status kjti_safetensors_read(const kjti_safetensors *safetensors, int64_t of
         done += kjti_max(got, 0);
     }
     return KJT_OK;
+}
+
+kjt_status kjti_safetensors_read_tensor(const kjti_safetensors *safetensors, const kjti_stored *stored,
+                                        void *to, kjt_error *err)
+{
+    KJTI_TRY(kjti_safetensors_read(safetensors, stored->offset, stored->tensor.size, to, err));
+    kjt_extra tensor = stored->tensor;
+    tensor.data = to;
+    return stored->has_checksum ? kjti_check_sum(stored, kjti_checksum(&tensor), err) : KJT_OK;
 }
 
 /* What people pass by mistake. */
@@ -154,6 +224,7 @@ static kjt_status parse_header(kjti_safetensors *safetensors, int64_t header_siz
     if (status == KJT_OK)
         status = kjti_check_json_size(text, header_size, err);
     if (status == KJT_OK) {
+        safetensors->seal = is_sealed(text, header_size) ? KJTI_SEALED : KJTI_UNSEALED;
         json_error_t fault = {0};
         safetensors->header = json_loadb(text, (size_t)header_size, JSON_REJECT_DUPLICATES, &fault);
         if (!safetensors->header)
@@ -222,6 +293,7 @@ static kjt_status read_entry(kjti_safetensors *safetensors, json_t *entry, int64
         return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' needs a dtype, a shape and two data_offsets: %s",
                          tensor->name, fault.text);
     KJTI_TRY(read_shape(safetensors, sizes, tensor, err));
+    read_checksum(safetensors, entry, stored);
     if (begin < 0 || end < begin)
         return out_of_range(tensor->name, begin, end, data_size, err);
     stored->offset = begin;

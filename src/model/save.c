@@ -1,5 +1,7 @@
 /* Writing a model's file, a chunk at a time. */
+#include "core/parallel.h"
 #include "embedding/table_vocabulary.h"
+#include "model/damage.h"
 #include "model/model.h"
 #include "model/side_tensors.h"
 #include "spec/parse.h"
@@ -14,7 +16,9 @@ typedef struct model_writer {
     const kjti_save_plan *plan;
     const kjti_model_spec *spec; /* the model's own */
     bool has_record;
+    bool records_again;
     kjti_sink *sink;
+    kjti_tensor_writer *out;
     json_t *metadata;
     /* Tables, vocabularies, position weights, side tables, extras, an optimizer's state, the record. */
     kjti_stored *tensors;
@@ -181,10 +185,10 @@ static kjt_status write_bytes(model_writer *writer, const void *bytes, int64_t s
     for (int64_t start = 0, chunk_size = 0; start < size; start += chunk_size) {
         const char *chunk = (const char *)bytes + start;
         chunk_size = kjti_min(size - start, CHUNK_BYTES - writer->done % CHUNK_BYTES);
-        KJTI_TRY(kjti_sink_write(writer->sink, chunk, chunk_size, err));
+        KJTI_TRY(kjti_safetensors_write(writer->out, chunk, chunk_size, err));
         kjti_mapping_done_with(writer->model->mapping, chunk, chunk_size);
         writer->done += chunk_size;
-        if (writer->plan->progress)
+        if (writer->plan->progress && !kjti_is_rehearsal(writer->out))
             writer->plan->progress(writer->plan->progress_context, writer->done, writer->total);
     }
     return KJT_OK;
@@ -259,11 +263,11 @@ static kjt_status write_tensor(model_writer *writer, const kjti_stored *stored, 
 }
 
 /* Converted tables exist only in the new file, so it is loaded to find what they give for the batch. */
-static kjt_status record_again(model_writer *writer, int file, kjt_error *err)
+static kjt_status record_again(model_writer *writer, kjt_error *err)
 {
     KJTI_TRY(kjti_sink_flush(writer->sink, err));
     kjt_model *written = NULL;
-    KJTI_TRY(kjti_model_read(file, &(kjt_load_options){0}, &written, err));
+    KJTI_TRY(kjti_model_read(kjti_sink_file(writer->sink), &(kjt_load_options){0}, &written, err));
     kjt_matrix *outputs = NULL;
     const kjt_status status = kjti_record_replay(written, NULL, &writer->arena, &outputs, err);
     kjt_model_free(written);
@@ -271,12 +275,24 @@ static kjt_status record_again(model_writer *writer, int file, kjt_error *err)
 
     const int64_t first_output = writer->num_tensors - writer->model->record.num_outputs;
     for (int64_t i = 0; i < writer->num_tensors; i++) {
-        const kjti_stored *stored = &writer->tensors[i];
+        kjti_stored *stored = &writer->tensors[i];
         if (stored->index >= first_output)
-            KJTI_TRY(kjti_sink_rewrite(writer->sink, stored->offset,
-                                       outputs[stored->index - first_output].data, stored->tensor.size, err));
+            KJTI_TRY(kjti_safetensors_replace(writer->out, stored, outputs[stored->index - first_output].data,
+                                              err));
     }
     return KJT_OK;
+}
+
+static kjt_status write_tensors(void *context, kjti_tensor_writer *out, kjt_error *err)
+{
+    model_writer *writer = context;
+    const kjti_stored *last = &writer->tensors[writer->num_tensors - 1];
+    writer->out = out;
+    writer->done = writer->tensors[0].offset;
+    writer->total = last->offset + last->tensor.size;
+    for (const kjti_stored *stored = writer->tensors; stored <= last; stored++)
+        KJTI_TRY(write_tensor(writer, stored, err));
+    return writer->records_again ? record_again(writer, err) : KJT_OK;
 }
 
 static kjt_status write_file(model_writer *writer, const char *path, kjt_error *err)
@@ -284,22 +300,16 @@ static kjt_status write_file(model_writer *writer, const char *path, kjt_error *
     KJTI_TRY(make_metadata(writer, err));
     KJTI_TRY(list_tensors(writer, err));
     KJTI_TRY(kjti_sink_open(path, &writer->sink, err));
-    const bool records_again = writer->has_record && writer->plan->convert;
-    const int file = kjti_sink_file(writer->sink);
-    if (records_again && file < 0)
+    writer->records_again = writer->has_record && writer->plan->convert;
+    if (writer->records_again && kjti_sink_file(writer->sink) < 0)
         return kjti_fail(
             err, KJT_ERR_INVALID,
             "new outputs for the recorded batch cannot go into a pipe or device, or be appended; name a file, or "
             "use --drop-record");
-    KJTI_TRY(
-        kjti_safetensors_begin(writer->sink, writer->tensors, writer->num_tensors, writer->metadata, err));
-    const kjti_stored *last = &writer->tensors[writer->num_tensors - 1];
-    writer->done = writer->tensors[0].offset;
-    writer->total = last->offset + last->tensor.size;
-
-    for (const kjti_stored *stored = writer->tensors; stored <= last; stored++)
-        KJTI_TRY(write_tensor(writer, stored, err));
-    return records_again ? record_again(writer, file, err) : KJT_OK;
+    const kjti_contents contents = {writer->tensors,  writer->num_tensors,
+                                    writer->metadata, write_tensors,
+                                    writer,           writer->plan->num_threads};
+    return kjti_safetensors_save(writer->sink, &contents, err);
 }
 
 kjt_status kjti_model_write(const kjt_model *model, const kjti_save_plan *plan, const char *path,
@@ -339,6 +349,7 @@ kjt_status kjt_model_save(const kjt_model *model, const char *path, const kjt_sa
     kjt_save_options given = {0};
     if (options)
         KJTI_TRY(kjti_read_desc(options, &given, sizeof given, err));
+    KJTI_TRY(kjti_check_origin(model, kjti_default_threads(), err));
     kjti_arena arena = {0};
     kjti_save_plan plan = {.progress = given.progress, .progress_context = given.progress_context};
     kjt_status status = kjti_save_plan_init(&plan, model, &arena, err);

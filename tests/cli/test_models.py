@@ -35,8 +35,18 @@ def test_verify_passes_the_right_spec_and_fails_a_wrong_one(kjt, dump):
     assert kjt("verify", *dump, "wrong.json", "--tolerance", "10").startswith("ok")
 
 
-def test_verify_needs_a_record(kjt, model):
-    assert "no recorded batch" in kjt.fails(1, "verify", model)
+def test_verify_says_what_it_checked(kjt, model, dump):
+    assert kjt("verify", model) == "ok: the header and 2 tensors match their checksums; there is no recorded batch\n"
+    assert "the file has no checksums" in kjt("verify", *dump, "right.json")
+    assert "no checksums and no recorded batch" in kjt.fails(1, "verify", STORED / "checkpoint_1.safetensors")
+
+
+def test_a_flipped_bit_fails_verify_and_quantize(kjt, model):
+    data = bytearray(Path(model).read_bytes())
+    data[-1] ^= 1
+    Path(model).write_bytes(data)
+    assert "'embedding_bags.items.weight' is damaged" in kjt.fails(1, "verify", model)
+    assert "'embedding_bags.items.weight' is damaged" in kjt.fails(1, "quantize", model, "--to", "fp16", "-o", "q")
 
 
 @pytest.mark.parametrize("tolerance", ["-1", "nan", "1x", ""])
@@ -91,7 +101,7 @@ def test_a_failed_record_stops_quantize_unless_it_is_dropped(kjt, dump):
     arguments = ("quantize", *dump, "wrong.json", "--to", "int8", "-o", "q")
     assert "fails its recorded batch" in kjt.fails(1, *arguments)
     kjt(*arguments, "--drop-record")
-    assert "no recorded batch" in kjt.fails(1, "verify", "q")
+    assert "no recorded batch" in kjt("verify", "q")
 
 
 def test_quantize_names_what_it_cannot_do(kjt, model):

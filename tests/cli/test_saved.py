@@ -117,7 +117,7 @@ def test_verify_reports_another_version_of_unicode(kjt, model, spec):
     Path("spec.json").write_text(json.dumps(spec))
     kjt("init", "spec.json", "-o", model)
     metadata, tensors = read(model)
-    assert "no recorded batch" in kjt.fails(1, "verify", model)
+    assert kjt("verify", model).startswith("ok")
 
     write(model, metadata | {"kjt_unicode_version": "9.0.0"}, tensors)
     kjt("quantize", model, "--to", "fp16", "-o", model)

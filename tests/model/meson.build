@@ -3,6 +3,7 @@ if have_io
     'models.c',
     'test_bad_files.c',
     'test_checkpoint.c',
+    'test_checksums.c',
     'test_dumps.c',
     'test_files.c',
     'test_manual.c',

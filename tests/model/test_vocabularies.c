@@ -291,7 +291,8 @@ static char *vocabulary_in(file_bytes file, int64_t *size)
 
 TEST(any_damaged_byte_of_a_vocabulary_is_refused_mapped_or_not)
 {
-    const file_bytes file = read_bytes(save_model(busy_model()));
+    enter_test_folder();
+    const file_bytes file = read_bytes(STORED "version_2.safetensors"); /* it has no other checksums */
     int64_t size = 0;
     char *bytes = vocabulary_in(file, &size);
     ck_assert_int_gt(((kjti_vocabulary_head *)bytes)->maps[0].num_overflow, 0);

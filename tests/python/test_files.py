@@ -74,6 +74,17 @@ def test_verify_compares_with_what_was_expected(path, ebc, ec, batch):
         kjt.verify(path)
 
 
+def test_verify_finds_a_flipped_bit_without_a_record(path, ebc):
+    kjt.save(ebc, path)
+    assert kjt.verify(path) == 0
+    data = bytearray(path.read_bytes())
+    data[-1] ^= 1
+    path.write_bytes(data)
+    for call in (kjt.verify, kjt.load):
+        with pytest.raises(ValueError, match=r"tensor 'embedding_bags\.\w+\.weight' is damaged"):
+            call(path)
+
+
 def test_file_errors(path, ebc):
     with pytest.raises(FileNotFoundError):
         kjt.load(path)

@@ -182,8 +182,9 @@ def load(path: Path, *, spec: Spec | None = None, prefix: str | None = None, mma
 
 
 def verify(path: Path, tolerance: float | None = None) -> float:
-    """Looks up the file's recorded batch, and returns the largest relative difference from the record.
+    """Checks every byte against the file's checksums, and then looks up its recorded batch, if it has one.
 
-    Raises ValueError if that is above the tolerance, by default what rounding explains.
+    Returns the largest relative difference from the record. Raises ValueError if the file is damaged, or if that
+    is above the tolerance, by default what rounding explains; and KeyError if there is nothing to check.
     """
-    return _native.model_verify(_native.model_load(existing(path), None, None, True), tolerance)
+    return _native.model_verify(existing(path), tolerance)

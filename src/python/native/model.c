@@ -92,13 +92,31 @@ static PyObject *model_load(kjtpy_call *call, PyObject *const *args)
     return kjtpy_wrap(KJTPY_MODEL, model);
 }
 
+static kjt_status verify_file(const char *path, double tolerance, kjt_workspace *workspace,
+                              double *difference, kjt_error *err)
+{
+    const kjt_status by_checksums = kjt_verify_checksums(path, NULL, NULL, err);
+    if (by_checksums != KJT_OK && by_checksums != KJT_ERR_NOT_FOUND)
+        return by_checksums;
+    kjt_model *model = NULL;
+    KJTI_TRY(kjt_model_load(path, NULL, &model, err));
+    kjt_status status = kjt_model_verify(model, tolerance, workspace, difference, err);
+    if (status == KJT_ERR_NOT_FOUND && !kjt_model_describe(model)->recorded_batch)
+        status = by_checksums == KJT_OK
+                     ? KJT_OK
+                     : kjti_fail(err, KJT_ERR_NOT_FOUND,
+                                 "the model has no checksums and no recorded batch to verify");
+    kjt_model_free(model);
+    return status;
+}
+
 static PyObject *model_verify(kjtpy_call *call, PyObject *const *args)
 {
-    const kjt_model *model = kjtpy_unwrap(KJTPY_MODEL, args[0]);
+    const char *path = kjtpy_path(call, args[0]);
     const double tolerance = args[1] == Py_None ? KJT_DEFAULT_TOLERANCE : kjtpy_float(args[1]);
     kjt_workspace *workspace = kjtpy_workspace(call);
     double difference = 0;
-    if (!KJTPY_OK_UNLOCKED(call, kjt_model_verify(model, tolerance, workspace, &difference, &call->err)))
+    if (!KJTPY_OK_UNLOCKED(call, verify_file(path, tolerance, workspace, &difference, &call->err)))
         return NULL;
     return PyFloat_FromDouble(difference);
 }
