@@ -31,15 +31,17 @@ extern "C" {
 
 typedef enum kjt_status {
     KJT_OK = 0,
-    KJT_ERR_INVALID = 1,     /* an argument is missing, or arguments disagree */
-    KJT_ERR_RANGE = 2,       /* an id or index lies outside what it points into */
-    KJT_ERR_NOT_FOUND = 3,   /* nothing has that name */
-    KJT_ERR_NO_MEMORY = 4,   /* the allocator refused */
-    KJT_ERR_IO = 5,          /* the system could not read or write a file */
-    KJT_ERR_FORMAT = 6,      /* a file, spec or byte string is malformed */
-    KJT_ERR_UNSUPPORTED = 7, /* well formed, but not something this release does */
-    KJT_ERR_LIMIT = 8,       /* past a stated limit */
-    KJT_ERR_MISMATCH = 9,    /* a result differs from the recorded one */
+    KJT_ERR_INVALID = 1,       /* an argument is missing, or arguments disagree */
+    KJT_ERR_RANGE = 2,         /* an id or index lies outside what it points into */
+    KJT_ERR_NOT_FOUND = 3,     /* nothing has that name */
+    KJT_ERR_NO_MEMORY = 4,     /* the allocator refused */
+    KJT_ERR_IO = 5,            /* the system could not read or write a file */
+    KJT_ERR_FORMAT = 6,        /* a file, spec or byte string is malformed */
+    KJT_ERR_UNSUPPORTED = 7,   /* well formed, but not something this release does */
+    KJT_ERR_LIMIT = 8,         /* past a stated limit */
+    KJT_ERR_MISMATCH = 9,      /* a result differs from the recorded one, or a delta is for another model */
+    KJT_ERR_OUT_OF_ORDER = 10, /* a delta of this model's chain, but not the next */
+    KJT_ERR_APPLIED = 11,      /* the model has that delta already */
 } kjt_status;
 
 /* Filled when a call fails, and untouched otherwise. The message is one line of UTF-8. */

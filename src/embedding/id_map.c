@@ -51,13 +51,18 @@ kjt_status kjti_map_reserve(kjti_id_map *map, int64_t count, kjt_error *err)
 
 /* ---- Finding ---- */
 
+static inline int64_t home_index(kjti_map_shape shape, int64_t id)
+{
+    const uint64_t count = (uint64_t)shape.num_buckets;
+    const uint64_t mask = UINT64_MAX >> __builtin_clzll(count);
+    const uint64_t index = kjti_random_at(shape.seed, (uint64_t)id) & mask;
+    /* A bucket that does not exist yet is still part of the one that it will be split from. */
+    return (int64_t)(index & (mask >> (index >= count)));
+}
+
 static inline kjti_bucket *home_of(const kjti_id_map *map, int64_t id)
 {
-    const uint64_t count = (uint64_t)map->shape.num_buckets;
-    const uint64_t mask = UINT64_MAX >> __builtin_clzll(count);
-    const uint64_t index = kjti_random_at(map->shape.seed, (uint64_t)id) & mask;
-    /* A bucket that does not exist yet is still part of the one that it will be split from. */
-    return (kjti_bucket *)map->buckets.data + (index & (mask >> (index >= count)));
+    return (kjti_bucket *)map->buckets.data + home_index(map->shape, id);
 }
 
 static inline kjti_bucket *next_of(const kjti_id_map *map, const kjti_bucket *bucket)
@@ -152,6 +157,31 @@ void kjti_map_find_all(const kjti_id_map *map, kjt_array ids, uint32_t *values)
             find_block(&unchanging, kjt_i32((const int32_t *)ids.data + first, count), values + first);
         else
             find_block(&unchanging, kjt_i64((const int64_t *)ids.data + first, count), values + first);
+    }
+}
+
+void kjti_map_find_overlaid(kjti_map_shape shape, const kjti_overlay *const *arrays, int64_t most,
+                            kjt_array ids, uint32_t *values)
+{
+    for (int64_t first = 0; first < ids.count; first += AHEAD) {
+        const int64_t count = kjti_min(AHEAD, ids.count - first);
+        const kjti_bucket *homes[AHEAD];
+        for (int64_t i = 0; i < count; i++) {
+            homes[i] =
+                (const void *)kjti_overlaid_row(arrays[0], home_index(shape, kjt_int_at(ids, first + i)));
+            __builtin_prefetch(homes[i]);
+        }
+        for (int64_t i = 0; i < count; i++) {
+            const kjti_bucket *bucket = homes[i];
+            uint32_t value = value_in(bucket, kjt_int_at(ids, first + i));
+            for (int length = 1;
+                 !value && bucket->next && bucket->next <= shape.num_overflow && length < LONGEST_CHAIN;
+                 length++) {
+                bucket = (const void *)kjti_overlaid_row(arrays[1], bucket->next - 1);
+                value = value_in(bucket, kjt_int_at(ids, first + i));
+            }
+            values[first + i] = value <= most ? value : 0;
+        }
     }
 }
 

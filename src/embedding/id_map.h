@@ -7,7 +7,7 @@
 #ifndef KJTI_ID_MAP_H
 #define KJTI_ID_MAP_H
 
-#include "core/region.h"
+#include "embedding/overlay.h"
 
 enum {
     KJTI_BUCKET_SLOTS = 5
@@ -44,6 +44,10 @@ kjt_status kjti_map_reserve(kjti_id_map *map, int64_t count, kjt_error *err);
 uint32_t *kjti_map_find(const kjti_id_map *map, int64_t id);
 /* Writes each id's value, or 0. */
 void kjti_map_find_all(const kjti_id_map *map, kjt_array ids, uint32_t *values);
+/* The same in a map of this shape whose buckets come from deltas. Whatever they hold, it reads only inside
+ * them, and gives no value above most. */
+void kjti_map_find_overlaid(kjti_map_shape shape, const kjti_overlay *const *arrays, int64_t most,
+                            kjt_array ids, uint32_t *values);
 void kjti_map_prefetch(const kjti_id_map *map, int64_t id);
 
 /* The id must be new. */

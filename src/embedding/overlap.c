@@ -102,7 +102,8 @@ static kjt_status check_lookup(outputs outs, const kjti_lookup *lookup, kjt_erro
     const kjti_rows *rows = lookup->rows;
     const kjt_array ids = lookup->input.values;
     const char *shared = NULL;
-    if (is_written(outs, rows_at(rows->data, rows->size, rows->stride, rows->num_rows), lookup))
+    if (!rows->overlay &&
+        is_written(outs, rows_at(rows->data, rows->size, rows->stride, rows->num_rows), lookup))
         shared = "rows";
     else if (is_written(outs, rows_at(ids.data, ids.count * kjti_type_size(ids.type), 0, 1), NULL))
         shared = "ids";

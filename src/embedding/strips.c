@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/parallel.h"
+#include "embedding/redirect.h"
 
 enum {
     FEW_SAMPLES = 32,
@@ -143,12 +144,16 @@ kjt_status kjti_run_strips(kjti_strip *strips, int64_t count, kjt_workspace *wor
     int64_t total = 0;
     int64_t num_ids = 0;
     int64_t output_size = 0;
+    bool is_live = false;
     for (const kjti_strip *strip = strips; strip < strips + count; strip++) {
+        is_live |= strip->rows->overlay != NULL;
         total = kjti_add(total, work_in(strip, strip->count));
         num_ids = kjti_add(num_ids, strip->ids.count);
         output_size =
             kjti_add(output_size, kjti_mul(strip->count, kjti_out_bytes(strip->out, strip->rows->dim)));
     }
+    if (is_live)
+        KJTI_TRY(kjti_redirect(strips, count, workspace, err));
     for (kjti_strip *strip = strips; strip < strips + count; strip++) {
         choose_writing(strip, output_size, workspace);
         if (strip->staged)

@@ -199,6 +199,7 @@ void kjt_table_free(kjt_table *table)
     if (table->release)
         table->release(table->release_context);
     kjti_free_lasting(table->owned_rows);
+    kjti_region_free(&table->changes.blocks);
     if (table->growth) {
         kjti_region_free(&table->growth->rows);
         (void)pthread_mutex_destroy(&table->growth->lock);
@@ -227,6 +228,15 @@ kjt_status kjti_require_writable(const kjt_table *table, kjt_error *err)
     if (!(table->desc.flags & KJT_TABLE_WRITABLE))
         return kjti_fail(err, KJT_ERR_INVALID,
                          "table '%s' is read-only; copy it, or lend its rows as writable", table->desc.name);
+    return KJT_OK;
+}
+
+kjt_status kjti_require_not_live(const kjt_table *table, kjt_error *err)
+{
+    if (table->rows.overlay)
+        return kjti_fail(err, KJT_ERR_UNSUPPORTED,
+                         "table '%s' is a live model's, which only serves; `kjt apply` makes a whole model",
+                         table->desc.name);
     return KJT_OK;
 }
 

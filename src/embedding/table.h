@@ -9,7 +9,7 @@
 #include "core/memory.h"
 #include "core/slabs.h"
 #include "embedding/admission.h"
-#include "kernels/rows.h"
+#include "embedding/changes.h"
 
 typedef struct kjti_follower kjti_follower;
 
@@ -54,6 +54,7 @@ struct kjt_table {
     const char **name;      /* owns desc.name */
     const char **features;  /* owns desc.feature_names */
     uint8_t *writable_rows; /* rows.data, or NULL if that is read-only. For writer.c alone */
+    kjti_changes changes;
     kjti_lasting owned_rows;
     kjt_release_fn *release;
     void *release_context;
@@ -69,6 +70,8 @@ kjt_status kjti_resolve_padding(int64_t padding_idx, int64_t num_rows, int64_t *
 kjti_rows kjti_table_rows(const kjt_table_desc *desc);
 
 kjt_status kjti_require_writable(const kjt_table *table, kjt_error *err);
+/* A live model's table serves lookups, but has no one array of rows to save or train. */
+kjt_status kjti_require_not_live(const kjt_table *table, kjt_error *err);
 kjt_status kjti_require_vocabulary(const kjt_table *table, kjt_error *err);
 
 /* Gives a table and its part as many rows as its vocabulary now has. They must have been reserved. */

@@ -4,6 +4,7 @@
 
 #include "core/array.h"
 #include "core/error.h"
+#include "embedding/overlay.h"
 #include "embedding/row_format.h"
 #include "embedding/writer.h"
 #include "kernels/kernels.h"
@@ -27,8 +28,11 @@ static float *matrix_row(kjt_matrix matrix, int64_t row)
 kjt_status kjt_table_read_rows(const kjt_table *table, int64_t first_row, kjt_matrix out, kjt_error *err)
 {
     KJTI_TRY(check_span(table, first_row, out, err));
-    for (int64_t i = 0; i < out.rows; i++)
-        kjti_decode_row(kjti_isa_in_use(), &table->rows, first_row + i, matrix_row(out, i));
+    kjti_rows one = table->rows;
+    for (int64_t i = 0, row = first_row; i < out.rows; i++, row++) {
+        one.data = one.overlay ? kjti_overlaid_row(one.overlay, row) : table->rows.data + row * one.stride;
+        kjti_decode_row(kjti_isa_in_use(), &one, 0, matrix_row(out, i));
+    }
     return KJT_OK;
 }
 

@@ -10,10 +10,19 @@ enum {
     WORK_PER_ID = 2 * KJTI_CACHE_LINE,
 };
 
+static void find_slots(const kjti_vocabulary *vocabulary, kjt_array ids, uint32_t *slots)
+{
+    const kjti_id_map *map = &vocabulary->maps[KJTI_ADMITTED];
+    if (vocabulary->overlays[0])
+        kjti_map_find_overlaid(map->shape, vocabulary->overlays, vocabulary->num_slots, ids, slots);
+    else
+        kjti_map_find_all(map, ids, slots);
+}
+
 /* Returns how many are unknown. Those get the row that they share, or else -1. */
 static int64_t translate(const kjti_vocabulary *vocabulary, kjt_array ids, int32_t *rows)
 {
-    kjti_map_find_all(&vocabulary->maps[KJTI_ADMITTED], ids, (uint32_t *)rows);
+    find_slots(vocabulary, ids, (uint32_t *)rows);
     const int32_t shared = (int32_t)vocabulary->desc.unknown_rows;
     int32_t num_unknown = 0;
     for (int64_t i = 0; i < ids.count; i++) {
@@ -67,7 +76,8 @@ kjt_status kjti_translate(kjti_lookup *lookups, int64_t count, kjt_workspace *wo
         for (int64_t first = 0; first < lookup->raw_ids.count; first += IDS_IN_TASK)
             pieces[num_pieces++] = (piece){lookup, first};
         /* A request has too few ids in each lookup for their reads to overlap otherwise. */
-        for (int64_t i = 0; lookup->raw_ids.count <= 8 && i < lookup->raw_ids.count; i++)
+        const bool prefetches = lookup->raw_ids.count <= 8 && !lookup->table->vocabulary->overlays[0];
+        for (int64_t i = 0; prefetches && i < lookup->raw_ids.count; i++)
             kjti_map_prefetch(&lookup->table->vocabulary->maps[KJTI_ADMITTED],
                               kjt_int_at(lookup->raw_ids, i));
     }
@@ -92,7 +102,7 @@ static void find_rows(void *context, int64_t task, int64_t worker)
     const kjt_array ids = {kjti_advance(job->ids.data, first * kjti_type_size(job->ids.type)),
                            kjti_min(IDS_IN_TASK, job->ids.count - first), job->ids.type, 0};
     uint32_t slots[IDS_IN_TASK];
-    kjti_map_find_all(&job->vocabulary->maps[KJTI_ADMITTED], ids, slots);
+    find_slots(job->vocabulary, ids, slots);
     const int64_t shared = job->vocabulary->desc.unknown_rows;
     for (int64_t i = 0; i < ids.count; i++)
         job->rows[first + i] = slots[i] - INT64_C(1) + (shared & -(int64_t)(slots[i] != 0));
@@ -128,6 +138,7 @@ int64_t kjt_vocabulary_num_waiting(const kjt_table *table)
 kjt_status kjt_vocabulary_ids(const kjt_table *table, int64_t *ids, kjt_error *err)
 {
     KJTI_TRY(kjti_require_vocabulary(table, err));
+    KJTI_TRY(kjti_require_not_live(table, err));
     const kjti_vocabulary *vocabulary = table->vocabulary;
     const kjti_id_map *map = &vocabulary->maps[KJTI_ADMITTED];
     if (map->shape.count == 0)

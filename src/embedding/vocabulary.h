@@ -25,6 +25,9 @@ typedef struct kjti_vocabulary {
     int64_t least_generation; /* of waiting ids. A field, so that tests reach it with few */
     kjti_id_map maps[KJTI_NUM_MAPS];
     kjti_tenants tenants; /* only if it evicts */
+    /* Once a delta has changed it: the buckets and the overflow buckets of the admitted ids. The maps are
+     * then only shapes. */
+    const kjti_overlay *overlays[2];
 } kjti_vocabulary;
 
 /* Checks a caller's description, and gives it our layout and its defaults. */

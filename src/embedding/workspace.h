@@ -17,6 +17,7 @@ typedef enum kjti_scratch_use {
     KJTI_SCRATCH_POOLED_TABLES,
     KJTI_SCRATCH_BAD_IDS,
     KJTI_SCRATCH_TRANSLATED,
+    KJTI_SCRATCH_REDIRECTED,
     KJTI_SCRATCH_CHANGES,
     KJTI_SCRATCH_CARRIES,
     KJTI_SCRATCH_CARRY_PLACES,
@@ -24,6 +25,7 @@ typedef enum kjti_scratch_use {
     KJTI_SCRATCH_BINDING = KJTI_NUM_BATCH_USES,
     KJTI_SCRATCH_LOOKUPS,
     KJTI_SCRATCH_STRIPS,
+    KJTI_SCRATCH_JOINT_TABLES,
     KJTI_SCRATCH_WORKER_ROWS,
     KJTI_NUM_SCRATCH_USES,
 } kjti_scratch_use;
@@ -50,6 +52,22 @@ static inline void *kjti_scratch(kjt_workspace *workspace, kjti_scratch_use use,
                                  size_t element_size, kjt_error *err)
 {
     return kjti_buffer_reuse(&workspace->scratch[use], count, element_size, err);
+}
+
+/* The work that a task should have; more than total if the call should stay on one thread. */
+static inline int64_t kjti_work_per_task(const kjt_workspace *workspace, int64_t total)
+{
+    /* Fewer tasks than this are over before a sleeping thread has woken. */
+    const int64_t least_shared = 4;
+    const int64_t tasks_per_thread = 16;
+    if (workspace->num_threads == 1 || total < least_shared * workspace->least_task)
+        return INT64_MAX;
+    return kjti_max(kjti_max(total / (workspace->num_threads * tasks_per_thread), workspace->least_task), 1);
+}
+
+static inline int64_t kjti_threads_for(const kjt_workspace *workspace, int64_t total)
+{
+    return kjti_work_per_task(workspace, total) < total ? workspace->num_threads : 1;
 }
 
 /* Floats from one worker's rows to the next's, so that no two share a cache line. */

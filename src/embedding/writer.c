@@ -11,7 +11,8 @@ enum {
 /* Every change passes through here, before it is made. */
 static inline uint8_t *rows_to_change(kjt_table *table, int64_t first_row, int64_t count)
 {
-    (void)count;
+    if (first_row < table->changes.num_rows)
+        kjti_changes_note(&table->changes, &table->rows, first_row, count);
     return table->writable_rows + first_row * table->rows.stride;
 }
 
@@ -37,9 +38,11 @@ static float *state_of(const kjt_matrix *state, int64_t row)
     return state->data ? (float *)state->data + row * state->cols : NULL;
 }
 
-static void prefetch(const kjti_rows *rows, const kjt_matrix *state, int64_t row)
+KJTI_ALWAYS_INLINE void prefetch(const kjt_table *table, const kjt_matrix *state, int64_t row)
 {
-    kjti_prefetch_row(rows, row);
+    kjti_prefetch_row(&table->rows, row);
+    if (row < table->changes.num_rows)
+        __builtin_prefetch(kjti_marks_of(&table->changes, row));
     for (int slot = 0; slot < 2; slot++)
         for (int64_t i = 0; i < state[slot].cols; i += KJTI_CACHE_LINE / sizeof(float))
             __builtin_prefetch(state_of(&state[slot], row) + i);
@@ -55,7 +58,7 @@ void kjti_write_steps(kjt_table *table, const kjti_row_steps *steps)
                           ((uintptr_t)rows->data | (uintptr_t)rows->stride) % sizeof(float) == 0;
     for (int64_t i = 0; i < steps->count; i++) {
         if (i + ROWS_AHEAD < num_listed)
-            prefetch(rows, steps->state, steps->rows[i + ROWS_AHEAD]);
+            prefetch(table, steps->state, steps->rows[i + ROWS_AHEAD]);
         const int64_t row = steps->rows[i];
         uint8_t *stored = rows_to_change(table, row, 1);
         const kjti_row_update update = {

@@ -21,6 +21,7 @@ typedef struct kjti_rows {
     kjt_row_format format;
     kjt_bad_id_policy bad_ids;
     bool fp32_params;
+    const struct kjti_overlay *overlay; /* of a live model. Ids are redirected before a kernel sees them */
 } kjti_rows;
 
 static inline int64_t kjti_element_bits(kjt_row_format format)

@@ -5,6 +5,7 @@ libkjt_io_sources += files(
   'create.c',
   'damage.c',
   'file_set.c',
+  'listing.c',
   'load.c',
   'match.c',
   'model.c',

@@ -16,9 +16,11 @@ static kjt_status check_desc(const kjt_gradient_desc *desc, kjt_error *err)
 {
     KJTI_TRY(kjti_check_flags(desc->flags, KJT_GRADIENT_SCALE_BY_FREQ, err));
     KJTI_TRY(kjti_check_count(desc->num_tables, KJT_MAX_KEYS, "num_tables", err));
-    for (int64_t t = 0; t < desc->num_tables; t++)
+    for (int64_t t = 0; t < desc->num_tables; t++) {
         if (!desc->tables || !desc->tables[t])
             return kjti_fail(err, KJT_ERR_INVALID, "tables[%" PRId64 "] is NULL", t);
+        KJTI_TRY(kjti_require_not_live(desc->tables[t], err));
+    }
     KJTI_TRY(
         kjti_check_names(desc->position_features, desc->num_position_features, "position_features", err));
     return kjti_check_setting(desc->max_gradient, FLT_MAX, "max_gradient", err);

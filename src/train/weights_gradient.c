@@ -42,6 +42,7 @@ static void add_dots(void *context, int64_t task, int64_t worker)
 kjt_status kjti_add_weights_gradient(kjti_lookup *lookup, float limit, kjt_workspace *workspace, float *out,
                                      kjt_error *err)
 {
+    KJTI_TRY(kjti_require_not_live(lookup->table, err));
     const int64_t dim = lookup->rows->dim;
     const int64_t num_bags = lookup->input.num_bags;
     dot_job job = {.staging = {lookup, KJTI_POOLED, limit}, .out = out};
