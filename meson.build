@@ -40,7 +40,7 @@ public_includes = include_directories('include')
 private_includes = include_directories('include', 'src')
 
 subdir('src')
-absent_headers = have_io ? [] : ['checkpoint.h', 'io.h', 'model.h', 'propose.h', 'reader.h', 'request.h', 'spec.h']
+absent_headers = have_io ? [] : ['checkpoint.h', 'delta.h', 'io.h', 'live.h', 'model.h', 'propose.h', 'reader.h', 'request.h', 'spec.h']
 absent_headers += have_rank ? [] : ['fit.h', 'rank.h', 'ranker.h']
 absent_headers += have_mpi ? [] : ['plan.h', 'shard.h']
 install_subdir('include/kjt', install_dir: get_option('includedir'), exclude_files: absent_headers)

@@ -3,7 +3,9 @@
 #define KJT_IO_H
 
 #include <kjt/checkpoint.h>
+#include <kjt/delta.h>
 #include <kjt/kjt.h>
+#include <kjt/live.h>
 #include <kjt/model.h>
 #include <kjt/propose.h>
 #include <kjt/reader.h>

@@ -5,6 +5,7 @@
 #include "cli/network.h"
 #include "cli/tensors.h"
 #include "core/printout.h"
+#include "model/delta/file.h"
 #include "model/file_set.h"
 #include "spec/spec.h"
 
@@ -189,6 +190,8 @@ static kjt_status run(char *const *operands, kjt_error *err)
     char *text = NULL;
     if (!readable_once && cli_holds_tensors(path))
         KJTI_TRY(cli_describe_tensors(path, &text, err));
+    else if (!readable_once && kjti_is_delta(path))
+        KJTI_TRY(kjt_delta_to_string(path, &text, err));
     else if (!readable_once && cli_holds_model(path) && !kjti_is_folder_without_index(path))
         KJTI_TRY(describe_model(path, &text, err));
     else
@@ -201,7 +204,7 @@ static kjt_status run(char *const *operands, kjt_error *err)
 const cli_command cli_inspect = {
     .name = "inspect",
     .operands = {"MODEL|FILE"},
-    .summary = "describe a model, a file of tensors, or the features of a log",
+    .summary = "describe a model, a delta, a file of tensors, or a log",
     .details = "Lists a model's network, tables, columns and other tensors. For a file of rows,\n"
                "reads every row and sums up each feature, dense column and label. 'repeated' is\n"
                "the share of bags that --dedup removes from batches of the default size.",

@@ -34,7 +34,9 @@ if have_rank
 endif
 
 kjt_program = executable('kjt',
+  'apply.c',
   'batch.c',
+  'diff.c',
   'embed.c',
   'init.c',
   'inspect.c',

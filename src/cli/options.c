@@ -268,7 +268,7 @@ static void check_operands(const cli_command *command, int count, char *const *o
     const int wanted = count_operands(command);
     if (count < wanted)
         cli_usage_error("%s is missing", command->operands[count]);
-    if (count > wanted)
+    if (count > wanted && !(wanted > 0 && strstr(command->operands[wanted - 1], "...")))
         cli_usage_error("'%s' is one argument too many", operands[wanted]);
     cli_check_standard_inputs((const char *const *)operands, count);
 }

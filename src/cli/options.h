@@ -52,8 +52,9 @@ enum {
 
 typedef struct cli_command {
     const char *name;
-    const char *operands[CLI_MAX_OPERANDS]; /* what the help calls them. All are required, and are inputs */
-    const char *summary;                    /* one line */
+    /* What the help calls them. All are required, and are inputs. The last repeats if it ends with "...". */
+    const char *operands[CLI_MAX_OPERANDS];
+    const char *summary; /* one line */
     const char *details;
     const cli_option *options[CLI_MAX_OPTION_LISTS];
     bool in_place;     /* an output may replace an operand */

@@ -3,6 +3,7 @@
 
 #include "cli/input.h"
 #include "cli/progress.h"
+#include "model/delta/file.h"
 
 static const char *tolerance_text;
 static uint64_t num_threads;
@@ -56,6 +57,10 @@ static kjt_status run(char *const *operands, kjt_error *err)
     cli_clear_progress();
     if (status != KJT_OK && status != KJT_ERR_NOT_FOUND)
         return status;
+    if (kjti_is_delta(operands[0]) && status == KJT_OK) {
+        printf("ok: the delta matches its checksums\n");
+        return KJT_OK;
+    }
     kjt_model *model = NULL;
     KJTI_TRY(cli_load_model(operands[0], &model, err));
     status = verify_record(model, tolerance, num_tensors, err);

@@ -29,17 +29,12 @@ uint64_t kjti_sum_rows(const kjti_rows *rows, int64_t stored_size, int64_t first
     return sum;
 }
 
-static int64_t size_of_blocks(int64_t num_rows)
-{
-    return kjti_ceil_div(num_rows, 64) * (int64_t)sizeof(kjti_row_marks);
-}
-
 kjt_status kjti_changes_reserve(kjti_changes *changes, const kjti_rows *rows, int64_t most_rows,
                                 kjt_error *err)
 {
     if (!changes->blocks.data)
-        KJTI_TRY(kjti_region_init(&changes->blocks, size_of_blocks(most_rows), err));
-    return kjti_region_grow(&changes->blocks, size_of_blocks(rows->num_rows), err);
+        KJTI_TRY(kjti_region_init(&changes->blocks, kjti_size_of_marks(most_rows), err));
+    return kjti_region_grow(&changes->blocks, kjti_size_of_marks(rows->num_rows), err);
 }
 
 void kjti_changes_begin(kjti_changes *changes, const void *owner, int64_t stored_size)
@@ -54,7 +49,7 @@ void kjti_changes_end(kjti_changes *changes)
 
 void kjti_changes_move(kjti_changes *from, kjti_changes *to)
 {
-    kjti_copy(to->blocks.data, from->blocks.data, size_of_blocks(from->num_rows));
+    kjti_copy(to->blocks.data, from->blocks.data, kjti_size_of_marks(from->num_rows));
     *to = (kjti_changes){from->owner, from->num_rows, from->stored_size, to->blocks};
     kjti_changes_end(from);
 }

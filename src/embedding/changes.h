@@ -34,7 +34,7 @@ kjt_status kjti_changes_reserve(kjti_changes *changes, const kjti_rows *rows, in
 void kjti_changes_begin(kjti_changes *changes, const void *owner, int64_t stored_size);
 void kjti_changes_end(kjti_changes *changes);
 
-/* For rows that have moved to another table, which has as many. */
+/* For rows that have moved to another table, which has room for their marks. */
 void kjti_changes_move(kjti_changes *from, kjti_changes *to);
 
 /* Before the rows are written. Threads may note distinct rows at once. */
@@ -46,6 +46,11 @@ uint64_t kjti_changes_find(kjti_changes *changes, const kjti_rows *rows, bool re
 
 /* Makes this the moment, and returns the checksum. */
 uint64_t kjti_changes_settle(kjti_changes *changes, const kjti_rows *rows);
+
+static inline int64_t kjti_size_of_marks(int64_t num_rows)
+{
+    return kjti_ceil_div(num_rows, 64) * (int64_t)sizeof(kjti_row_marks);
+}
 
 static inline kjti_row_marks *kjti_marks_of(const kjti_changes *changes, int64_t row)
 {

@@ -178,10 +178,14 @@ static uint64_t sum_mapped(const kjti_mapping *mapping, const kjti_stored *store
     return kjti_checksum_end(&running);
 }
 
+kjt_status kjti_check_header(const kjt_model *model, kjt_error *err)
+{
+    return model->has_damaged_header ? damaged_header(err) : KJT_OK;
+}
+
 kjt_status kjti_check_origin(const kjt_model *model, int64_t num_threads, kjt_error *err)
 {
-    if (model->has_damaged_header)
-        return damaged_header(err);
+    KJTI_TRY(kjti_check_header(model, err));
     for (int64_t i = 0; model->mapping && i < model->num_checksummed; i++) {
         const kjti_stored *stored = &model->checksummed[i];
         KJTI_TRY(kjti_check_sum(stored, sum_mapped(model->mapping, stored, num_threads), err));

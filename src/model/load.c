@@ -6,7 +6,6 @@
 #include "model/damage.h"
 #include "model/match.h"
 #include "model/side_tensors.h"
-#include "text/tokens.h"
 
 typedef struct model_loader {
     const kjt_load_options *options;
@@ -44,6 +43,9 @@ static kjt_status read_stored_spec(model_loader *loader, kjt_error *err)
     const char *json = find_metadata(loader, KJTI_SPEC_KEY);
     if (!version && !json)
         return KJT_OK;
+    if (find_metadata(loader, KJTI_DELTA_KEY))
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "it is a delta and not a model; `kjt apply` folds it into its base");
     KJTI_TRY(check_version(version, err));
     if (!json)
         return kjti_fail(err, KJT_ERR_FORMAT, "metadata '" KJTI_SPEC_KEY "' is missing");
@@ -232,31 +234,6 @@ static kjt_status list_leftovers(model_loader *loader, bool of_record, const kjt
     return KJT_OK;
 }
 
-static kjt_status list_metadata(model_loader *loader, kjt_model_desc *desc, kjt_error *err)
-{
-    json_t *metadata = loader->files->whole.metadata;
-    const char **keys =
-        kjti_arena_alloc(&loader->arena, (int64_t)json_object_size(metadata), sizeof(char *), err);
-    const char **values =
-        kjti_arena_alloc(&loader->arena, (int64_t)json_object_size(metadata), sizeof(char *), err);
-    if (!keys || !values)
-        return KJT_ERR_NO_MEMORY;
-    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
-        const char *key = json_object_iter_key(at);
-        if (strcmp(key, KJTI_VERSION_KEY) == 0 || strcmp(key, KJTI_SPEC_KEY) == 0 ||
-            strcmp(key, KJTI_RECORD_KEYS_KEY) == 0 || strcmp(key, KJTI_OPTIMIZER_KEY) == 0)
-            continue;
-        const char *value = json_string_value(json_object_iter_value(at));
-        if (strcmp(key, KJTI_UNICODE_KEY) == 0 && strcmp(value, kjti_unicode_version()) == 0)
-            continue;
-        keys[desc->num_metadata] = key;
-        values[desc->num_metadata++] = value;
-    }
-    desc->metadata_keys = keys;
-    desc->metadata_values = values;
-    return KJT_OK;
-}
-
 /* ---- Loading ---- */
 
 static kjt_status load(model_loader *loader, kjt_error *err)
@@ -272,10 +249,14 @@ static kjt_status load(model_loader *loader, kjt_error *err)
 
     kjt_model_desc rest = {0};
     KJTI_TRY(list_leftovers(loader, false, &rest.extras, &rest.num_extras, err));
-    KJTI_TRY(list_metadata(loader, &rest, err));
+    KJTI_TRY(kjti_list_users_metadata(loader->files->whole.metadata, &loader->arena, &rest, err));
     KJTI_TRY(kjti_model_attach(loader->model, &rest, err));
     KJTI_TRY(kjti_remember_checksums(loader->model, loader->files, err));
     loader->model->from_checkpoint = find_metadata(loader, KJTI_OPTIMIZER_KEY) != NULL;
+    loader->model->has_own_spec = !loader->options->spec;
+    const char *lineage = find_metadata(loader, KJTI_LINEAGE_KEY);
+    if (lineage && !(loader->model->lineage = kjti_arena_join(&loader->model->arena, lineage, "", "", err)))
+        return KJT_ERR_NO_MEMORY;
 
     const kjt_extra *const *record = NULL;
     int64_t record_size = 0;

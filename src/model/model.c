@@ -3,6 +3,7 @@
 
 #include "embedding/table.h"
 #include "model/safetensors.h"
+#include "text/tokens.h"
 
 kjt_model *kjt_model_retain(const kjt_model *model)
 {
@@ -277,6 +278,29 @@ static kjt_status attach_metadata(kjt_model *model, const kjt_model_desc *desc, 
         kjti_arena_adopt(&model->arena, kjti_copy_names(desc->metadata_values, count, err), err);
     own->num_metadata = count;
     return own->metadata_keys && own->metadata_values ? KJT_OK : KJT_ERR_NO_MEMORY;
+}
+
+kjt_status kjti_list_users_metadata(json_t *metadata, kjti_arena *arena, kjt_model_desc *desc, kjt_error *err)
+{
+    const char **keys = kjti_arena_alloc(arena, (int64_t)json_object_size(metadata), sizeof(char *), err);
+    const char **values = kjti_arena_alloc(arena, (int64_t)json_object_size(metadata), sizeof(char *), err);
+    if (!keys || !values)
+        return KJT_ERR_NO_MEMORY;
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+        const char *key = json_object_iter_key(at);
+        if (strcmp(key, KJTI_VERSION_KEY) == 0 || strcmp(key, KJTI_SPEC_KEY) == 0 ||
+            strcmp(key, KJTI_RECORD_KEYS_KEY) == 0 || strcmp(key, KJTI_OPTIMIZER_KEY) == 0 ||
+            strcmp(key, KJTI_LINEAGE_KEY) == 0)
+            continue;
+        const char *value = json_string_value(json_object_iter_value(at));
+        if (strcmp(key, KJTI_UNICODE_KEY) == 0 && strcmp(value, kjti_unicode_version()) == 0)
+            continue;
+        keys[desc->num_metadata] = key;
+        values[desc->num_metadata++] = value;
+    }
+    desc->metadata_keys = keys;
+    desc->metadata_values = values;
+    return KJT_OK;
 }
 
 kjt_status kjti_model_attach(kjt_model *model, const kjt_model_desc *desc, kjt_error *err)

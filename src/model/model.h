@@ -24,9 +24,11 @@ enum {
 #define KJTI_RECORD_KEYS_KEY KJTI_RECORD "keys"
 #define KJTI_VOCABULARY KJTI_RESERVED "vocabulary."
 #define KJTI_JOIN KJTI_RESERVED "join."
+#define KJTI_DELTA_KEY KJTI_RESERVED "delta"
 #define KJTI_OPTIMIZER_KEY KJTI_RESERVED "optimizer"
 #define KJTI_OPTIMIZER_STATE KJTI_OPTIMIZER_KEY "."
-/* Not reserved, so that every release can load it as metadata and save it again. */
+/* These two are not reserved, so that every release can load them as metadata and save them again. */
+#define KJTI_LINEAGE_KEY "kjt_lineage"
 #define KJTI_UNICODE_KEY "kjt_unicode_version"
 #define KJTI_POSITION_MODULE "_feature_processors."
 #define KJTI_POSITION_WEIGHTS "position_weights."
@@ -52,6 +54,8 @@ struct kjt_model {
     kjti_name_index extra_index;
     kjti_record record;
     bool from_checkpoint;
+    bool has_own_spec;   /* its file's */
+    const char *lineage; /* as that file states it; or NULL */
     bool has_damaged_header;
     const kjti_stored *checksummed; /* its file's tensors, but for an optimizer's state. They have no data */
     int64_t num_checksummed;
@@ -76,6 +80,10 @@ kjt_status kjti_model_attach(kjt_model *model, const kjt_model_desc *desc, kjt_e
 
 /* The same for a caller's, whose names may not be reserved ones. */
 kjt_status kjti_model_attach_given(kjt_model *model, const kjt_model_desc *desc, kjt_error *err);
+
+/* Lists in desc, from a file's metadata, what a model shows of it. */
+kjt_status kjti_list_users_metadata(json_t *metadata, kjti_arena *arena, kjt_model_desc *desc,
+                                    kjt_error *err);
 
 /* The input half of given, which may be NULL, with this model half. Any tables that given lists must agree.
  */
