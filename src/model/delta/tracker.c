@@ -54,7 +54,6 @@ static kjt_status prepare_table(kjt_table *table, item_state *state, kjt_error *
 {
     kjti_retain(&table->references);
     state->table = table;
-    KJTI_TRY(kjti_require_not_live(table, err));
     const int64_t most_rows = table->growth ? table->growth->most_rows : table->rows.num_rows;
     return kjti_changes_reserve(&table->changes, &table->rows, most_rows, err);
 }
@@ -63,6 +62,7 @@ static kjt_status prepare_table(kjt_table *table, item_state *state, kjt_error *
 static kjt_status take_moment(moment *now, const kjt_model *model, kjt_error *err)
 {
     kjti_edition *edition = &now->edition;
+    KJTI_TRY(kjti_require_not_live(model->tables[0], err));
     KJTI_TRY(kjti_edition_of(edition, model, false, err));
     if (!(now->states = kjti_arena_zeroed(&edition->arena, edition->num_items, sizeof *now->states, err)))
         return KJT_ERR_NO_MEMORY;
