@@ -91,9 +91,10 @@ kjt_status kjt_model_to_string(const kjt_model *model, char **text, kjt_error *e
 
 /* ---- Loading ---- */
 
-/* By default the file is mapped, no row is read until a lookup needs it, and the tables are read-only.
- * Replace a mapped file only by renaming another over it, as kjt_model_save does. A copy refuses a tensor
- * that does not match its checksum. A mapping leaves that to kjt_verify_checksums, saving and quantising. */
+/* By default the file is mapped, no row is read until a lookup needs it, and the tables are read-only. They
+ * may be larger than memory. Replace a mapped file only by renaming another over it, as kjt_model_save does.
+ * A copy refuses a tensor that does not match its checksum. A mapping leaves that to kjt_verify_checksums,
+ * saving and quantising. */
 enum {
     KJT_LOAD_PREFAULT = 1, /* map, and read every page in before returning */
     KJT_LOAD_COPY = 2,     /* read into writable memory, on huge pages where there are any; no map remains */
@@ -130,6 +131,10 @@ typedef struct kjt_save_options {
  * whatever happens. It may be the file that the model was loaded from. options may be NULL. */
 kjt_status kjt_model_save(const kjt_model *model, const char *path, const kjt_save_options *options,
                           kjt_error *err);
+
+/* Saves what kjt_model_init would make, a few megabytes at a time, so it may be larger than memory. */
+kjt_status kjt_model_init_file(const kjt_spec *spec, uint64_t seed, const char *path,
+                               const kjt_save_options *options, kjt_error *err);
 
 /* ---- Quantising ---- */
 
@@ -187,7 +192,8 @@ kjt_status kjt_verify_checksums(const char *path, const kjt_checksum_options *op
 /* Looks up the recorded batch, and fails with KJT_ERR_MISMATCH if a value differs from the recorded one by
  * more than tolerance times the largest recorded magnitude in its output. difference may be NULL; on success
  * or mismatch it receives the largest difference, measured so. Text hashed under another version of Unicode
- * is a mismatch too. Otherwise, without a record: KJT_ERR_NOT_FOUND. It reads only the batch's rows. */
+ * is a mismatch too. Otherwise, without a record: KJT_ERR_NOT_FOUND. It reads only the batch's rows, and
+ * mapped vocabularies. */
 kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
                             double *difference, kjt_error *err);
 

@@ -1,5 +1,6 @@
 #include "cli/input.h"
 #include "cli/progress.h"
+#include "model/seeded.h"
 
 static const char *output_path;
 static const char *rows_path;
@@ -51,11 +52,11 @@ static kjt_status run(char *const *operands, kjt_error *err)
     kjt_model *model = NULL;
     kjt_status status = cli_load_spec(operands[0], &spec, err);
     if (status == KJT_OK)
-        status = kjt_model_init(spec, seed, &model, err);
+        status = kjti_seeded_outline(spec, seed, output_path, &model, err);
     if (status == KJT_OK && rows_path)
         status = fill_vocabularies(model, &file, err);
     if (status == KJT_OK)
-        status = kjt_model_save(model, output_path, &save, err);
+        status = kjti_save_seeded(model, output_path, &save, err);
     kjt_model_free(model);
     kjt_spec_free(spec);
     return status;

@@ -61,6 +61,7 @@ static kjt_status list_routes(kjti_collection *collection, const kjt_output *cho
         output->dim = collection->dims[i] = output->table->rows.dim;
         collection->dim += output->dim;
         collection->has_vocabularies |= output->table->vocabulary != NULL;
+        collection->has_mapped_tables |= output->table->paging.is_mapped;
     }
     return KJT_OK;
 }

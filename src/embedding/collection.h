@@ -5,7 +5,7 @@
 #include <kjt/collection.h>
 
 #include "core/names.h"
-#include "embedding/lookup.h"
+#include "embedding/cold.h"
 #include "embedding/table.h"
 
 typedef struct kjti_route {
@@ -22,6 +22,7 @@ typedef struct kjti_collection {
     int64_t num_outputs;
     int64_t dim;
     bool has_vocabularies;
+    bool has_mapped_tables;
 
     const char **features; /* distinct, in order of first use; the strings lie end to end */
     int64_t num_features;
@@ -58,6 +59,8 @@ kjt_status kjti_bind(const kjti_collection *collection, const kjt_tensor *batch,
 static inline kjt_status kjti_translate_outputs(const kjti_collection *collection, kjti_lookup *lookups,
                                                 kjt_workspace *workspace, kjt_error *err)
 {
+    if (collection->has_mapped_tables)
+        return kjti_translate_mapped(lookups, collection->num_outputs, workspace, err);
     return collection->has_vocabularies ? kjti_translate(lookups, collection->num_outputs, workspace, err)
                                         : KJT_OK;
 }

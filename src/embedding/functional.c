@@ -2,8 +2,14 @@
 
 #include "core/array.h"
 #include "core/error.h"
-#include "embedding/table.h"
+#include "embedding/cold.h"
 #include "jagged/offsets.h"
+
+static kjt_status translate(kjti_lookup *lookup, kjt_workspace *workspace, kjt_error *err)
+{
+    return (lookup->table->paging.is_mapped ? kjti_translate_mapped : kjti_translate)(lookup, 1, workspace,
+                                                                                      err);
+}
 
 kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_workspace *workspace, kjt_matrix out,
                          kjti_role role, kjti_single_lookup *single, kjt_error *err)
@@ -20,7 +26,7 @@ kjt_status kjti_bind_ids(const kjt_table *table, kjt_array ids, kjt_workspace *w
         .out = kjti_rows_of(out),
         .num_out_rows = ids.count,
     };
-    return kjti_translate(&single->lookup, 1, workspace, err);
+    return translate(&single->lookup, workspace, err);
 }
 
 kjt_status kjt_embedding(const kjt_table *table, kjt_array ids, kjt_workspace *workspace, kjt_matrix out,
@@ -150,7 +156,7 @@ kjt_status kjti_bind_bags(const kjt_table *table, const kjt_bags_desc *bags, kjt
     KJTI_TRY(read_bags(&given, workspace, &single->lookup.input, err));
     KJTI_TRY(kjti_check_typed_shape(out, role.types, single->lookup.input.num_bags, table->rows.dim,
                                     role.name, err));
-    return kjti_translate(&single->lookup, 1, workspace, err);
+    return translate(&single->lookup, workspace, err);
 }
 
 kjt_status kjt_embedding_bag(const kjt_table *table, const kjt_bags_desc *bags, kjt_workspace *workspace,

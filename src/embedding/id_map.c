@@ -65,6 +65,12 @@ static inline kjti_bucket *next_of(const kjti_id_map *map, const kjti_bucket *bu
     return bucket->next ? (kjti_bucket *)map->overflow.data + (bucket->next - 1) : NULL;
 }
 
+/* The same in a map that may be damaged. */
+static inline const kjti_bucket *next_within(const kjti_id_map *map, const kjti_bucket *bucket)
+{
+    return bucket->next <= map->shape.num_overflow ? next_of(map, bucket) : NULL;
+}
+
 /* Without a branch. An empty slot may seem to hold id 0, but it follows those in use, and its value is 0. */
 static inline uint32_t value_in(const kjti_bucket *bucket, int64_t id)
 {
@@ -114,6 +120,17 @@ void kjti_map_prefetch(const kjti_id_map *map, int64_t id)
     __builtin_prefetch(home_of(map, id));
 }
 
+const kjti_bucket *kjti_map_first_bucket(const kjti_id_map *map, int64_t id)
+{
+    return home_of(map, id);
+}
+
+const kjti_bucket *kjti_map_second_bucket(const kjti_id_map *map, int64_t id)
+{
+    const kjti_bucket *first = home_of(map, id);
+    return value_in(first, id) ? NULL : next_within(map, first);
+}
+
 enum {
     BLOCK = 2048,
     AHEAD = 48,
@@ -132,13 +149,15 @@ KJTI_ALWAYS_INLINE void find_block(const kjti_id_map *map, kjt_array ids, uint32
             __builtin_prefetch(buckets[i + AHEAD] = home_of(map, kjt_int_at(ids, i + AHEAD)));
         values[i] = value_in(buckets[i], kjt_int_at(ids, i));
         if (__builtin_expect((values[i] == 0) & (buckets[i]->next != 0), 0)) {
-            __builtin_prefetch(next_of(map, buckets[i]));
+            __builtin_prefetch(next_within(map, buckets[i]));
             unsettled[num_unsettled++] = (uint16_t)i;
         }
     }
     for (int64_t k = 0; k < num_unsettled; k++) {
         const int64_t i = unsettled[k];
-        for (const kjti_bucket *bucket = buckets[i]; !values[i] && (bucket = next_of(map, bucket));)
+        const kjti_bucket *bucket = buckets[i];
+        for (int length = 1; !values[i] && length < LONGEST_CHAIN && (bucket = next_within(map, bucket));
+             length++)
             values[i] = value_in(bucket, kjt_int_at(ids, i));
     }
 }

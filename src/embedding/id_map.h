@@ -42,9 +42,12 @@ kjt_status kjti_map_reserve(kjti_id_map *map, int64_t count, kjt_error *err);
 
 /* The id's value, which may be changed until the map is; or NULL. */
 uint32_t *kjti_map_find(const kjti_id_map *map, int64_t id);
-/* Writes each id's value, or 0. */
+/* Writes each id's value, or 0. Like the next three, it is safe whatever the buckets hold. */
 void kjti_map_find_all(const kjti_id_map *map, kjt_array ids, uint32_t *values);
 void kjti_map_prefetch(const kjti_id_map *map, int64_t id);
+const kjti_bucket *kjti_map_first_bucket(const kjti_id_map *map, int64_t id);
+/* Reads the first. NULL if that settles the id. */
+const kjti_bucket *kjti_map_second_bucket(const kjti_id_map *map, int64_t id);
 
 /* The id must be new. */
 void kjti_map_insert(kjti_id_map *map, int64_t id, uint32_t value);

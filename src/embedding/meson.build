@@ -3,6 +3,7 @@ libkjt_sources += files(
   'admit.c',
   'bad_ids.c',
   'bind.c',
+  'cold.c',
   'collection.c',
   'ebc.c',
   'ec.c',

@@ -44,9 +44,17 @@ static inline int64_t kjti_row_in_part(const kjti_table_part *part, int64_t row)
     return row % part->row_step == part->first_row ? row / part->row_step : -1;
 }
 
+/* For cold.c. */
+typedef struct kjti_paging {
+    bool is_mapped;
+    atomic_bool was_looked_up;
+    atomic_int coldness; /* how many more ids have their pages asked for, if none of them needs the disk */
+} kjti_paging;
+
 struct kjt_table {
     kjt_table_desc desc;
     kjti_rows rows;
+    kjti_paging paging;
     kjti_vocabulary *vocabulary; /* or NULL, like the next */
     kjti_growth *growth;
     kjti_table_part part; /* only with a vocabulary */

@@ -4,9 +4,14 @@
 
 #include "core/array.h"
 #include "core/error.h"
+#include "embedding/cold.h"
 #include "embedding/row_format.h"
 #include "embedding/writer.h"
 #include "kernels/kernels.h"
+
+enum {
+    READ_AHEAD_BYTES = 1 << 18
+};
 
 static kjt_status check_span(const kjt_table *table, int64_t first_row, kjt_matrix matrix, kjt_error *err)
 {
@@ -27,8 +32,13 @@ static float *matrix_row(kjt_matrix matrix, int64_t row)
 kjt_status kjt_table_read_rows(const kjt_table *table, int64_t first_row, kjt_matrix out, kjt_error *err)
 {
     KJTI_TRY(check_span(table, first_row, out, err));
-    for (int64_t i = 0; i < out.rows; i++)
-        kjti_decode_row(kjti_isa_in_use(), &table->rows, first_row + i, matrix_row(out, i));
+    const int64_t block = kjti_ceil_div(READ_AHEAD_BYTES, table->rows.stride);
+    for (int64_t first = 0; first < out.rows; first += block) {
+        if (out.rows >= block)
+            kjti_read_rows_ahead(table, first_row + first, block);
+        for (int64_t i = first; i < kjti_min(first + block, out.rows); i++)
+            kjti_decode_row(kjti_isa_in_use(), &table->rows, first_row + i, matrix_row(out, i));
+    }
     return KJT_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "embedding/table_vocabulary.h"
 
 #include "core/error.h"
+#include "embedding/cold.h"
 #include "embedding/growth.h"
 #include "embedding/row_format.h"
 #include "embedding/seed.h"
@@ -18,8 +19,21 @@ kjt_status kjti_borrow_vocabulary(kjt_table *table, kjti_byte_run stored, int64_
     return KJT_OK;
 }
 
+kjt_status kjti_check_vocabulary(const kjt_table *table, kjt_error *err)
+{
+    if (!table->vocabulary)
+        return KJT_OK;
+    if (table->paging.is_mapped)
+        kjti_read_ahead(table->vocabulary->viewed, table->vocabulary->viewed_size);
+    const kjt_status status = kjti_vocabulary_check(table->vocabulary, err);
+    if (status != KJT_OK)
+        kjti_prefix_error(err, "table '%s'", table->desc.name);
+    return status;
+}
+
 kjt_status kjti_reserve_replacement(kjt_table *table, const kjt_table *from, kjt_error *err)
 {
+    KJTI_TRY(kjti_vocabulary_check(from->vocabulary, err));
     KJTI_TRY(kjti_vocabulary_reserve_copy(table->vocabulary, from->vocabulary, err));
     const kjti_table_part *part = &table->part;
     return part->table ? kjti_reserve_rows(part->table, kjti_rows_in_part(part, from->rows.num_rows), err)

@@ -9,8 +9,12 @@
 /* Gives it the vocabulary of given, and those rows or seeded ones. */
 kjt_status kjti_fill_vocabulary_table(kjt_table *table, const kjt_table_desc *given, kjt_error *err);
 
-/* Checks a stored vocabulary, for so many rows, and uses it where it lies. The table gets no rows. */
+/* Uses a stored vocabulary, for so many rows, where it lies. The table gets no rows. */
 kjt_status kjti_borrow_vocabulary(kjt_table *table, kjti_byte_run stored, int64_t num_rows, kjt_error *err);
+
+/* Lookups are safe in a borrowed vocabulary that is damaged, so borrowing reads only its head. Whatever walks
+ * or copies one calls this first. It takes any table. */
+kjt_status kjti_check_vocabulary(const kjt_table *table, kjt_error *err);
 
 /* Gives it an empty vocabulary, or a copy of from's. Its part then gets as many rows, of zeros. That part is
  * the table itself, unless the caller has set another, which must also be only a shape. */

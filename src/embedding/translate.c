@@ -4,6 +4,7 @@
 #include "core/hash.h"
 #include "core/parallel.h"
 #include "embedding/lookup.h"
+#include "embedding/table_vocabulary.h"
 
 enum {
     IDS_IN_TASK = 4096,
@@ -18,7 +19,7 @@ static int64_t translate(const kjti_vocabulary *vocabulary, kjt_array ids, int32
     int32_t num_unknown = 0;
     for (int64_t i = 0; i < ids.count; i++) {
         num_unknown += rows[i] == 0;
-        rows[i] += shared - 1;
+        rows[i] = (int32_t)((uint32_t)rows[i] + (uint32_t)shared - 1); /* a damaged map may give any slot */
     }
     for (int64_t i = 0; shared > 1 && num_unknown > 0 && i < ids.count; i++)
         if (rows[i] < shared)
@@ -94,8 +95,9 @@ static void find_rows(void *context, int64_t task, int64_t worker)
     uint32_t slots[IDS_IN_TASK];
     kjti_map_find_all(&job->vocabulary->maps[KJTI_ADMITTED], ids, slots);
     const int64_t shared = job->vocabulary->desc.unknown_rows;
+    const uint32_t num_slots = (uint32_t)job->vocabulary->num_slots;
     for (int64_t i = 0; i < ids.count; i++)
-        job->rows[first + i] = slots[i] - INT64_C(1) + (shared & -(int64_t)(slots[i] != 0));
+        job->rows[first + i] = (slots[i] - INT64_C(1) + shared) | -(int64_t)(slots[i] - 1 >= num_slots);
 }
 
 kjt_status kjt_vocabulary_rows(const kjt_table *table, kjt_array ids, kjt_workspace *workspace, int64_t *rows,
@@ -133,6 +135,7 @@ kjt_status kjt_vocabulary_ids(const kjt_table *table, int64_t *ids, kjt_error *e
     if (map->shape.count == 0)
         return KJT_OK;
     KJTI_REQUIRE(ids, err);
+    KJTI_TRY(kjti_check_vocabulary(table, err));
     if (kjti_evicts(vocabulary)) {
         for (int64_t slot = 1; slot <= vocabulary->num_slots; slot++)
             if (kjti_tenant_at(&vocabulary->tenants, slot)->seen != 0)

@@ -25,6 +25,9 @@ typedef struct kjti_vocabulary {
     int64_t least_generation; /* of waiting ids. A field, so that tests reach it with few */
     kjti_id_map maps[KJTI_NUM_MAPS];
     kjti_tenants tenants; /* only if it evicts */
+    /* A view of stored bytes can be looked up in. For anything else, kjti_vocabulary_check it first. */
+    const void *viewed;
+    int64_t viewed_size;
 } kjti_vocabulary;
 
 /* Checks a caller's description, and gives it our layout and its defaults. */

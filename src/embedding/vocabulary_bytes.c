@@ -61,7 +61,8 @@ static bool point_at(kjti_vocabulary *vocabulary, kjti_byte_run stored)
         const kjti_map_shape shape = head->maps[use];
         const int64_t room = kjti_min((stored.size - at) / (int64_t)sizeof(kjti_bucket), UINT32_MAX);
         if (!is_within(shape.num_buckets, 1, room) ||
-            !is_within(shape.num_overflow, 0, room - shape.num_buckets))
+            !is_within(shape.num_overflow, 0, room - shape.num_buckets) ||
+            !is_within(shape.count, 0, use == KJTI_ADMITTED ? head->num_slots : room * KJTI_BUCKET_SLOTS))
             return false;
         char *buckets = (char *)stored.data + at;
         vocabulary->maps[use] =
@@ -120,10 +121,29 @@ static bool has_its_checksum(const kjti_vocabulary *vocabulary, kjti_byte_run st
                            padding.size);
 }
 
+static kjt_status damaged(const char *fault, kjt_error *err)
+{
+    return kjti_fail(err, KJT_ERR_FORMAT, "the vocabulary is damaged: %s", fault);
+}
+
 kjt_status kjti_vocabulary_view(kjti_vocabulary *vocabulary, kjti_byte_run stored, kjt_error *err)
 {
-    const char *fault = point_at(vocabulary, stored) ? counts_fault(vocabulary)
-                                                     : "its size does not fit its counts and settings";
+    if (!point_at(vocabulary, stored))
+        return damaged("its size does not fit its counts and settings", err);
+    vocabulary->viewed = stored.data;
+    vocabulary->viewed_size = stored.size;
+    if (vocabulary->num_slots > vocabulary->capacity)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "the vocabulary has more rows than num_embeddings allows: %" PRId64,
+                         vocabulary->num_slots);
+    return KJT_OK;
+}
+
+kjt_status kjti_vocabulary_check(const kjti_vocabulary *vocabulary, kjt_error *err)
+{
+    if (!vocabulary->viewed)
+        return KJT_OK;
+    const char *fault = counts_fault(vocabulary);
     if (!fault) {
         uint8_t *taken = kjti_alloc_zeroed(vocabulary->num_slots / 8 + 1, 1, err);
         if (!taken)
@@ -131,13 +151,7 @@ kjt_status kjti_vocabulary_view(kjti_vocabulary *vocabulary, kjti_byte_run store
         fault = slots_fault(vocabulary, taken);
         kjt_free(taken);
     }
-    if (!fault && !has_its_checksum(vocabulary, stored))
+    if (!fault && !has_its_checksum(vocabulary, (kjti_byte_run){vocabulary->viewed, vocabulary->viewed_size}))
         fault = "its checksum is wrong";
-    if (fault)
-        return kjti_fail(err, KJT_ERR_FORMAT, "the vocabulary is damaged: %s", fault);
-    if (vocabulary->num_slots > vocabulary->capacity)
-        return kjti_fail(err, KJT_ERR_FORMAT,
-                         "the vocabulary has more rows than num_embeddings allows: %" PRId64,
-                         vocabulary->num_slots);
-    return KJT_OK;
+    return fault ? damaged(fault, err) : KJT_OK;
 }

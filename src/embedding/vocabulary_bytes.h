@@ -34,7 +34,11 @@ typedef struct kjti_vocabulary_bytes {
 
 void kjti_vocabulary_to_bytes(const kjti_vocabulary *vocabulary, kjti_vocabulary_bytes *bytes);
 
-/* Checks every byte, and points a vocabulary that has only settings at them. They are aligned to 8. */
+/* Points a vocabulary that has only settings at the bytes, which are aligned to 8. It reads only their head.
+ */
 kjt_status kjti_vocabulary_view(kjti_vocabulary *vocabulary, kjti_byte_run stored, kjt_error *err);
+
+/* Checks every byte of such a view. Any other vocabulary passes. */
+kjt_status kjti_vocabulary_check(const kjti_vocabulary *vocabulary, kjt_error *err);
 
 #endif

@@ -5,8 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "core/memory.h"
 
 enum {
     MAX_LINKS = 40 /* as in Linux */
@@ -95,4 +98,17 @@ bool kjti_destinations_clash(const kjti_destination *a, const kjti_destination *
     struct stat second;
     return strcmp(a->name, b->name) == 0 && stat(a->folder, &first) == 0 && stat(b->folder, &second) == 0 &&
            kjti_same_file(&first, &second);
+}
+
+int64_t kjti_free_space(const char *path)
+{
+    kjti_destination destination = {0};
+    if (!kjti_find_destination(path, &destination))
+        return -1;
+    struct statvfs disk = {0};
+    if (destination.replaced)
+        (void)statvfs(destination.folder, &disk);
+    else if (S_ISREG(destination.file.st_mode))
+        (void)fstatvfs(destination.descriptor, &disk);
+    return disk.f_blocks > 0 ? kjti_mul((int64_t)(disk.f_bavail & INT64_MAX), (int64_t)disk.f_frsize) : -1;
 }

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/stat.h>
 
 typedef struct kjti_destination {
@@ -25,5 +26,9 @@ static inline bool kjti_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
+
+/* The bytes that the disk has free for an output at path; or -1 for a pipe, a device, or if it does not say.
+ */
+int64_t kjti_free_space(const char *path);
 
 #endif

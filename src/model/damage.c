@@ -5,6 +5,7 @@
 
 #include "core/array.h"
 #include "core/parallel.h"
+#include "embedding/cold.h"
 #include "model/model.h"
 
 enum {
@@ -172,6 +173,7 @@ static uint64_t sum_mapped(const kjti_mapping *mapping, const kjti_stored *store
     for (int64_t start = 0; start < stored->tensor.size; start += MAPPED_BYTES) {
         const char *bytes = mapping->data + stored->offset + start;
         const int64_t size = kjti_min(MAPPED_BYTES, stored->tensor.size - start);
+        kjti_read_ahead(bytes, kjti_min(2 * size, stored->tensor.size - start));
         kjti_checksum_add(&running, bytes, size);
         kjti_mapping_done_with(mapping, bytes, size);
     }

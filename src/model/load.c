@@ -2,11 +2,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "embedding/cold.h"
 #include "embedding/table_vocabulary.h"
 #include "model/damage.h"
 #include "model/match.h"
 #include "model/side_tensors.h"
 #include "text/tokens.h"
+
+enum {
+    CHECKED_AT_ONCE =
+        256 << 10 /* bytes of a mapped vocabulary, which takes no time that anyone would notice */
+};
 
 typedef struct model_loader {
     const kjt_load_options *options;
@@ -137,6 +143,8 @@ static kjt_status view_vocabulary(const model_loader *loader, int64_t index, kjt
     KJTI_TRY(fetch(loader, match->vocabulary, arena, &stored.data, err));
     KJTI_TRY(kjti_table_create_shape(&loader->spec->model.tables[index], table, err));
     KJTI_TRY(kjti_borrow_vocabulary(*table, stored, match->weight->tensor.shape[0], err));
+    if (loader->mapping && (loader->mapping->prefaulted || stored.size <= CHECKED_AT_ONCE))
+        KJTI_TRY(kjti_vocabulary_check((*table)->vocabulary, err));
     kjti_mapping_done_with(loader->mapping, stored.data, stored.size);
     return KJT_OK;
 }
@@ -200,8 +208,11 @@ static kjt_status load_collections(model_loader *loader, kjt_error *err)
         return KJT_ERR_NO_MEMORY;
     if (!loader->mapping)
         KJTI_TRY(kjti_check_room_for_tables(spec, err));
-    for (int64_t i = 0; i < spec->num_tables; i++)
+    for (int64_t i = 0; i < spec->num_tables; i++) {
         KJTI_TRY(load_table(loader, i, err));
+        if (loader->tables[i]->release == kjti_mapping_release && !loader->mapping->prefaulted)
+            kjti_mark_mapped(loader->tables[i]);
+    }
     for (int64_t i = 0; i < spec->num_position_weights; i++) {
         weights[i] = kjt_f32(NULL, spec->position_weights[i].max_length);
         KJTI_TRY(fetch(loader, loader->match.position_weights[i], &loader->arena, &weights[i].data, err));

@@ -15,6 +15,7 @@ libkjt_io_sources += files(
   'safetensors.c',
   'safetensors_write.c',
   'save.c',
+  'seeded.c',
   'side_tensors.c',
   'unicode.c',
   'verify.c',

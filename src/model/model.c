@@ -165,7 +165,7 @@ const kjt_array *kjti_initial_position_weights(const kjti_model_spec *spec, kjti
     return weights;
 }
 
-kjt_status kjti_check_room_for_tables(const kjti_model_spec *model, kjt_error *err)
+int64_t kjti_size_of_tables(const kjti_model_spec *model)
 {
     int64_t bytes = 0;
     for (int64_t i = 0; i < model->num_tables; i++)
@@ -173,35 +173,12 @@ kjt_status kjti_check_room_for_tables(const kjti_model_spec *model, kjt_error *e
             bytes = kjti_add(bytes, kjti_mul(model->tables[i].num_embeddings, model->tables[i].row_stride));
     for (int64_t i = 0; i < model->num_position_weights; i++)
         bytes = kjti_add(bytes, model->position_weights[i].max_length * (int64_t)sizeof(float));
-    return kjti_check_memory(bytes, "the tables", err);
+    return bytes;
 }
 
-static kjt_status init_model(const kjt_spec *spec, uint64_t seed, kjt_table **tables, kjti_arena *arena,
-                             kjt_model **model, kjt_error *err)
+kjt_status kjti_check_room_for_tables(const kjti_model_spec *model, kjt_error *err)
 {
-    const kjt_array *weights = kjti_initial_position_weights(&spec->model, arena, err);
-    if (!weights)
-        return KJT_ERR_NO_MEMORY;
-    for (int64_t i = 0; i < spec->model.num_tables; i++) {
-        kjt_table_desc table = spec->model.tables[i];
-        table.seed = seed;
-        KJTI_TRY(kjt_table_create(&table, &tables[i], err));
-    }
-    return kjti_model_assemble(spec, tables, weights, model, err);
-}
-
-kjt_status kjt_model_init(const kjt_spec *spec, uint64_t seed, kjt_model **model, kjt_error *err)
-{
-    KJTI_REQUIRE(spec, err);
-    KJTI_REQUIRE(model, err);
-    KJTI_TRY(kjti_check_room_for_tables(&spec->model, err));
-    kjti_arena arena = {0};
-    kjt_table **tables = kjti_arena_zeroed(&arena, spec->model.num_tables, sizeof(kjt_table *), err);
-    const kjt_status status = tables ? init_model(spec, seed, tables, &arena, model, err) : KJT_ERR_NO_MEMORY;
-    for (int64_t i = 0; tables && i < spec->model.num_tables; i++)
-        kjt_table_free(tables[i]);
-    kjti_arena_free(&arena);
-    return status;
+    return kjti_check_memory(kjti_size_of_tables(model), "the tables", err);
 }
 
 /* ---- Extras and metadata ---- */

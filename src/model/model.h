@@ -148,6 +148,7 @@ typedef struct kjti_save_plan {
     /* Optional: gives all rows of tables and state, whose own data is then not read. Its index counts the
      * tables, and then the state. It takes convert_context. */
     kjti_convert_fn *fetch;
+    bool fetches_much; /* at a time, for a fetch that has threads to keep busy and no buffers of its own */
     void *convert_context;
     bool drop_record;
     int64_t num_threads;  /* for checksums; 0 for the default */
@@ -162,6 +163,10 @@ typedef struct kjti_save_plan {
 kjt_status kjti_save_plan_init(kjti_save_plan *plan, const kjt_model *model, kjti_arena *arena,
                                kjt_error *err);
 
+/* A table that writes the rows which convert or fetch was given. */
+kjt_status kjti_table_over(const kjt_table_desc *stored, void *rows, int64_t count, kjt_table **table,
+                           kjt_error *err);
+
 /* Whether rows must go through convert, and cannot just be copied. */
 static inline bool kjti_needs_conversion(const kjt_table_desc *from, const kjt_table_desc *to)
 {
@@ -170,6 +175,9 @@ static inline bool kjti_needs_conversion(const kjt_table_desc *from, const kjt_t
 
 kjt_status kjti_model_write(const kjt_model *model, const kjti_save_plan *plan, const char *path,
                             kjt_error *err);
+
+/* In bytes, with position weights, and without the tables that grow. */
+int64_t kjti_size_of_tables(const kjti_model_spec *model);
 
 /* Refuses tables that would not fit in memory together. */
 kjt_status kjti_check_room_for_tables(const kjti_model_spec *model, kjt_error *err);

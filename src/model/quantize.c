@@ -109,22 +109,10 @@ static kjt_status convert_chunk(void *context, int64_t table, int64_t first_row,
                                 kjt_error *err)
 {
     quantizer *self = context;
-    const kjt_table_desc *stored = &self->plan.tables[table];
-    const kjt_table_desc desc = {
-        .struct_size = sizeof desc,
-        .name = stored->name,
-        .num_embeddings = count,
-        .embedding_dim = stored->embedding_dim,
-        .format = stored->format,
-        .layout = stored->layout,
-        .row_stride = stored->row_stride,
-        .data = rows,
-        .flags = KJT_TABLE_WRITABLE,
-    };
     if (first_row == 0)
         self->sums[table] = (error_sums){0};
     kjt_table *chunk = NULL;
-    KJTI_TRY(kjt_table_create(&desc, &chunk, err));
+    KJTI_TRY(kjti_table_over(&self->plan.tables[table], rows, count, &chunk, err));
     chunk_job job = {.from = self->model->tables[table], .to = chunk, .first_row = first_row};
     const kjt_status status = run_tasks(self, &job, &self->sums[table], err);
     kjt_table_free(chunk);

@@ -1,5 +1,6 @@
 /* Writing a model's file, a chunk at a time. */
 #include "core/parallel.h"
+#include "embedding/cold.h"
 #include "embedding/table_vocabulary.h"
 #include "model/damage.h"
 #include "model/model.h"
@@ -118,6 +119,7 @@ static kjt_status list_vocabulary(model_writer *writer, int64_t index, kjt_error
     kjti_vocabulary_bytes *bytes = kjti_arena_alloc(&writer->arena, 1, sizeof *bytes, err);
     if (!bytes)
         return KJT_ERR_NO_MEMORY;
+    KJTI_TRY(kjti_check_vocabulary(writer->model->tables[index], err));
     kjti_vocabulary_to_bytes(writer->model->tables[index]->vocabulary, bytes);
     const int64_t shape[] = {bytes->size / KJTI_CACHE_LINE, KJTI_CACHE_LINE / sizeof(int64_t)};
     const kjt_extra tensor = {
@@ -194,33 +196,40 @@ static kjt_status write_bytes(model_writer *writer, const void *bytes, int64_t s
     return KJT_OK;
 }
 
-static kjt_status write_table(model_writer *writer, int64_t index, kjt_error *err)
+/* Padding is never read: it may hold anything, and the last row need not have any. */
+static kjt_status write_rows(model_writer *writer, int64_t index, int64_t first, int64_t count,
+                             kjt_error *err)
 {
     const kjti_save_plan *plan = writer->plan;
-    const kjt_table_desc *from = kjt_table_describe(writer->model->tables[index]);
-    const kjt_table_desc *to = &plan->tables[index];
-    const int64_t num_rows = kjt_table_num_rows(writer->model->tables[index]);
-    const bool converts = plan->convert && kjti_needs_conversion(from, to);
-    kjt_table_desc packed = *from;
-    KJTI_TRY(kjti_set_row_stride(&packed, 1, err));
-    if (!converts && from->row_stride == packed.row_stride && to->row_stride == packed.row_stride)
-        return write_bytes(writer, from->data, num_rows * to->row_stride, err);
+    const kjt_table *table = writer->model->tables[index];
+    const kjti_rows *from = &table->rows;
+    const int64_t stride = plan->tables[index].row_stride;
+    const uint8_t *source = from->data + first * from->stride;
+    const bool converts = plan->convert && kjti_needs_conversion(&table->desc, &plan->tables[index]);
+    if (!converts && from->stride == from->size && stride == from->size)
+        return write_bytes(writer, source, count * stride, err);
 
-    /* Padding is never read: it may hold anything, and the last row need not have any. */
-    const int64_t rows_at_once = kjti_ceil_div(CHUNK_BYTES, kjti_max(from->row_stride, to->row_stride));
-    for (int64_t first = 0; first < num_rows; first += rows_at_once) {
-        const int64_t count = kjti_min(rows_at_once, num_rows - first);
-        const char *source = (const char *)from->data + first * from->row_stride;
-        char *rows = kjti_buffer_reuse(&writer->chunk, count, (size_t)to->row_stride, err);
-        if (!rows)
-            return KJT_ERR_NO_MEMORY;
-        memset(rows, 0, (size_t)(count * to->row_stride));
-        if (converts)
-            KJTI_TRY(plan->convert(plan->convert_context, index, first, count, rows, err));
-        for (int64_t row = 0; !converts && row < count; row++)
-            kjti_copy(rows + row * to->row_stride, source + row * from->row_stride, packed.row_stride);
-        kjti_mapping_done_with(writer->model->mapping, source, count * from->row_stride);
-        KJTI_TRY(write_bytes(writer, rows, count * to->row_stride, err));
+    char *rows = kjti_buffer_reuse(&writer->chunk, count, (size_t)stride, err);
+    if (!rows)
+        return KJT_ERR_NO_MEMORY;
+    memset(rows, 0, (size_t)(count * stride));
+    if (converts)
+        KJTI_TRY(plan->convert(plan->convert_context, index, first, count, rows, err));
+    for (int64_t row = 0; !converts && row < count; row++)
+        kjti_copy(rows + row * stride, source + row * from->stride, from->size);
+    kjti_mapping_done_with(writer->model->mapping, source, count * from->stride);
+    return write_bytes(writer, rows, count * stride, err);
+}
+
+static kjt_status write_table(model_writer *writer, int64_t index, kjt_error *err)
+{
+    const kjt_table *table = writer->model->tables[index];
+    const int64_t rows_at_once =
+        kjti_ceil_div(CHUNK_BYTES, kjti_max(table->rows.stride, writer->plan->tables[index].row_stride));
+    for (int64_t first = 0; first < table->rows.num_rows; first += rows_at_once) {
+        const int64_t count = kjti_min(rows_at_once, table->rows.num_rows - first);
+        kjti_read_rows_ahead(table, first, count);
+        KJTI_TRY(write_rows(writer, index, first, count, err));
     }
     return KJT_OK;
 }
@@ -231,7 +240,8 @@ static kjt_status write_fetched(model_writer *writer, const kjt_extra *tensor, i
     if (num_rows == 0)
         return KJT_OK;
     const int64_t row_size = tensor->size / num_rows;
-    const int64_t rows_at_once = kjti_ceil_div(FETCHED_BYTES, row_size);
+    const int64_t rows_at_once =
+        kjti_ceil_div(writer->plan->fetches_much ? CHUNK_BYTES : FETCHED_BYTES, row_size);
     for (int64_t first = 0; first < num_rows; first += rows_at_once) {
         const int64_t count = kjti_min(rows_at_once, num_rows - first);
         char *rows = kjti_buffer_reuse(&writer->chunk, count, (size_t)row_size, err);
@@ -340,6 +350,23 @@ kjt_status kjti_save_plan_init(kjti_save_plan *plan, const kjt_model *model, kjt
         if (!kjti_is_quantised(plan->tables[i].format))
             KJTI_TRY(kjti_set_row_stride(&plan->tables[i], 1, err));
     return KJT_OK;
+}
+
+kjt_status kjti_table_over(const kjt_table_desc *stored, void *rows, int64_t count, kjt_table **table,
+                           kjt_error *err)
+{
+    const kjt_table_desc desc = {
+        .struct_size = sizeof desc,
+        .name = stored->name,
+        .num_embeddings = count,
+        .embedding_dim = stored->embedding_dim,
+        .format = stored->format,
+        .layout = stored->layout,
+        .row_stride = stored->row_stride,
+        .data = rows,
+        .flags = KJT_TABLE_WRITABLE,
+    };
+    return kjt_table_create(&desc, table, err);
 }
 
 kjt_status kjt_model_save(const kjt_model *model, const char *path, const kjt_save_options *options,

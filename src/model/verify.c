@@ -4,6 +4,7 @@
 #include <kjt/dense.h>
 
 #include "core/array.h"
+#include "embedding/table_vocabulary.h"
 #include "model/model.h"
 
 typedef struct comparison {
@@ -115,6 +116,8 @@ kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_worksp
     KJTI_REQUIRE(model, err);
     if (!(tolerance >= 0) && tolerance != KJT_DEFAULT_TOLERANCE)
         return kjti_fail(err, KJT_ERR_INVALID, "the tolerance is %g, but must be 0 or more", tolerance);
+    for (int64_t i = 0; i < kjt_spec_num_tables(model->desc.spec); i++)
+        KJTI_TRY(kjti_check_vocabulary(model->tables[i], err));
     if (model->record.batch)
         KJTI_TRY(kjti_record_verify(model, tolerance, workspace, difference, err));
     else if (difference)

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from importlib import import_module, metadata
 from pathlib import Path
 
+import cold
 import crowded
 import fit
 import ingest
@@ -43,6 +44,7 @@ USUAL = (
     ingest.ingest,
     fit.fit,
     score.score,
+    cold.cold,
     lookups.threads,
     reshape.scaling,
 )

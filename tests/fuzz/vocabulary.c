@@ -32,11 +32,11 @@ static kjti_byte_run edited_bytes(input *in, const kjt_table *table)
     return (kjti_byte_run){data, bytes.size};
 }
 
-/* Returns the rows that the bytes are for, or -1 if more than their checksum is wrong. */
+/* Returns the rows that the bytes are for, or -1 if their head is wrong. */
 static int64_t forge_checksum(const kjt_table *table, kjti_byte_run stored)
 {
     kjti_vocabulary view = kjti_vocabulary_of(table->desc.vocabulary, table->desc.num_embeddings, 0);
-    if (!accepted(kjti_vocabulary_view(&view, stored, &err)) && !strstr(err.message, "checksum"))
+    if (!accepted(kjti_vocabulary_view(&view, stored, &err)))
         return -1;
     kjti_vocabulary_bytes bytes;
     kjti_vocabulary_to_bytes(&view, &bytes);
@@ -55,6 +55,17 @@ static void check_sound(const kjt_table *table)
         HOLDS(rows[i] > (i > 0 ? rows[i - 1] : 0) && rows[i] < kjt_table_num_rows(table));
 }
 
+static void look_up_unchecked(const kjt_table *table)
+{
+    int64_t ids[128];
+    int64_t rows[COUNT(ids)];
+    for (int64_t i = 0; i < COUNT(ids); i++)
+        ids[i] = i;
+    OK(kjt_vocabulary_rows(table, kjt_i64(ids, COUNT(ids)), NULL, rows, &err));
+    for (int64_t i = 0; i < COUNT(ids); i++)
+        HOLDS(rows[i] >= -1 && rows[i] < kjt_table_num_rows(table));
+}
+
 void fuzz_vocabulary(input *in)
 {
     kjt_vocabulary_desc settings = {sizeof settings, .min_count = draw(in, 3)};
@@ -68,7 +79,10 @@ void fuzz_vocabulary(input *in)
     admit_some(in, tables[0]);
     const kjti_byte_run stored = edited_bytes(in, tables[0]);
     const int64_t num_rows = forge_checksum(tables[0], stored);
-    if (accepted(kjti_borrow_vocabulary(tables[1], stored, num_rows, &err))) {
+    const bool is_borrowed = accepted(kjti_borrow_vocabulary(tables[1], stored, num_rows, &err));
+    if (is_borrowed)
+        look_up_unchecked(tables[1]);
+    if (is_borrowed && accepted(kjti_check_vocabulary(tables[1], &err))) {
         check_sound(tables[1]);
         OK(kjti_own_vocabulary(tables[2], tables[1], &err));
         admit_some(in, tables[2]);

@@ -132,6 +132,24 @@ TEST(a_pipe_is_written_directly)
     close(reader);
 }
 
+static kjt_status init_m(void *spec)
+{
+    return kjt_model_init_file(spec, 7, "m", NULL, &err);
+}
+
+TEST(a_seeded_file_is_the_seeded_model_saved)
+{
+    kjt_spec *spec = SPEC({"position_weights": [{"feature": "a", "max_length": 3}], "tables": [
+        {"name": "a", "num_embeddings": 9, "embedding_dim": 6, "padding_idx": 2},
+        {"name": "b", "num_embeddings": 9, "embedding_dim": 8, "data_type": "int4", "row_alignment": 16},
+        {"name": "c", "embedding_dim": 4, "data_type": "bf16", "vocabulary": {"unknown_rows": 3}},
+        {"name": "d", "embedding_dim": 4, "vocabulary": {"unknown": "skip"}},
+        {"name": "e", "num_embeddings": 5, "embedding_dim": 2, "kind": "sequence"}]});
+    const file_bytes saved = read_bytes(save_model(init_model(spec, 7)));
+    ck_assert_int_gt(refuse_each_allocation(init_m, spec), 0);
+    ck_assert(has_bytes("m", saved));
+}
+
 TEST(a_path_that_cannot_be_written_is_named)
 {
     enter_test_folder();

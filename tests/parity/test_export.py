@@ -5,6 +5,7 @@ import kjt
 import kjt.torch
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import torchrec
 from compare import close, same_pooled
@@ -217,3 +218,15 @@ def test_a_sharded_module_is_refused():
 def test_other_things_are_not_converted(convert, wrong):
     with pytest.raises(TypeError, match=f"{convert.__name__} takes"):
         convert(wrong)
+
+
+def test_safetensors_reads_past_checksums_and_rewrites_without_them(tmp_path):
+    path, name = tmp_path / "model", "embedding_bags.table_0.weight"
+    module = plain()
+    kjt.save(kjt.from_torchrec(module), path)
+    with safetensors.safe_open(path, "pt") as file:
+        weight, metadata = file.get_tensor(name).clone(), file.metadata()
+    assert torch.equal(weight, module.state_dict()[name])
+    safetensors.torch.save_file({name: weight + 1}, path, metadata)
+    assert np.array_equal(kjt.load(path).state_dict()[name], weight + 1)
+    assert "no checksums" in run("src/cli/kjt", "verify", path).stderr

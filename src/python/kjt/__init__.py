@@ -12,7 +12,7 @@ from ._configs import (
     RowLayout,
     Vocabulary,
 )
-from ._files import load, save, verify
+from ._files import init, load, save, verify
 from ._fitting import Epoch, Metrics, Trained, evaluate, predict, train
 from ._functional import embedding, embedding_bag
 from ._jagged import JaggedTensor
@@ -50,6 +50,7 @@ __all__ = [
     "evaluate",
     "from_torchrec",
     "get_num_threads",
+    "init",
     "isa",
     "last_bad_ids",
     "last_unknown_ids",

@@ -112,6 +112,11 @@ def save(
         _native.model_save(to_path(path), ebc, ec, *parts, recorded, pooled, sequences, None)
 
 
+def init(spec: Spec, path: Path, *, seed: int = 0) -> None:
+    """Writes a model with the spec's tables drawn from the seed. It streams, so they may exceed memory."""
+    _native.model_init(parse_spec(spec), to_path(path), seed)
+
+
 def _config(table: dict[str, Any]) -> EmbeddingBagConfig | EmbeddingConfig:
     same = ("num_embeddings", "embedding_dim", "name", "data_type", "feature_names", "padding_idx", "bad_ids")
     fields = {name: table[name] for name in (*same, "weight_init_min", "weight_init_max") if name in table}
@@ -148,7 +153,7 @@ def load_as(
         weights[type(config)][config.name] = (
             Filled(handle)
             if config.vocabulary
-            else _tables.weight_of(config, _native.table_bytes(handle), size)
+            else _tables.weight_of(config, _tables.loaded_bytes(handle, mmap), size)
         )
         if isinstance(config, EmbeddingBagConfig):
             bags.append(config)

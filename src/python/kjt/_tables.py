@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -34,6 +35,16 @@ FLOAT_DTYPES: dict[DataType, np.dtype[Any]] = {
     DataType.BF16: np.dtype(np.uint16),
 }
 FLOAT_TYPES = {dtype: data_type for data_type, dtype in FLOAT_DTYPES.items()}
+
+# The rows of mapped files, by address. Tables are made anew from weights, which may have been tensors since.
+_mapped: WeakValueDictionary[int, Array] = WeakValueDictionary()
+
+
+def loaded_bytes(table: _native.Table, is_mapped: bool) -> Array:
+    rows = _native.table_bytes(table)
+    if is_mapped:
+        _mapped[rows.ctypes.data] = rows
+    return rows
 
 
 def stored_bits(weight: ArrayLike, what: str) -> Array:
@@ -67,7 +78,7 @@ def create(
         if rows.dtype not in FLOAT_TYPES:
             raise ValueError(f"table '{config.name}' cannot have a weight of dtype {rows.dtype}")
         data_type = FLOAT_TYPES[rows.dtype]
-    return _native.table_create(
+    table = _native.table_create(
         config.name,
         config.num_embeddings,
         config.embedding_dim,
@@ -84,6 +95,9 @@ def create(
         config.vocabulary._numbers() if config.vocabulary else None,
         ids,
     )
+    if _mapped and rows is not None and rows.ctypes.data in _mapped:
+        _native.table_mark_mapped(table)
+    return table
 
 
 def without_vocabulary(config: BaseEmbeddingConfig, num_rows: int) -> BaseEmbeddingConfig:

@@ -78,6 +78,15 @@ static PyObject *model_save(kjtpy_call *call, PyObject *const *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *model_init(kjtpy_call *call, PyObject *const *args)
+{
+    const kjt_spec *spec = kjtpy_unwrap(KJTPY_SPEC, args[0]);
+    const char *path = kjtpy_path(call, args[1]);
+    const uint64_t seed = kjtpy_seed(args[2]);
+    (void)KJTPY_OK_UNLOCKED(call, kjt_model_init_file(spec, seed, path, NULL, &call->err));
+    Py_RETURN_NONE;
+}
+
 static PyObject *model_load(kjtpy_call *call, PyObject *const *args)
 {
     const char *path = kjtpy_path(call, args[0]);
@@ -180,6 +189,11 @@ static PyObject *model_spec(kjtpy_call *call, PyObject *const *args)
 }
 
 const kjtpy_function kjtpy_model_functions[] = {
-    {"model_spec", model_spec, 1},     {"model_save", model_save, 11},  {"model_load", model_load, 4},
-    {"model_verify", model_verify, 2}, {"model_parts", model_parts, 1}, {NULL, NULL, 0},
+    {"model_spec", model_spec, 1},
+    {"model_save", model_save, 11},
+    {"model_load", model_load, 4},
+    {"model_verify", model_verify, 2},
+    {"model_parts", model_parts, 1},
+    {"model_init", model_init, 3},
+    {NULL, NULL, 0},
 };

@@ -1,7 +1,7 @@
 /* Tables, and the lookups that need no collection. */
 #include "python/native/binding.h"
 
-#include "embedding/table.h"
+#include "embedding/cold.h"
 
 /* Points the description at a matrix of any element type, whose rows may lie apart. */
 static const Py_buffer *describe_rows(kjtpy_call *call, PyObject *array, kjt_table_desc *desc)
@@ -104,6 +104,15 @@ static PyObject *table_bytes(kjtpy_call *call, PyObject *const *args)
         desc->flags & KJT_TABLE_WRITABLE);
 }
 
+static PyObject *table_mark_mapped(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    kjt_table *table = kjtpy_unwrap(KJTPY_TABLE, args[0]);
+    if (table)
+        kjti_mark_mapped(table);
+    Py_RETURN_NONE;
+}
+
 static PyObject *table_num_rows(kjtpy_call *call, PyObject *const *args)
 {
     (void)call;
@@ -202,13 +211,9 @@ static PyObject *check_room(kjtpy_call *call, PyObject *const *args)
 }
 
 const kjtpy_function kjtpy_table_functions[] = {
-    {"check_room", check_room, 1},
-    {"table_create", table_create, 15},
-    {"table_bytes", table_bytes, 1},
-    {"table_num_rows", table_num_rows, 1},
-    {"table_read", table_read, 1},
-    {"table_write", table_write, 2},
-    {"embedding", embedding, 5},
-    {"embedding_bag", embedding_bag, 11},
-    {NULL, NULL, 0},
+    {"check_room", check_room, 1},         {"table_create", table_create, 15},
+    {"table_bytes", table_bytes, 1},       {"table_mark_mapped", table_mark_mapped, 1},
+    {"table_num_rows", table_num_rows, 1}, {"table_read", table_read, 1},
+    {"table_write", table_write, 2},       {"embedding", embedding, 5},
+    {"embedding_bag", embedding_bag, 11},  {NULL, NULL, 0},
 };

@@ -71,7 +71,7 @@ static PyObject *vocabulary_rows(kjtpy_call *call, PyObject *const *args)
 static PyObject *vocabulary_store(kjtpy_call *call, PyObject *const *args)
 {
     const kjt_table *table = unwrap_table(call, args[0]);
-    if (!table)
+    if (!table || !KJTPY_OK_UNLOCKED(call, kjti_check_vocabulary(table, &call->err)))
         return NULL;
     kjti_vocabulary_bytes bytes;
     kjti_vocabulary_to_bytes(table->vocabulary, &bytes);

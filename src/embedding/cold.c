@@ -1,0 +1,262 @@
+/* Left to page faults, a lookup would read its rows one after the other, each with its neighbours. Asking for
+ * all pages first is far faster, but slows a lookup whose pages are cached. So now and then a few rows are
+ * timed, and a table is asked for only while that makes the disk read. mincore would not do: of a file that
+ * the process may not write, it calls every page cached. */
+#include "embedding/cold.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/crowding.h"
+#include "core/error.h"
+
+enum {
+    IDS_BETWEEN_PROBES = 1024,
+    TOUCHES_AT_ONCE = 8, /* their cache misses overlap */
+    MOST_TOUCHES = 128,
+    IDS_FOR_A_TOUCH = 512,
+    SLOW_NANOSECONDS = 10000,
+
+    CALM_IDS = 32,         /* a cold table is warm again after so many that needed no read */
+    ASKS_FOR_A_READ = 256, /* so many requests for cached pages take as long as one wait */
+    REMEMBERED_PAGES = 512,
+    READ_AHEAD_STEP = 128 << 10, /* Linux cuts a request to the device's read-ahead, by default this */
+};
+
+/* What a lookup reads for an id. Each is found through the one before. */
+typedef enum stage {
+    HOME_BUCKET,
+    NEXT_BUCKET,
+    ROW,
+} stage;
+
+typedef struct span {
+    const void *data; /* NULL if there is none */
+    int64_t size;
+} span;
+
+static _Thread_local struct {
+    int64_t ids_since_probe;
+    uint64_t num_probes;
+    int64_t major_faults; /* when last asked */
+} history;
+
+static struct rusage usage_of_thread(void)
+{
+    struct rusage usage = {0};
+    (void)getrusage(RUSAGE_THREAD, &usage);
+    return usage;
+}
+
+static uintptr_t page_of(const void *address)
+{
+    return (uintptr_t)address & -(uintptr_t)getpagesize();
+}
+
+static void advise(span bytes, int advice)
+{
+    const int64_t lead = (int64_t)((uintptr_t)bytes.data - page_of(bytes.data));
+    if (bytes.size > 0)
+        (void)madvise((char *)bytes.data - lead, (size_t)(lead + bytes.size), advice);
+}
+
+void kjti_read_ahead(const void *bytes, int64_t size)
+{
+    const int64_t lead = (int64_t)((uintptr_t)bytes - page_of(bytes));
+    for (int64_t at = -lead; size > 0 && at < size; at += READ_AHEAD_STEP)
+        advise((span){(const char *)bytes + at, kjti_min(READ_AHEAD_STEP, size - at)}, MADV_WILLNEED);
+}
+
+void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t count)
+{
+    const kjti_rows *rows = &table->rows;
+    if (table->paging.is_mapped)
+        kjti_read_ahead(rows->data + first_row * rows->stride,
+                        kjti_min(2 * count, rows->num_rows - first_row) * rows->stride);
+}
+
+/* ---- Where ids lead ---- */
+
+static span whole_of(const kjt_table *table, stage at)
+{
+    if (at == ROW)
+        return (span){table->rows.data, table->rows.num_rows * table->rows.stride};
+    const kjti_id_map *map = &table->vocabulary->maps[KJTI_ADMITTED];
+    return at == HOME_BUCKET
+               ? (span){map->buckets.data, map->shape.num_buckets * (int64_t)sizeof(kjti_bucket)}
+               : (span){map->overflow.data, map->shape.num_overflow * (int64_t)sizeof(kjti_bucket)};
+}
+
+static span span_of(const kjti_lookup *lookup, stage at, int64_t position)
+{
+    const int64_t id = kjt_int_at(lookup->input.values, position);
+    if (at == ROW) {
+        const kjti_rows *rows = lookup->rows;
+        const int64_t row = kjti_is_bad_id(rows, id) ? kjti_row_for_bad_id(rows, id) : id;
+        return (span){row >= 0 ? rows->data + row * rows->stride : NULL, rows->size};
+    }
+    const kjti_id_map *map = &lookup->table->vocabulary->maps[KJTI_ADMITTED];
+    return (span){at == HOME_BUCKET ? kjti_map_first_bucket(map, id) : kjti_map_second_bucket(map, id),
+                  sizeof(kjti_bucket)};
+}
+
+/* The ids of a lookup that may need the disk at this stage. */
+static int64_t ids_at(const kjti_lookup *lookup, stage at)
+{
+    const kjt_table *table = lookup->table;
+    return table->paging.is_mapped && (at == ROW || table->vocabulary) ? lookup->input.values.count : 0;
+}
+
+/* It is no part of the table's value. Threads that race to change it only shift when pages are asked for. */
+static kjti_paging *paging_of(const kjti_lookup *lookup)
+{
+    return (kjti_paging *)&lookup->table->paging;
+}
+
+/* ---- Noticing the disk ---- */
+
+static bool touching_waits(const void *const *addresses, int64_t count)
+{
+    const int64_t start = kjti_now();
+    for (int64_t i = 0; i < count; i++)
+        (void)*(const volatile char *)addresses[i];
+    if (kjti_now() - start < SLOW_NANOSECONDS)
+        return false;
+    /* It may also have been an interrupt, or cached pages that were not yet mapped. */
+    const int64_t before = history.major_faults;
+    history.major_faults = usage_of_thread().ru_majflt;
+    return history.major_faults != before;
+}
+
+static bool probe(const kjti_lookup *lookups, int64_t count, stage at, int64_t num_ids)
+{
+    const int64_t step =
+        kjti_ceil_div(num_ids, kjti_min(TOUCHES_AT_ONCE + num_ids / IDS_FOR_A_TOUCH, MOST_TOUCHES));
+    const void *addresses[MOST_TOUCHES];
+    int64_t num_addresses = 0;
+    int64_t position = (int64_t)(history.num_probes++ * 40503 % (uint64_t)step);
+    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
+        for (; position < ids_at(lookup, at); position += step)
+            if (paging_of(lookup)->coldness == 0 &&
+                (addresses[num_addresses] = span_of(lookup, at, position).data))
+                num_addresses++;
+        position -= ids_at(lookup, at);
+    }
+    for (int64_t first = 0; first < num_addresses; first += TOUCHES_AT_ONCE)
+        if (touching_waits(addresses + first, kjti_min(TOUCHES_AT_ONCE, num_addresses - first)))
+            return true;
+    return false;
+}
+
+/* ---- Asking for pages ---- */
+
+static void ask_for_pages(const kjti_lookup *lookup, stage at)
+{
+    const span whole = whole_of(lookup->table, at);
+    if (ids_at(lookup, at) >= whole.size / getpagesize()) {
+        kjti_read_ahead(whole.data, whole.size);
+        return;
+    }
+    uintptr_t asked[REMEMBERED_PAGES] = {0};
+    for (int64_t i = 0; i < ids_at(lookup, at); i++) {
+        const span bytes = span_of(lookup, at, i);
+        if (!bytes.data)
+            continue;
+        /* Frequent ids would be asked for again and again. */
+        const uintptr_t page = page_of(bytes.data);
+        const bool is_one_page = page_of((const char *)bytes.data + bytes.size - 1) == page;
+        uintptr_t *last = &asked[page / (uintptr_t)getpagesize() % REMEMBERED_PAGES];
+        if (*last != page || !is_one_page)
+            kjti_read_ahead(bytes.data, bytes.size);
+        *last = page;
+    }
+}
+
+static void ask_for_cold_tables(const kjti_lookup *lookups, int64_t count, stage at)
+{
+    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
+        const int64_t num_ids = ids_at(lookup, at);
+        atomic_int *coldness = &paging_of(lookup)->coldness;
+        if (num_ids == 0 || *coldness == 0)
+            continue;
+        const int64_t before = usage_of_thread().ru_inblock;
+        ask_for_pages(lookup, at);
+        const int64_t pages_read = (usage_of_thread().ru_inblock - before) * 512 / getpagesize();
+        /* Buckets on the disk keep a table cold, even if the ids' rows then prove to be cached. */
+        if (pages_read * ASKS_FOR_A_READ >= num_ids)
+            *coldness = CALM_IDS + (at == ROW ? 0 : (int)kjti_min(num_ids, INT32_MAX / 2));
+        else if (at == ROW)
+            *coldness = (int)kjti_max(*coldness - num_ids, 0);
+    }
+}
+
+/* ---- A lookup ---- */
+
+typedef struct survey {
+    int64_t num_ids;
+    int64_t num_raw_ids; /* of those, the ones for a vocabulary */
+    bool has_vocabularies;
+    bool is_cold;
+    bool is_first;
+} survey;
+
+/* Not when the file is mapped, so that a program which only passes over the rows keeps the read-ahead. */
+static void stop_reading_neighbours(const kjti_lookup *lookup)
+{
+    for (stage at = lookup->table->vocabulary ? HOME_BUCKET : ROW; at <= ROW; at++)
+        advise(whole_of(lookup->table, at), MADV_RANDOM);
+    paging_of(lookup)->was_looked_up = true;
+}
+
+static survey look_over(const kjti_lookup *lookups, int64_t count)
+{
+    survey found = {0};
+    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
+        const kjti_paging *paging = paging_of(lookup);
+        const int64_t num_ids = ids_at(lookup, ROW);
+        found.has_vocabularies |= lookup->table->vocabulary != NULL;
+        if (num_ids == 0)
+            continue;
+        found.num_ids += num_ids;
+        found.num_raw_ids += ids_at(lookup, HOME_BUCKET);
+        found.is_cold |= atomic_load_explicit(&paging->coldness, memory_order_relaxed) > 0;
+        if (!atomic_load_explicit(&paging->was_looked_up, memory_order_relaxed)) {
+            stop_reading_neighbours(lookup);
+            found.is_first = true;
+        }
+    }
+    return found;
+}
+
+static bool probe_and_mark(const kjti_lookup *lookups, int64_t count, stage at, int64_t num_ids)
+{
+    if (num_ids == 0 || !probe(lookups, count, at, num_ids))
+        return false;
+    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++)
+        if (ids_at(lookup, ROW) > 0)
+            paging_of(lookup)->coldness = CALM_IDS;
+    /* Where reads are not counted, as on some network file systems, only a probe keeps a table cold. */
+    history.ids_since_probe = IDS_BETWEEN_PROBES;
+    return true;
+}
+
+kjt_status kjti_translate_mapped(kjti_lookup *lookups, int64_t count, kjt_workspace *workspace,
+                                 kjt_error *err)
+{
+    survey found = look_over(lookups, count);
+    history.ids_since_probe += found.num_ids;
+    const bool probes = found.is_first || history.ids_since_probe >= IDS_BETWEEN_PROBES;
+    if (probes)
+        history.ids_since_probe = 0;
+
+    found.is_cold |= probes && probe_and_mark(lookups, count, HOME_BUCKET, found.num_raw_ids);
+    for (stage at = HOME_BUCKET; found.is_cold && at < ROW; at++)
+        ask_for_cold_tables(lookups, count, at);
+    if (found.has_vocabularies)
+        KJTI_TRY(kjti_translate(lookups, count, workspace, err));
+    found.is_cold |= probes && probe_and_mark(lookups, count, ROW, found.num_ids);
+    if (found.is_cold)
+        ask_for_cold_tables(lookups, count, ROW);
+    return KJT_OK;
+}

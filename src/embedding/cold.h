@@ -1,0 +1,25 @@
+/* Tables in a mapped file, whose rows may still be on the disk. Nothing here changes a result. */
+#ifndef KJTI_COLD_H
+#define KJTI_COLD_H
+
+#include "embedding/lookup.h"
+
+/* Says that a new table's rows and vocabulary lie in a mapped file. Do so before a collection has it. */
+static inline void kjti_mark_mapped(kjt_table *table)
+{
+    table->paging.is_mapped = true;
+}
+
+/* kjti_translate, for lookups of which some table is mapped. If they would wait for the disk, it also starts
+ * to read all their pages. */
+kjt_status kjti_translate_mapped(kjti_lookup *lookups, int64_t count, kjt_workspace *workspace,
+                                 kjt_error *err);
+
+/* Starts to read mapped bytes. Lookups turn the kernel's read-ahead off, so a pass over a table needs this.
+ */
+void kjti_read_ahead(const void *bytes, int64_t size);
+
+/* For such a pass: these rows, and as many after them. Does nothing unless the table is mapped. */
+void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t count);
+
+#endif
