@@ -10,9 +10,11 @@
 
 #include "core/crowding.h"
 #include "core/error.h"
+#include "core/hash.h"
 
 enum {
     IDS_BETWEEN_PROBES = 1024,
+    NANOSECONDS_BETWEEN_PROBES = 200000,
     TOUCHES_AT_ONCE = 8, /* their cache misses overlap */
     MOST_TOUCHES = 128,
     IDS_FOR_A_TOUCH = 512,
@@ -37,7 +39,8 @@ typedef struct span {
 } span;
 
 static _Thread_local struct {
-    int64_t ids_since_probe;
+    int64_t ids_since_probe; /* or since the clock was read for one */
+    int64_t next_probe;
     uint64_t num_probes;
     int64_t major_faults; /* when last asked */
 } history;
@@ -109,9 +112,9 @@ static int64_t ids_at(const kjti_lookup *lookup, stage at)
 }
 
 /* It is no part of the table's value. Threads that race to change it only shift when pages are asked for. */
-static kjti_paging *paging_of(const kjti_lookup *lookup)
+static atomic_int *coldness_of(const kjti_lookup *lookup)
 {
-    return (kjti_paging *)&lookup->table->paging;
+    return (atomic_int *)&lookup->table->paging.coldness;
 }
 
 /* ---- Noticing the disk ---- */
@@ -129,22 +132,41 @@ static bool touching_waits(const void *const *addresses, int64_t count)
     return history.major_faults != before;
 }
 
-static bool probe(const kjti_lookup *lookups, int64_t count, stage at, int64_t num_ids)
+static bool is_probe_due(int64_t num_ids)
 {
+    history.ids_since_probe += num_ids;
+    if (history.ids_since_probe < IDS_BETWEEN_PROBES)
+        return false;
+    history.ids_since_probe = 0;
+    const int64_t now = kjti_now();
+    if (now < history.next_probe)
+        return false;
+    history.next_probe = now + NANOSECONDS_BETWEEN_PROBES;
+    return true;
+}
+
+/* Whether a sample of what the warm tables will read has to wait for the disk. */
+static bool probe(const kjti_lookup *lookups, int64_t count, stage at)
+{
+    int64_t num_ids = 0;
+    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++)
+        num_ids += ids_at(lookup, at);
+    if (num_ids == 0)
+        return false;
     const int64_t step =
         kjti_ceil_div(num_ids, kjti_min(TOUCHES_AT_ONCE + num_ids / IDS_FOR_A_TOUCH, MOST_TOUCHES));
     const void *addresses[MOST_TOUCHES];
     int64_t num_addresses = 0;
-    int64_t position = (int64_t)(history.num_probes++ * 40503 % (uint64_t)step);
+    int64_t position = (int64_t)(kjti_random_at(0, history.num_probes++) % (uint64_t)step);
     for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
         for (; position < ids_at(lookup, at); position += step)
-            if (paging_of(lookup)->coldness == 0 &&
-                (addresses[num_addresses] = span_of(lookup, at, position).data))
+            if (*coldness_of(lookup) == 0 && (addresses[num_addresses] = span_of(lookup, at, position).data))
                 num_addresses++;
         position -= ids_at(lookup, at);
     }
-    for (int64_t first = 0; first < num_addresses; first += TOUCHES_AT_ONCE)
-        if (touching_waits(addresses + first, kjti_min(TOUCHES_AT_ONCE, num_addresses - first)))
+    /* The first alone, which is enough to find that all are cold. */
+    for (int64_t first = 0, size = 1; first < num_addresses; first += size, size = TOUCHES_AT_ONCE)
+        if (touching_waits(addresses + first, kjti_min(size, num_addresses - first)))
             return true;
     return false;
 }
@@ -177,8 +199,8 @@ static void ask_for_cold_tables(const kjti_lookup *lookups, int64_t count, stage
 {
     for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
         const int64_t num_ids = ids_at(lookup, at);
-        atomic_int *coldness = &paging_of(lookup)->coldness;
-        if (num_ids == 0 || *coldness == 0)
+        atomic_int *coldness = coldness_of(lookup);
+        if (num_ids == 0 || *coldness <= 0)
             continue;
         const int64_t before = usage_of_thread().ru_inblock;
         ask_for_pages(lookup, at);
@@ -193,70 +215,55 @@ static void ask_for_cold_tables(const kjti_lookup *lookups, int64_t count, stage
 
 /* ---- A lookup ---- */
 
-typedef struct survey {
-    int64_t num_ids;
-    int64_t num_raw_ids; /* of those, the ones for a vocabulary */
-    bool has_vocabularies;
-    bool is_cold;
-    bool is_first;
-} survey;
-
-/* Not when the file is mapped, so that a program which only passes over the rows keeps the read-ahead. */
-static void stop_reading_neighbours(const kjti_lookup *lookup)
+/* Not when the file is mapped, so that a program which only passes over the rows keeps the read-ahead.
+ * Returns whether a table was new. */
+static bool stop_reading_neighbours(const kjti_lookup *lookups, int64_t count)
 {
-    for (stage at = lookup->table->vocabulary ? HOME_BUCKET : ROW; at <= ROW; at++)
-        advise(whole_of(lookup->table, at), MADV_RANDOM);
-    paging_of(lookup)->was_looked_up = true;
-}
-
-static survey look_over(const kjti_lookup *lookups, int64_t count)
-{
-    survey found = {0};
+    bool any = false;
     for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
-        const kjti_paging *paging = paging_of(lookup);
-        const int64_t num_ids = ids_at(lookup, ROW);
-        found.has_vocabularies |= lookup->table->vocabulary != NULL;
-        if (num_ids == 0)
+        if (*coldness_of(lookup) != KJTI_NOT_YET_READ)
             continue;
-        found.num_ids += num_ids;
-        found.num_raw_ids += ids_at(lookup, HOME_BUCKET);
-        found.is_cold |= atomic_load_explicit(&paging->coldness, memory_order_relaxed) > 0;
-        if (!atomic_load_explicit(&paging->was_looked_up, memory_order_relaxed)) {
-            stop_reading_neighbours(lookup);
-            found.is_first = true;
-        }
+        for (stage at = lookup->table->vocabulary ? HOME_BUCKET : ROW; at <= ROW; at++)
+            advise(whole_of(lookup->table, at), MADV_RANDOM);
+        *coldness_of(lookup) = 0;
+        any = true;
     }
-    return found;
+    return any;
 }
 
-static bool probe_and_mark(const kjti_lookup *lookups, int64_t count, stage at, int64_t num_ids)
+static void prepare(const kjti_lookup *lookups, int64_t count, stage at, bool probes)
 {
-    if (num_ids == 0 || !probe(lookups, count, at, num_ids))
-        return false;
-    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++)
-        if (ids_at(lookup, ROW) > 0)
-            paging_of(lookup)->coldness = CALM_IDS;
-    /* Where reads are not counted, as on some network file systems, only a probe keeps a table cold. */
-    history.ids_since_probe = IDS_BETWEEN_PROBES;
-    return true;
+    if (probes && probe(lookups, count, at)) {
+        for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++)
+            if (ids_at(lookup, ROW) > 0)
+                *coldness_of(lookup) = CALM_IDS;
+        /* Where reads are not counted, as on some network file systems, only a probe keeps a table cold. */
+        history.ids_since_probe = IDS_BETWEEN_PROBES;
+    }
+    ask_for_cold_tables(lookups, count, at);
 }
 
 kjt_status kjti_translate_mapped(kjti_lookup *lookups, int64_t count, kjt_workspace *workspace,
                                  kjt_error *err)
 {
-    survey found = look_over(lookups, count);
-    history.ids_since_probe += found.num_ids;
-    const bool probes = found.is_first || history.ids_since_probe >= IDS_BETWEEN_PROBES;
-    if (probes)
-        history.ids_since_probe = 0;
+    int64_t num_ids = 0;
+    int coldness = 0;
+    uintptr_t vocabularies = 0;
+    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
+        num_ids += lookup->input.values.count;
+        coldness |= atomic_load_explicit(coldness_of(lookup), memory_order_relaxed);
+        vocabularies |= (uintptr_t)lookup->table->vocabulary;
+    }
+    bool probes = is_probe_due(num_ids);
+    if (!probes && coldness == 0)
+        return vocabularies ? kjti_translate(lookups, count, workspace, err) : KJT_OK;
 
-    found.is_cold |= probes && probe_and_mark(lookups, count, HOME_BUCKET, found.num_raw_ids);
-    for (stage at = HOME_BUCKET; found.is_cold && at < ROW; at++)
-        ask_for_cold_tables(lookups, count, at);
-    if (found.has_vocabularies)
+    probes |= stop_reading_neighbours(lookups, count);
+    if (vocabularies) {
+        prepare(lookups, count, HOME_BUCKET, probes);
+        prepare(lookups, count, NEXT_BUCKET, false);
         KJTI_TRY(kjti_translate(lookups, count, workspace, err));
-    found.is_cold |= probes && probe_and_mark(lookups, count, ROW, found.num_ids);
-    if (found.is_cold)
-        ask_for_cold_tables(lookups, count, ROW);
+    }
+    prepare(lookups, count, ROW, probes);
     return KJT_OK;
 }

@@ -4,10 +4,15 @@
 
 #include "embedding/lookup.h"
 
+enum {
+    KJTI_NOT_YET_READ = -1 /* the coldness before the first lookup */
+};
+
 /* Says that a new table's rows and vocabulary lie in a mapped file. Do so before a collection has it. */
 static inline void kjti_mark_mapped(kjt_table *table)
 {
     table->paging.is_mapped = true;
+    table->paging.coldness = KJTI_NOT_YET_READ;
 }
 
 /* kjti_translate, for lookups of which some table is mapped. If they would wait for the disk, it also starts

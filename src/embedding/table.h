@@ -47,7 +47,6 @@ static inline int64_t kjti_row_in_part(const kjti_table_part *part, int64_t row)
 /* For cold.c. */
 typedef struct kjti_paging {
     bool is_mapped;
-    atomic_bool was_looked_up;
     atomic_int coldness; /* how many more ids have their pages asked for, if none of them needs the disk */
 } kjti_paging;
 

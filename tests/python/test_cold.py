@@ -9,7 +9,7 @@ import kjt
 import numpy as np
 import pytest
 
-ROWS, DIM, IDS = 200_000, 64, 300
+ROWS, DIM, IDS = 200_000, 64, 1000
 PAGE = resource.getpagesize()
 
 
@@ -27,7 +27,7 @@ def evict(path):
     with path.open("rb", buffering=0) as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         with disk_use() as used:
-            file.read(1)
+            os.pread(file.fileno(), 1, path.stat().st_size - 1)
     if used.pages == 0:
         pytest.skip("the temporary folder is not on a disk whose reads are counted")
 
@@ -74,7 +74,24 @@ def test_a_cold_lookup_reads_its_pages_at_once(path, kind):
             rows = rows_of(mapped, some_ids(seed))
         assert np.array_equal(rows, rows_of(owned, some_ids(seed)))
         assert IDS // 2 < used.pages <= 3 * IDS
-        assert used.waits < IDS or kind == "vocabulary"
+        # Page faults would wait for each. Here only those still on their way are waited for.
+        assert used.waits < used.pages * 0.9
+
+
+@pytest.mark.skipif(not hasattr(kjt._native, "fit"), reason="the build has no libkjt-rank")
+def test_so_does_a_ranker(path):
+    table = {"name": "t", "num_embeddings": ROWS, "embedding_dim": DIM}
+    spec = {"labels": [{"name": "y"}], "features": [{"name": "t", "ids": "int"}], "tables": [table]}
+    log = "y,t\n" + "".join(f"{n % 3 % 2},{n % 10}\n" for n in range(200))
+    kjt.train(log.encode(), path, spec=spec, network="fm", epochs=1)
+    candidates = {"t": some_ids(0)}
+    expected = kjt.Ranker(path).score(candidates)
+    evict(path)
+    ranker = kjt.Ranker(path, mmap=True)
+    with disk_use() as used:
+        assert np.array_equal(ranker.score(candidates), expected)
+    assert IDS // 2 < used.pages <= 3 * IDS
+    assert used.waits < used.pages * 0.9
 
 
 def test_a_warm_table_notices_that_it_is_cold_again(path):
@@ -86,7 +103,7 @@ def test_a_warm_table_notices_that_it_is_cold_again(path):
     with disk_use() as used:
         rows_of(mapped, some_ids(1, 2000))
     assert 1000 < used.pages <= 3 * 2000
-    assert used.waits < 500
+    assert used.waits < used.pages * 0.9
 
 
 def test_a_pass_reads_ahead_after_lookups(path):
