@@ -70,6 +70,12 @@ static inline kjti_bucket *next_of(const kjti_id_map *map, const kjti_bucket *bu
     return bucket->next ? (kjti_bucket *)map->overflow.data + (bucket->next - 1) : NULL;
 }
 
+/* The same in a map that may be damaged. */
+static inline const kjti_bucket *next_within(const kjti_id_map *map, const kjti_bucket *bucket)
+{
+    return bucket->next <= map->shape.num_overflow ? next_of(map, bucket) : NULL;
+}
+
 /* Without a branch. An empty slot may seem to hold id 0, but it follows those in use, and its value is 0. */
 static inline uint32_t value_in(const kjti_bucket *bucket, int64_t id)
 {
@@ -119,6 +125,21 @@ void kjti_map_prefetch(const kjti_id_map *map, int64_t id)
     __builtin_prefetch(home_of(map, id));
 }
 
+const kjti_bucket *kjti_map_home(const kjti_id_map *map, const kjti_overlay *const *overlays, int64_t id)
+{
+    return overlays[0] ? (const void *)kjti_overlaid_row(overlays[0], home_index(map->shape, id))
+                       : home_of(map, id);
+}
+
+const kjti_bucket *kjti_map_next(const kjti_id_map *map, const kjti_overlay *const *overlays,
+                                 const kjti_bucket *bucket, int64_t id)
+{
+    if (!bucket->next || bucket->next > map->shape.num_overflow || value_in(bucket, id))
+        return NULL;
+    return overlays[0] ? (const void *)kjti_overlaid_row(overlays[1], bucket->next - 1)
+                       : next_of(map, bucket);
+}
+
 enum {
     BLOCK = 2048,
     AHEAD = 48,
@@ -137,13 +158,15 @@ KJTI_ALWAYS_INLINE void find_block(const kjti_id_map *map, kjt_array ids, uint32
             __builtin_prefetch(buckets[i + AHEAD] = home_of(map, kjt_int_at(ids, i + AHEAD)));
         values[i] = value_in(buckets[i], kjt_int_at(ids, i));
         if (__builtin_expect((values[i] == 0) & (buckets[i]->next != 0), 0)) {
-            __builtin_prefetch(next_of(map, buckets[i]));
+            __builtin_prefetch(next_within(map, buckets[i]));
             unsettled[num_unsettled++] = (uint16_t)i;
         }
     }
     for (int64_t k = 0; k < num_unsettled; k++) {
         const int64_t i = unsettled[k];
-        for (const kjti_bucket *bucket = buckets[i]; !values[i] && (bucket = next_of(map, bucket));)
+        const kjti_bucket *bucket = buckets[i];
+        for (int length = 1; !values[i] && length < LONGEST_CHAIN && (bucket = next_within(map, bucket));
+             length++)
             values[i] = value_in(bucket, kjt_int_at(ids, i));
     }
 }
@@ -160,27 +183,23 @@ void kjti_map_find_all(const kjti_id_map *map, kjt_array ids, uint32_t *values)
     }
 }
 
-void kjti_map_find_overlaid(kjti_map_shape shape, const kjti_overlay *const *arrays, int64_t most,
-                            kjt_array ids, uint32_t *values)
+void kjti_map_find_overlaid(const kjti_id_map *map, const kjti_overlay *const *overlays, kjt_array ids,
+                            uint32_t *values)
 {
     for (int64_t first = 0; first < ids.count; first += AHEAD) {
         const int64_t count = kjti_min(AHEAD, ids.count - first);
         const kjti_bucket *homes[AHEAD];
+        for (int64_t i = 0; i < count; i++)
+            __builtin_prefetch(homes[i] = kjti_map_home(map, overlays, kjt_int_at(ids, first + i)));
         for (int64_t i = 0; i < count; i++) {
-            homes[i] =
-                (const void *)kjti_overlaid_row(arrays[0], home_index(shape, kjt_int_at(ids, first + i)));
-            __builtin_prefetch(homes[i]);
-        }
-        for (int64_t i = 0; i < count; i++) {
+            const int64_t id = kjt_int_at(ids, first + i);
             const kjti_bucket *bucket = homes[i];
-            uint32_t value = value_in(bucket, kjt_int_at(ids, first + i));
+            uint32_t value = value_in(bucket, id);
             for (int length = 1;
-                 !value && bucket->next && bucket->next <= shape.num_overflow && length < LONGEST_CHAIN;
-                 length++) {
-                bucket = (const void *)kjti_overlaid_row(arrays[1], bucket->next - 1);
-                value = value_in(bucket, kjt_int_at(ids, first + i));
-            }
-            values[first + i] = value <= most ? value : 0;
+                 !value && length < LONGEST_CHAIN && (bucket = kjti_map_next(map, overlays, bucket, id));
+                 length++)
+                value = value_in(bucket, id);
+            values[first + i] = value;
         }
     }
 }

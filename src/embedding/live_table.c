@@ -1,6 +1,7 @@
 #include "embedding/live_table.h"
 
 #include "core/error.h"
+#include "embedding/cold.h"
 #include "embedding/growth.h"
 #include "embedding/writer.h"
 
@@ -16,9 +17,15 @@ void kjti_live_table_init(kjti_live_table *live, kjt_table *base)
     const int64_t most_rows =
         vocabulary ? vocabulary->desc.unknown_rows + KJT_MAX_VOCABULARY : base->rows.num_rows;
     *live = (kjti_live_table){base, base->writable_rows != NULL};
-    live->arrays[KJTI_LIVE_ROWS] = kjti_overlays_of(base->rows.data, base->rows.stride, most_rows);
-    for (int array = KJTI_LIVE_BUCKETS; vocabulary && array < KJTI_NUM_LIVE_ARRAYS; array++)
-        live->arrays[array] = kjti_overlays_of(buckets_of(live, array)->data, sizeof(kjti_bucket), most_rows);
+    live->arrays[KJTI_LIVE_ROWS] =
+        kjti_overlays_of(base->rows.data, base->rows.num_rows, base->rows.stride, most_rows);
+    if (vocabulary) {
+        const kjti_id_map *map = &vocabulary->maps[KJTI_ADMITTED];
+        live->arrays[KJTI_LIVE_BUCKETS] =
+            kjti_overlays_of(map->buckets.data, map->shape.num_buckets, sizeof(kjti_bucket), most_rows);
+        live->arrays[KJTI_LIVE_OVERFLOW] =
+            kjti_overlays_of(map->overflow.data, map->shape.num_overflow, sizeof(kjti_bucket), most_rows);
+    }
     base->rows.overlay = &live->arrays[KJTI_LIVE_ROWS].sides[0];
     base->desc.flags &= ~(uint64_t)KJT_TABLE_WRITABLE;
     base->desc.data = NULL;
@@ -106,6 +113,8 @@ kjt_status kjti_live_table_view(const kjti_live_table *live, const kjt_table_des
     rows->stride = live->base->rows.stride;
     rows->num_rows = patch->arrays[KJTI_LIVE_ROWS].num_rows;
     rows->overlay = &live->arrays[KJTI_LIVE_ROWS].sides[side];
+    (*view)->paging.is_mapped = live->base->paging.is_mapped;
+    (void)kjti_stop_reading_neighbours(live->base);
     if ((*view)->vocabulary)
         view_vocabulary(live, patch, side, (*view)->vocabulary);
     return KJT_OK;

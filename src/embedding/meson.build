@@ -4,6 +4,7 @@ libkjt_sources += files(
   'bad_ids.c',
   'bind.c',
   'changes.c',
+  'cold.c',
   'collection.c',
   'ebc.c',
   'ec.c',

@@ -6,9 +6,9 @@ enum {
     KEPT_BYTES = 1 << 20, /* of spare rows that are not in use */
 };
 
-kjti_overlays kjti_overlays_of(const void *base, int64_t stride, int64_t most_rows)
+kjti_overlays kjti_overlays_of(const void *base, int64_t base_rows, int64_t stride, int64_t most_rows)
 {
-    const kjti_overlay side = {base, NULL, stride};
+    const kjti_overlay side = {base, base_rows, NULL, stride};
     return (kjti_overlays){{side, side}, .most_rows = most_rows};
 }
 

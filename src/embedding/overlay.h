@@ -8,6 +8,7 @@
 
 #include "core/memory.h"
 #include "core/region.h"
+#include "kernels/rows.h"
 
 #define KJTI_MOST_OVERLAID_ROWS INT64_C(0xffffffff)
 
@@ -22,6 +23,7 @@ typedef struct kjti_slot_map {
 /* One side. */
 typedef struct kjti_overlay {
     const uint8_t *base;
+    int64_t base_rows;    /* at the start */
     const uint8_t *spare; /* a whole number of strides from the base */
     int64_t stride;
     kjti_slot_map slots;
@@ -49,6 +51,11 @@ static inline const uint8_t *kjti_overlaid_row(const kjti_overlay *overlay, int6
     return slot < 0 ? overlay->base + row * overlay->stride : overlay->spare + slot * overlay->stride;
 }
 
+static inline const uint8_t *kjti_row_address_of(const kjti_rows *rows, int64_t row)
+{
+    return rows->overlay ? kjti_overlaid_row(rows->overlay, row) : rows->data + row * rows->stride;
+}
+
 /* New bytes for some rows. */
 typedef struct kjti_row_patch {
     int64_t num_rows; /* of the whole, afterwards */
@@ -72,7 +79,7 @@ typedef struct kjti_overlays {
     kjti_buffer free_slots;
 } kjti_overlays;
 
-kjti_overlays kjti_overlays_of(const void *base, int64_t stride, int64_t most_rows);
+kjti_overlays kjti_overlays_of(const void *base, int64_t base_rows, int64_t stride, int64_t most_rows);
 void kjti_overlays_free(kjti_overlays *overlays);
 
 /* Makes room for a patch to be shown on this side. It changes nothing that a reader sees. The calls below

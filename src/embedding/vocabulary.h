@@ -28,6 +28,9 @@ typedef struct kjti_vocabulary {
     /* Once a delta has changed it: the buckets and the overflow buckets of the admitted ids. The maps are
      * then only shapes. */
     const kjti_overlay *overlays[2];
+    /* A view of stored bytes can be looked up in. For anything else, kjti_vocabulary_check it first. */
+    const void *viewed;
+    int64_t viewed_size;
 } kjti_vocabulary;
 
 /* Checks a caller's description, and gives it our layout and its defaults. */

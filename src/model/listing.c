@@ -102,6 +102,7 @@ static kjt_status list_vocabulary(kjti_listing *listing, int64_t index, kjt_erro
     kjti_vocabulary_bytes *bytes = kjti_arena_alloc(&listing->arena, 1, sizeof *bytes, err);
     if (!bytes)
         return KJT_ERR_NO_MEMORY;
+    KJTI_TRY(kjti_check_vocabulary(listing->model->tables[index], err));
     kjti_vocabulary_to_bytes(listing->model->tables[index]->vocabulary, bytes);
     const int64_t shape[] = {bytes->size / KJTI_CACHE_LINE, KJTI_CACHE_LINE / sizeof(int64_t)};
     const kjt_extra tensor = {

@@ -93,12 +93,9 @@ static kjt_status write_section(chain *job, const kjti_section *base, int64_t nu
         return KJT_ERR_NO_MEMORY;
     for (int64_t first = 0; first < num_rows; first += step) {
         const int64_t count = kjti_min(step, num_rows - first);
-        const int64_t from_base = kjti_min(count, rows->num_rows - first);
-        if (from_base > 0) {
-            kjti_read_section(base, first, from_base, chunk);
-            kjti_mapping_done_with(job->first.first->mapping, rows->data + first * rows->stride,
-                                   from_base * rows->stride);
-        }
+        kjti_begin_rows(job->first.first->mapping, rows, first, count);
+        kjti_read_section(base, first, kjti_min(count, rows->num_rows - first), chunk);
+        kjti_end_rows(job->first.first->mapping, rows, first, count);
         for (cursor *at = cursors; at < cursors + num_cursors; at++)
             patch_chunk(at, first, count, chunk);
         KJTI_TRY(kjti_output_write(&job->out, chunk, count * base->size, err));

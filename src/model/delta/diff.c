@@ -41,12 +41,11 @@ static void mark_differences(void *context, const kjti_item *before, const kjti_
     job.rows_in_task = 64 * kjti_ceil_div(BYTES_IN_TASK, 64 * kjti_max(job.rows[1]->stride, 1));
     for (const int64_t round = TASKS_IN_ROUND * job.rows_in_task; job.first < num_rows; job.first += round) {
         const int64_t num_tasks = kjti_ceil_div(kjti_min(round, num_rows - job.first), job.rows_in_task);
+        for (int i = 0; i < 2; i++)
+            kjti_begin_rows(editions[i].first->mapping, job.rows[i], job.first, round);
         kjti_parallel_for(kjti_default_threads(), num_tasks, compare_rows, &job);
         for (int i = 0; i < 2; i++)
-            if (job.first < job.rows[i]->num_rows)
-                kjti_mapping_done_with(
-                    editions[i].first->mapping, job.rows[i]->data + job.first * job.rows[i]->stride,
-                    kjti_min(round, job.rows[i]->num_rows - job.first) * job.rows[i]->stride);
+            kjti_end_rows(editions[i].first->mapping, job.rows[i], job.first, round);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "model/delta/edition.h"
 
+#include "embedding/cold.h"
 #include "embedding/table_vocabulary.h"
 #include "model/listing.h"
 #include "spec/json.h"
@@ -57,6 +58,20 @@ void kjti_read_section(const kjti_section *section, int64_t first, int64_t count
         kjti_copy(to, rows->data + row * rows->stride, rows->size);
         memset(to + rows->size, 0, (size_t)(section->size - rows->size));
     }
+}
+
+void kjti_begin_rows(const kjti_mapping *mapping, const kjti_rows *rows, int64_t first, int64_t count)
+{
+    if (mapping && first < rows->num_rows)
+        kjti_read_ahead(rows->data + first * rows->stride,
+                        kjti_min(2 * count, rows->num_rows - first) * rows->stride);
+}
+
+void kjti_end_rows(const kjti_mapping *mapping, const kjti_rows *rows, int64_t first, int64_t count)
+{
+    if (first < rows->num_rows)
+        kjti_mapping_done_with(mapping, rows->data + first * rows->stride,
+                               kjti_min(count, rows->num_rows - first) * rows->stride);
 }
 
 /* ---- Layouts ---- */

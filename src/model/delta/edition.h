@@ -61,6 +61,11 @@ kjt_status kjti_check_layout(const kjti_edition *edition, const kjt_spec *spec, 
 /* Copies rows as a file has them. */
 void kjti_read_section(const kjti_section *section, int64_t first, int64_t count, uint8_t *to);
 
+/* Around a pass over some of a section's rows, which may lie in the mapping or end sooner. They keep the disk
+ * busy, and the process small. */
+void kjti_begin_rows(const kjti_mapping *mapping, const kjti_rows *rows, int64_t first, int64_t count);
+void kjti_end_rows(const kjti_mapping *mapping, const kjti_rows *rows, int64_t first, int64_t count);
+
 static inline bool kjti_is_matrix(const kjt_extra *tensor)
 {
     return tensor->rank == 2 && tensor->size > 0 && tensor->size % tensor->shape[0] == 0;

@@ -30,11 +30,12 @@ uint64_t kjti_checksum_of_item(const kjti_item *item, const kjti_mapping *mappin
         const int64_t step = kjti_ceil_div(SUMMED_BYTES, rows->stride);
         for (int64_t first = 0; first < rows->num_rows; first += step) {
             const int64_t count = kjti_min(step, rows->num_rows - first);
+            kjti_begin_rows(mapping, rows, first, count);
             if (rows->size == rows->stride && rows->size == section->size)
                 kjti_checksum_add(&running, rows->data + first * rows->stride, count * rows->stride);
             else
                 of_padded_rows += kjti_sum_rows(rows, section->size, first, count);
-            kjti_mapping_done_with(mapping, rows->data + first * rows->stride, count * rows->stride);
+            kjti_end_rows(mapping, rows, first, count);
         }
     }
     return of_padded_rows + kjti_checksum_end(&running);

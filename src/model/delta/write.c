@@ -182,10 +182,10 @@ static kjt_status write_marked(const kjti_draft *draft, const entry *marked, kjt
             }
         }
         if (!marked->is_ids && (word + 1) % words_mapped == 0)
-            kjti_mapping_done_with(draft->after->first->mapping,
-                                   rows->data + 64 * (word + 1 - words_mapped) * rows->stride,
-                                   64 * words_mapped * rows->stride);
+            kjti_end_rows(draft->after->first->mapping, rows, 64 * (word + 1 - words_mapped),
+                          64 * words_mapped);
     }
+    kjti_end_rows(draft->after->first->mapping, rows, 0, rows->num_rows);
     return kjti_output_write(out, chunk, filled, err);
 }
 
