@@ -1,6 +1,6 @@
-"""Trains TorchRec's DLRM on Criteo rows, prepared by TorchRec, and exports it for dlrm.c.
+"""Trains TorchRec's DLRM on Criteo rows, prepared by TorchRec, and saves it for kjt.
 
-usage: python dlrm.py ROWS.tsv MODEL.safetensors > logits.txt
+usage: python dlrm.py ROWS.tsv MODEL.safetensors > scores.txt
 """
 
 import sys
@@ -35,6 +35,7 @@ def make_spec(path: Path) -> dict[str, object]:
     return {
         "header": False,
         "separator": "\t",
+        "labels": [{"name": "label", "column": 0}],
         "dense": [
             {"name": name, "column": column, "transform": "log", "shift": 2 - smallest}
             for column, name in enumerate(criteo.DEFAULT_INT_NAMES, 1)
@@ -59,28 +60,14 @@ def train(batches: list[Batch]) -> DLRM:
     return model.eval()
 
 
-def export(model: DLRM, spec: dict[str, object], sample: torchrec.KeyedJaggedTensor, path: Path) -> None:
-    layers = {}
-    for stack, module in (("bottom", model.dense_arch), ("top", model.over_arch)):
-        linears = (each for each in module.modules() if isinstance(each, torch.nn.Linear))
-        for index, linear in enumerate(linears):
-            layers |= linear.state_dict(prefix=f"{stack}.{index}.")
-
-    ebc = model.sparse_arch.embedding_bag_collection
-    kjt.save(
-        kjt.from_torchrec(ebc), path, spec, layers, batch=kjt.from_torchrec(sample), expected=ebc(sample)
-    )
-
-
 def main(rows: Path, path: Path) -> list[float]:
-    """Returns TorchRec's logit for each row."""
+    """Returns TorchRec's probability for each row."""
     batches = read_batches(rows)
     model = train(batches)
-    export(model, make_spec(rows), batches[0].sparse_features, path)
+    kjt.save_ranker(model, path, make_spec(rows))
     with torch.no_grad():
-        return torch.cat([model(each.dense_features, each.sparse_features) for each in batches])[
-            :, 0
-        ].tolist()
+        logits = torch.cat([model(each.dense_features, each.sparse_features) for each in batches])
+    return logits[:, 0].sigmoid().tolist()
 
 
 if __name__ == "__main__":

@@ -21,7 +21,10 @@ if have_io
 endif
 
 if have_rank
-  examples += {'demo': [kjt_rank_dep, click_log]}
+  examples += {
+    'demo': [kjt_rank_dep, click_log],
+    'serve_ranker': [kjt_rank_dep, dependency('threads')],
+  }
 endif
 
 example_programs = {}
@@ -30,9 +33,3 @@ foreach name, dependencies : examples
   example_programs += {name: program}
   test('example-' + name, program, timeout: 300)
 endforeach
-
-# This one needs a model from TorchRec, so tests/parity runs it.
-openblas = dependency('openblas', required: get_option('blas').require(have_io))
-if openblas.found()
-  executable('dlrm', 'dlrm.c', dependencies: [kjt_io_dep, openblas, program_allocator])
-endif

@@ -7,7 +7,7 @@ kjt_status kjti_scoring_init(kjti_scoring *scoring, const kjti_network *network,
     KJTI_TRY(kjt_workspace_create(num_threads, &scoring->workspace, err));
     num_threads = kjt_workspace_num_threads(scoring->workspace);
     scoring->runs = kjt_allocate(network->num_fields + 1, sizeof *scoring->runs, err);
-    scoring->field_order = kjt_allocate(network->num_fields, sizeof *scoring->field_order, err);
+    scoring->field_order = kjt_allocate(2 * network->num_fields, sizeof *scoring->field_order, err);
     if (!scoring->runs || !scoring->field_order ||
         !(scoring->passes = kjti_zeros(num_threads, sizeof *scoring->passes, err)))
         return KJT_ERR_NO_MEMORY;
@@ -80,12 +80,16 @@ static void find_shared(const kjti_scoring *scoring, const kjt_ebc *ebc, const k
     *run = (kjti_column_run){network->front, rows_agree(block->dense, block->rows, 0, network->num_dense)};
     block->runs = run;
     block->order.fields = scoring->field_order;
-    for (int64_t f = 0, last = network->num_fields; f < network->num_fields; f++) {
+    int64_t *own = scoring->field_order + network->num_fields;
+    for (int64_t f = 0; f < network->num_fields; f++) {
         const bool is_shared = is_one_bag(batch, kjt_ebc_output(ebc, f)->feature);
         run += run->end > 0 && run->is_shared != is_shared;
         *run = (kjti_column_run){network->front + (f + 1) * network->dim, is_shared};
-        scoring->field_order[is_shared ? block->order.num_shared++ : --last] = f;
+        *(is_shared ? &scoring->field_order[block->order.num_shared++] : own++) = f;
     }
+    /* In their order, so that a batch which shares nothing gets the bits of its expansion. */
+    memmove(scoring->field_order + block->order.num_shared, scoring->field_order + network->num_fields,
+            (size_t)(network->num_fields - block->order.num_shared) * sizeof *own);
 }
 
 /* ---- Logits ---- */

@@ -76,6 +76,17 @@ const float *kjti_find_floats(const kjt_model *model, const char *name, int64_t 
     return fits ? extra->data : NULL;
 }
 
+kjt_status kjti_require_finite(const char *name, const void *floats, int64_t count, kjt_error *err)
+{
+    for (int64_t i = 0; i < count; i++) {
+        float value = 0; /* an extra that a caller made need not be aligned */
+        memcpy(&value, (const char *)floats + i * (int64_t)sizeof value, sizeof value);
+        if (!isfinite(value))
+            return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is damaged: it holds %g", name, value);
+    }
+    return KJT_OK;
+}
+
 static const char *find_metadata(const kjt_model_desc *desc, const char *key)
 {
     for (int64_t i = 0; i < desc->num_metadata; i++)
@@ -123,7 +134,7 @@ static kjt_status load_couples(kjti_couples *couples, const kjt_model *model, kj
     if (!(couples->weights = kjt_allocate(couples->num_cells, sizeof(float), err)))
         return KJT_ERR_NO_MEMORY;
     memcpy(couples->weights, cells->data, (size_t)cells->size);
-    return KJT_OK;
+    return kjti_require_finite(COUPLES, couples->weights, couples->num_cells, err);
 }
 
 static kjt_status check_parameter(const kjt_model *model, const kjti_parameter *parameter, kjt_error *err)
@@ -134,13 +145,7 @@ static kjt_status check_parameter(const kjt_model *model, const kjti_parameter *
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "with this spec, the network needs a tensor '%s' of %" PRId64 " fp32 values",
                          name.text, count_of(parameter));
-    for (int64_t i = 0; i < count_of(parameter); i++) {
-        float value = 0; /* an extra that a caller made need not be aligned */
-        memcpy(&value, (const char *)values + i * (int64_t)sizeof value, sizeof value);
-        if (!isfinite(value))
-            return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' is damaged: it holds %g", name.text, value);
-    }
-    return KJT_OK;
+    return kjti_require_finite(name.text, values, count_of(parameter), err);
 }
 
 kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_error *err)

@@ -14,6 +14,8 @@ kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_
 /* An fp32 extra of the model that has this many values; or NULL. */
 const float *kjti_find_floats(const kjt_model *model, const char *name, int64_t count);
 
+kjt_status kjti_require_finite(const char *name, const void *floats, int64_t count, kjt_error *err);
+
 /* The model that desc describes, with the network. desc may have extras of its own, and no metadata. */
 kjt_status kjti_model_with_network(const kjt_model_desc *desc, const kjti_network *network, kjt_model **model,
                                    kjt_error *err);

@@ -212,7 +212,7 @@ static kjt_status take(module *from, series names, int64_t index, int64_t out, i
         for (int64_t i = 0; i < in; i++)
             values[i * out + o] = read(extra->data, o * in + i);
     from->taken[from->num_taken++] = extra;
-    return KJT_OK;
+    return kjti_require_finite(extra->name, values, values ? out * in : 0, err);
 }
 
 static float *place(float *values, int64_t at)
@@ -274,7 +274,7 @@ static kjt_status require_all_taken(const module *from, kjt_error *err)
 kjt_status kjti_network_import(kjti_network *network, const kjt_model *model, kjt_error *err)
 {
     module from = {kjt_model_describe(model)};
-    network->values = NULL;
+    network->values = network->couples.weights = NULL;
     KJTI_TRY(find_module(&from, err));
     const kjti_shape shape = find_shape(&from);
     const int64_t num_dense = kjti_count_names(from.desc->spec, kjt_spec_dense);

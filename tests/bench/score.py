@@ -2,6 +2,7 @@
 
 import ctypes
 import tempfile
+import warnings
 from ctypes import POINTER, Structure, c_char_p, c_int64, c_size_t, c_void_p
 from dataclasses import replace
 from importlib import import_module
@@ -60,7 +61,8 @@ class Shop:
         }
         sizes = dict(list(SIZES.items())[: {"linear": 0, "fm": 1, "dcn": 4}.get(network, 2)])
         path = folder / "model.safetensors"
-        kjt.train(log, path, spec=spec, network=network, epochs=1, l2=0, **sizes)
+        with warnings.catch_warnings(action="ignore"):  # that it has learnt nothing
+            kjt.train(log, path, spec=spec, network=network, epochs=1, l2=0, **sizes)
         return path
 
     def request(self):

@@ -85,7 +85,7 @@ step_threads() {
     CC=clang configure threads -Dio=enabled -Dopenmp=enabled -Db_sanitize=thread -Db_lundef=false \
         -Dbuildtype=debugoptimized
     TSAN_OPTIONS=ignore_noninstrumented_modules=1 OMP_WAIT_POLICY=passive \
-        tests/checks/run_tests.py "$out/threads" threads example-swap_models
+        tests/checks/run_tests.py "$out/threads" threads example-swap_models example-serve_ranker
 }
 
 # Only on request. It counts what the C suites and the program's reach, on this machine's instruction sets.
@@ -94,10 +94,11 @@ step_coverage() {
         -Dbuildtype=debug -Ddefault_library=static -Dc_args=-fprofile-update=atomic
     find "$out/coverage" -name '*.gcda' -delete
     tests/checks/run_tests.py "$out/coverage" core text kernels jagged arrow embedding train files spec rows model memory \
-        threads cli plan shard-3
+        threads rank ranker cli plan shard-3
     gcovr --root . --filter src/ --json "$out/coverage/lines.json" "$out/coverage/src"
     local library status=0
-    for library in 'libkjt (core|text|kernels|jagged|arrow|embedding|train)' 'libkjt-io (files|spec|rows|model)' 'libkjt-mpi shard'; do
+    for library in 'libkjt (core|text|kernels|jagged|arrow|embedding|train)' 'libkjt-io (files|spec|rows|model)' \
+        'libkjt-rank rank' 'libkjt-mpi shard'; do
         gcovr --root . --add-tracefile "$out/coverage/lines.json" --filter "src/${library#* }/" \
             --fail-under-line 90 --txt "$out/coverage/${library% *}.txt" || status=1
         awk -v name="${library% *}" '$1 == "TOTAL" { printf "%s: %d of %d lines, %.1f%%\n", name, $3, $2, 100 * $3 / $2 }' \

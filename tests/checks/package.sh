@@ -27,7 +27,7 @@ for form in "${@:-checkout}"; do
     *) echo "There is no form '$form'" >&2 && exit 2 ;;
     esac
     "$form/bin/pip" install "${source[@]}"
-    sed 's/^```.*//' "$root/docs/python.md" >manual.txt
+    sed 's/^```.*//' "$root"/docs/{python,serving}.md >manual.txt
     "$form/bin/python" -m doctest manual.txt
     "$form/bin/python" - "$root/tests/rows/stored/rows.parquet" <<'EOF'
 import importlib.metadata, importlib.util, sys, kjt

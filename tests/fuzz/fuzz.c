@@ -130,7 +130,7 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
         {"--model", fuzz_model},           {"--rows", fuzz_rows},       {"--spec", fuzz_spec},
         {"--vocabulary", fuzz_vocabulary}, {"--jsonl", fuzz_jsonl},     {"--libffm", fuzz_libffm},
         {"--libsvm", fuzz_libsvm},         {"--archive", fuzz_archive}, {"--sides", fuzz_sides},
-        {"--times", fuzz_times},
+        {"--times", fuzz_times},           {"--ranker", fuzz_ranker},
     };
     for (int64_t i = 0; i < COUNT(targets); i++)
         if (*argc > 1 && strcmp((*argv)[1], targets[i].option) == 0)

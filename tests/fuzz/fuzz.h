@@ -25,6 +25,7 @@ void fuzz_jsonl(input *in);
 void fuzz_libffm(input *in);
 void fuzz_libsvm(input *in);
 void fuzz_model(input *in);
+void fuzz_ranker(input *in);
 void fuzz_rows(input *in);
 void fuzz_sides(input *in);
 void fuzz_spec(input *in);

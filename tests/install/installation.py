@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 MPI = os.environ["KJT_MPI"] == "true"
+RANK = os.environ["KJT_RANK"] == "true"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 CC = shlex.split(os.environ["KJT_CC"])
 CXX = shlex.split(os.environ.get("CXX", "c++"))

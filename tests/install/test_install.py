@@ -4,12 +4,14 @@ import json
 import re
 
 import pytest
-from installation import CC, CXX, MPI, ROOT, STRICT, blocks, run
+from installation import CC, CXX, MPI, RANK, ROOT, STRICT, blocks, run
 
-LEFT_OUT = () if MPI else ("plan.h", "shard.h")
+LEFT_OUT = ["plan.h", "shard.h"] * (not MPI) + ["fit.h", "rank.h", "ranker.h"] * (not RANK)
 HEADERS = sorted(path.name for path in (ROOT / "include" / "kjt").glob("*.h") if path.name not in LEFT_OUT)
 # For each library, its header over all others, and the header of the library under it.
 LIBRARIES = {"kjt": ("kjt.h", None), "kjt-io": ("io.h", "kjt.h")}
+if RANK:
+    LIBRARIES["kjt-rank"] = ("rank.h", "io.h")
 if MPI:
     LIBRARIES["kjt-mpi"] = ("shard.h", "io.h")
 (EXAMPLE,), (ITS_OUTPUT,) = blocks("README.md", "c"), blocks("README.md", "text")
@@ -92,6 +94,17 @@ def test_a_library_exports_what_its_headers_declare(installed, library):
     private = re.compile(r"kjti_\w+@@KJT_PRIVATE_[\d.]+_[0-9a-f]{12}")
     public = {symbol.split("@")[0] for symbol in symbols if not private.fullmatch(symbol)}
     assert public == declared
+
+
+@pytest.mark.skipif(not RANK, reason="the build has no libkjt-rank")
+@pytest.mark.parametrize("link", ["shared", "static"])
+def test_the_serving_program_of_the_manual(installed, link, tmp_path):
+    log = "".join(f"{int(n % 7 == n % 5)},{n % 7},{n % 5}\n" for n in range(1000))
+    (tmp_path / "log.csv").write_text("click,user_id,item_id\n" + log)
+    program = next(installed.folder.rglob("bin/kjt"))
+    run(program, "train", "log.csv", "--network", "deepfm", "-o", "model.safetensors", cwd=tmp_path)
+    (source,) = blocks("docs/serving.md", "c")
+    assert installed.build_and_run(source, "kjt-rank", link, tmp_path).startswith("item 3: ")
 
 
 @pytest.mark.skipif(not MPI, reason="the build has no MPI")

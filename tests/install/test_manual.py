@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from installation import MPI, ROOT, blocks, run
+from installation import MPI, RANK, ROOT, blocks, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ROWS = "userId,movieId,rating,genres\n1,31,2.5,Drama\n1,1029,4.0,Animation|Drama\n2,31,3.5,Drama\n"
@@ -49,6 +49,8 @@ def shell(installed, tmp_path, monkeypatch):
 def test_commands_run(shell, block):
     if "kjt-shard" in block and not MPI:
         pytest.skip("the build has no MPI")
+    if "kjt train" in block and not RANK:
+        pytest.skip("the build has no libkjt-rank")
     shell(block)
     assert all(Path(name).stat().st_size for name in re.findall(r" -o (\S+)", block))
 

@@ -1,4 +1,4 @@
-"""The DLRM of docs/examples: trained and scored by TorchRec, and scored again in C from the raw rows."""
+"""The DLRM of docs/examples: trained and scored by TorchRec, and scored again by `kjt predict` from the raw rows."""
 
 import os
 import random
@@ -12,7 +12,7 @@ import pytest
 from programs import BUILD, ROOT, example, run
 
 EXAMPLE = runpy.run_path(str(ROOT / "docs/examples/dlrm.py"))
-TOLERANCE = 1e-4
+TOLERANCE = 1e-5
 
 
 def generate(path):
@@ -28,20 +28,20 @@ def generate(path):
     return path
 
 
-def score_in_c(model, rows):
-    result = run("docs/examples/dlrm", model, rows)
+def predict(model, rows):
+    result = run("src/cli/kjt", "predict", model, rows)
     assert result.returncode == 0, result.stderr
     return np.array(result.stdout.split(), float)
 
 
 def compare(rows, model, record_figure):
     theirs = np.array(EXAMPLE["main"](rows, model))
-    ours = score_in_c(model, rows)
+    ours = predict(model, rows)
     assert len(ours) == len(theirs) == len(rows.read_text().splitlines())
-    assert theirs.std() > 0.5  # or the tolerance would mean little
+    assert theirs.std() > 0.1  # or the tolerance would mean little
     difference = np.abs(ours - theirs).max()
     assert difference < TOLERANCE
-    record_figure(f"DLRM on {rows.name}: {len(ours)} logits within {difference:.1e} of TorchRec's")
+    record_figure(f"DLRM on {rows.name}: {len(ours)} scores within {difference:.1e} of TorchRec's")
     return theirs
 
 
@@ -58,14 +58,9 @@ def test_generated_rows(tmp_path, record_figure):
 
     # The comparison notices one column that is prepared a little otherwise.
     ebc = kjt.load(model)
-    sample = next(kjt.Reader(ebc.spec, rows)).features
     ebc.spec["features"][25]["wrap_int32"] = True
-    kjt.save(ebc, model, batch=sample)
-    assert np.abs(score_in_c(model, rows) - theirs).max() > 100 * TOLERANCE
-
-    kjt.save(ebc, model, extra=ebc.extra | {"top.1.weight": np.ones((32, 5), np.float32)}, batch=sample)
-    result = run("docs/examples/dlrm", model, rows)
-    assert (result.returncode, result.stderr) == (1, "dlrm: a layer does not fit the one before it\n")
+    kjt.save(ebc, model)
+    assert np.abs(predict(model, rows) - theirs).max() > 100 * TOLERANCE
 
 
 def test_the_manuals_commands(tmp_path):
@@ -73,6 +68,6 @@ def test_the_manuals_commands(tmp_path):
     for name, folder in {"build": BUILD, "docs": ROOT / "docs", "tests": ROOT / "tests"}.items():
         (tmp_path / name).symlink_to(folder)
     subprocess.run(["bash", "-ec", example("export.md", "sh")], cwd=tmp_path, check=True)
-    theirs, ours = (np.loadtxt(tmp_path / name) for name in ("torchrec.txt", "c.txt"))
+    theirs, ours = (np.loadtxt(tmp_path / name) for name in ("torchrec.txt", "kjt.txt"))
     assert len(ours) == 700
     assert np.abs(ours - theirs).max() < TOLERANCE

@@ -6,7 +6,9 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize(("name", "least"), [("python.md", 10), ("vocabularies.md", 5), ("logs.md", 5)])
+@pytest.mark.parametrize(
+    ("name", "least"), [("python.md", 10), ("vocabularies.md", 5), ("logs.md", 5), ("serving.md", 4)]
+)
 def test_the_manuals_examples_run(tmp_path, monkeypatch, name, least):
     monkeypatch.chdir(tmp_path)
     text = (DOCS / name).read_text(encoding="utf-8").replace("```", "\n")

@@ -107,6 +107,41 @@ const char *candidates_text(void)
     return text_of(candidates(), NUM_CANDIDATES);
 }
 
+/* So small a log gets no couples by itself. These are of shared features, of own ones, and of both. */
+static void save_with_couples(const kjt_model *trained)
+{
+    static const int64_t num_cells = 256;
+    float *weights = test_alloc(num_cells, sizeof *weights);
+    for (int64_t i = 0; i < num_cells; i++)
+        weights[i] = random_float() / 8;
+    const kjt_extra cells = {sizeof cells, "rank.couples", "F32", &num_cells, 1, weights, 4 * num_cells};
+    kjt_model_desc desc = *kjt_model_describe(trained);
+    const kjt_extra **extras = test_alloc(desc.num_extras + 1, sizeof(kjt_extra *));
+    memcpy(extras, desc.extras, (size_t)desc.num_extras * sizeof(kjt_extra *));
+    extras[desc.num_extras++] = &cells;
+    desc.extras = extras;
+    desc.metadata_keys = (const char *[]){"rank.network", "rank.couples"};
+    desc.metadata_values = (const char *[]){
+        metadata_of(trained, "rank.network"),
+        "[[\"user\", \"city\", 1.5], [\"history\", \"history\", 2], [\"history\", \"item\", 3],"
+        " [\"genres\", \"user\", 4], [\"item\", \"tags\", 5], [\"tags\", \"tags\", 6]]"};
+    desc.num_metadata = 2;
+    kjt_model *model = NULL;
+    OK(kjt_model_create(&desc, &model, &err));
+    OK(kjt_model_save(model, "model", NULL, &err));
+    kjt_model_free(model);
+}
+
+const char *metadata_of(const kjt_model *model, const char *key)
+{
+    const kjt_model_desc *desc = kjt_model_describe(model);
+    int64_t i = 0;
+    while (i < desc->num_metadata && strcmp(desc->metadata_keys[i], key) != 0)
+        i++;
+    ck_assert_int_lt(i, desc->num_metadata);
+    return desc->metadata_values[i];
+}
+
 void train_shop(shop_spec which, kjt_network network)
 {
     enter_test_folder();
@@ -129,7 +164,7 @@ void train_shop(shop_spec which, kjt_network network)
                        &desc.rows, &err));
     kjt_model *model = NULL;
     OK(kjt_fit(&desc, &model, NULL, &err));
-    OK(kjt_model_save(model, "model", NULL, &err));
+    save_with_couples(model);
     kjt_model_free(model);
     kjt_reader_free(desc.rows);
     ck_assert_int_eq(remove("items.csv"), 0); /* the model has its own copy */

@@ -25,8 +25,10 @@ enum {
     NUM_FORMS = 8,
 };
 
-/* Enters a folder, and trains "model" there. */
+/* Enters a folder, and trains "model" there. It has couples. */
 void train_shop(shop_spec spec, kjt_network network);
+
+const char *metadata_of(const kjt_model *model, const char *key);
 
 /* All that these give lasts until the test ends. */
 kjt_model *model_at(const char *path, uint64_t flags);

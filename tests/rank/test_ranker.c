@@ -236,23 +236,16 @@ TEST(a_bad_query_is_named_and_leaves_the_scorer_fit)
     FAILS(kjt_scorer_score(scorer, &good, NULL, &err), KJT_ERR_INVALID, "scores");
 }
 
-TEST(only_a_request_takes_doubles)
+TEST(a_batch_needs_its_dense_values_in_fp32)
 {
-    const double doubles[NUM_CANDIDATES * 7] = {0};
-    kjt_tensor *made = NULL;
-    const kjt_tensor_desc sound = {sizeof sound, NAMES("a"), .values = I64(0), .lengths = I64(1)};
-    for (int part = 0; part < 3; part++) {
-        kjt_tensor_desc desc = sound;
-        *(kjt_array *[]){&desc.values, &desc.weights, &desc.lengths}[part] = kjt_f64(doubles, 1);
-        FAILS(kjt_tensor_create(&desc, &made, &err), KJT_ERR_INVALID, "float64");
-    }
     train_shop(PLAIN_SPEC, KJT_NETWORK_LINEAR);
     const kjt_model *model = model_at("model", 0);
+    kjt_scorer *scorer = scorer_of(ranker_of(model), 1);
     const kjt_tensor *batch = read_whole(kjt_model_spec(model), TEXT(candidates_text())).tensor;
-    const kjt_matrix pooled = {(void *)doubles, NUM_CANDIDATES, 7, 7, KJT_F64};
-    const kjt_matrix dense = {(void *)doubles, NUM_CANDIDATES, 3, 3, KJT_F64};
-    FAILS(kjt_ebc_forward(kjt_model_ebc(model), batch, NULL, pooled, &err), KJT_ERR_INVALID, "float64");
-    FAILS(kjt_scorer_score_batch(scorer_of(ranker_of(model), 1), batch, dense, (float[NUM_CANDIDATES]){0},
-                                 &err),
-          KJT_ERR_INVALID, "of fp32");
+    double values[NUM_CANDIDATES * 3] = {0};
+    const kjt_matrix unfit[] = {
+        {0}, {values, NUM_CANDIDATES, 3, 3, KJT_F64}, {values, NUM_CANDIDATES, 2, 3, KJT_F32}};
+    float scores[NUM_CANDIDATES];
+    for (int i = 0; i < COUNT(unfit); i++)
+        FAILS(kjt_scorer_score_batch(scorer, batch, unfit[i], scores, &err), KJT_ERR_INVALID, "x 3 of fp32");
 }

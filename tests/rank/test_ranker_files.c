@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "rank/couples.h"
 #include "rank/shop.h"
 
 static kjt_status try_ranker(const kjt_model_desc *desc)
@@ -15,14 +16,18 @@ static kjt_status try_ranker(const kjt_model_desc *desc)
     return status;
 }
 
-/* With its network's description alone as metadata. */
 static kjt_model_desc shop_desc(kjt_network network)
 {
     train_shop(PLAIN_SPEC, network);
-    kjt_model_desc desc = *kjt_model_describe(model_at("model", 0));
-    for (; strcmp(*desc.metadata_keys, "rank.network") != 0; desc.metadata_keys++)
-        desc.metadata_values++;
-    desc.num_metadata = 1;
+    const kjt_model *model = model_at("model", 0);
+    static const char *const keys[] = {"rank.network", "rank.couples"};
+    const char **values = test_alloc(COUNT(keys), sizeof *values);
+    for (int i = 0; i < COUNT(keys); i++)
+        values[i] = metadata_of(model, keys[i]);
+    kjt_model_desc desc = *kjt_model_describe(model);
+    desc.metadata_keys = keys;
+    desc.metadata_values = values;
+    desc.num_metadata = COUNT(keys);
     OK(try_ranker(&desc));
     return desc;
 }
@@ -46,7 +51,7 @@ TEST(a_damaged_description_is_refused)
     kjt_model_desc desc = shop_desc(KJT_NETWORK_DCN);
     const char *sound = *desc.metadata_values;
     char damaged[1000];
-    const char *const values[] = {damaged};
+    const char *const values[] = {damaged, desc.metadata_values[1]};
     desc.metadata_values = values;
     const int64_t bytes_before = bytes_allocated_so_far();
     for (int i = 0; i < COUNT(cases); i++) {
@@ -61,6 +66,38 @@ TEST(a_damaged_description_is_refused)
     ck_assert_int_lt(bytes_allocated_so_far() - bytes_before, 10 << 20);
     desc.num_metadata = 0;
     FAILS(try_ranker(&desc), KJT_ERR_NOT_FOUND, "no network");
+}
+
+TEST(a_damaged_list_of_couples_is_refused)
+{
+    static const char *const cases[] = {
+        "",
+        "[",
+        "{}",
+        "[1]",
+        JSON([["user", "item"]]),
+             JSON([["user", "item", 1, 1]]),
+                  JSON([["user", 1, 1]]),
+                       JSON([["user", "colour", 1]]),
+                            JSON([["user", "age", 1]]),
+                                 JSON([["user", "item", 0]]),
+                                      JSON([["user", "item", 1], ["user", "item", -1]]),
+                                      };
+    kjt_model_desc desc = shop_desc(KJT_NETWORK_FM);
+    const char *values[] = {desc.metadata_values[0], NULL};
+    desc.metadata_values = values;
+    for (int i = 0; i < COUNT(cases); i++) {
+        values[1] = cases[i];
+        FAILS(try_ranker(&desc), KJT_ERR_FORMAT, "rank.couples");
+    }
+    char *many = test_alloc(KJTI_MOST_COUPLES + 1, 20), *end = many;
+    values[1] = many;
+    for (int count = 1; count <= KJTI_MOST_COUPLES + 1; count++) {
+        end += sprintf(end, "%c[\"user\",\"item\",1]]", count == 1 ? '[' : ',') - 1;
+        ck_assert_int_eq(try_ranker(&desc), count > KJTI_MOST_COUPLES ? KJT_ERR_FORMAT : KJT_OK);
+    }
+    desc.num_metadata = 1;
+    FAILS(try_ranker(&desc), KJT_ERR_FORMAT, "rank.couples");
 }
 
 TEST_EACH(a_damaged_tensor_is_refused, NUM_NETWORKS)

@@ -44,6 +44,8 @@ def _column(name: str, given: Any) -> Column:  # noqa: ANN401
     # These have gaps, which would turn an array's integers into floats.
     if hasattr(given, "to_pylist"):
         return list(given.to_pylist())
+    if hasattr(given, "isna") and isinstance(given.dtype, np.dtype) and given.dtype.kind in _WIDER:
+        return _column(name, np.asarray(given))
     if hasattr(given, "isna"):
         return [None if is_gap else item for item, is_gap in zip(given, given.isna(), strict=True)]
     if hasattr(given, "to_list"):
