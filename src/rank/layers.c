@@ -33,7 +33,8 @@ KJTI_ALSO_WIDE void kjti_layer_forward(const float *values, const kjti_layer *la
         memset(y.data, 0, row_size);
     multiply(values, layer, x, runs, true, 1, y);
     for (int64_t row = 1; row < rows; row++)
-        memcpy(kjti_row_at(y, row), y.data, row_size);
+        for (int64_t i = 0; i < layer->out; i++) /* too short to repay a call of memcpy */
+            kjti_row_at(y, row)[i] = y.data[i];
     multiply(values, layer, x, runs, false, rows, y);
     for (int64_t row = 0; layer->relu && row < rows; row++) {
         float *out = kjti_row_at(y, row);

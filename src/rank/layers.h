@@ -5,9 +5,10 @@
 #include "rank/matrix.h"
 #include "rank/network.h"
 
-/* Builds a function for AVX2 too. Nothing is fused or reordered, so both forms give the same bits. */
+/* Builds a function for AVX2 and AVX-512 too. Nothing is fused or reordered, so all forms give the same bits.
+ */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define KJTI_ALSO_WIDE __attribute__((target_clones("avx2", "default"), flatten))
+#define KJTI_ALSO_WIDE __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
 #else
 #define KJTI_ALSO_WIDE
 #endif

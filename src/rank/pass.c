@@ -48,6 +48,7 @@ kjt_status kjti_pass_init(kjti_pass *pass, const kjti_network *network, int64_t 
     *pass = (kjti_pass){network};
     planner plan = {NULL, 0, most_rows, trains};
     lay_out(pass, &plan);
+    pass->num_floats = plan.used;
     if (!(pass->memory = kjt_allocate(plan.used, sizeof(float), err)))
         return KJT_ERR_NO_MEMORY;
     lay_out(pass, &(planner){pass->memory, 0, most_rows, trains});

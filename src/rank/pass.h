@@ -26,6 +26,7 @@ typedef struct kjti_pass {
     kjti_activation top[KJT_MAX_LAYERS + 1];
     kjti_rows_of dots; /* of one sample's vectors */
     float *memory;
+    int64_t num_floats;
 } kjti_pass;
 
 /* The network must outlive the pass. Free it even if this fails. */

@@ -132,6 +132,8 @@ kjt_status kjt_scorer_top_k_batch(kjt_scorer *scorer, const kjt_tensor *batch, k
     if (k < 0)
         return kjti_fail(err, KJT_ERR_INVALID, "k is %" PRId64 ", but cannot be negative", k);
     const int64_t count = kjt_tensor_batch_size(batch);
+    if (count > KJTI_MOST_RANKED)
+        return kjti_fail(err, KJT_ERR_LIMIT, "there are more than 2^32 candidates; rank them in parts");
     if ((k = kjti_min(k, count)) > 0)
         KJTI_REQUIRE(positions, err);
     float *logits = kjti_room(&scorer->logits, kjti_mul(count + 1, sizeof *logits), err);

@@ -95,11 +95,25 @@ static void find_shared(const kjti_scoring *scoring, const kjt_ebc *ebc, const k
 /* ---- Logits ---- */
 
 enum {
-    SCORED_ROWS = KJTI_BLOCK_ROWS - 2 /* a sum of tall tiles alone */
+    /* Each is a sum of tall tiles alone. */
+    MANY_ROWS = KJTI_BLOCK_ROWS - 2,
+    FEW_ROWS = 42,
+    CACHED_FLOATS = 1 << 17,
+    SHARED_OUT_FLOATS = 1 << 18, /* of inputs, below which a network without layers stays on one thread */
 };
+
+/* Each block reads all of the weights, so many rows are best, unless only fewer leave those in the cache. */
+static int64_t rows_in_block(const kjti_scoring *scoring)
+{
+    const bool crowds_the_cache =
+        scoring->network->num_values <= CACHED_FLOATS &&
+        scoring->passes->num_floats + KJTI_BLOCK_ROWS * scoring->network->width > CACHED_FLOATS;
+    return crowds_the_cache ? FEW_ROWS : MANY_ROWS;
+}
 
 typedef struct job {
     kjti_pass *passes;
+    int64_t step;
     kjti_block block;
     float *logits;
 } job;
@@ -107,17 +121,23 @@ typedef struct job {
 static void run_block(void *context, int64_t task, int64_t worker)
 {
     const job *all = context;
-    const int64_t first = task * SCORED_ROWS;
-    kjti_forward(&all->passes[worker], kjti_part_of(all->block, first, SCORED_ROWS), all->logits + first);
+    const int64_t first = task * all->step;
+    kjti_forward(&all->passes[worker], kjti_part_of(all->block, first, all->step), all->logits + first);
 }
 
 kjt_status kjti_find_logits(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch,
                             kjt_matrix dense, float *logits, kjt_error *err)
 {
-    job all = {scoring->passes};
+    const kjti_network *network = scoring->network;
+    job all = {scoring->passes, rows_in_block(scoring)};
     all.logits = logits;
     KJTI_TRY(kjti_look_up(scoring, ebc, batch, dense, &all.block, err));
     find_shared(scoring, ebc, batch, &all.block);
-    kjt_workspace_run(scoring->workspace, kjti_ceil_div(all.block.rows, SCORED_ROWS), run_block, &all);
-    return kjti_add_couples(&scoring->network->couples, batch, logits, err);
+    const int64_t num_blocks = kjti_ceil_div(all.block.rows, all.step);
+    if (network->top.count > 0 || all.block.rows * network->width >= SHARED_OUT_FLOATS)
+        kjt_workspace_run(scoring->workspace, num_blocks, run_block, &all);
+    else
+        for (int64_t block = 0; block < num_blocks; block++)
+            run_block(&all, block, 0);
+    return kjti_add_couples(&network->couples, batch, logits, err);
 }

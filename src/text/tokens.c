@@ -111,8 +111,18 @@ const char *kjti_unicode_version(void)
 
 kjti_span kjti_integer_text(int64_t value, char room[KJTI_INTEGER_TEXT])
 {
+    static const char pairs[] =
+        "0001020304050607080910111213141516171819202122232425262728293031323334353637383940414243444546474849"
+        "5051525354555657585960616263646566676869707172737475767778798081828384858687888990919293949596979899";
     char *first = room + KJTI_INTEGER_TEXT;
     uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    /* Each division waits for the one before, so long numbers lose four digits to each. */
+    for (; rest >= 10000; rest /= 10000) {
+        const size_t high = (uint32_t)(rest % 10000) / 100, low = (uint32_t)(rest % 10000) % 100;
+        first -= 4;
+        memcpy(first, &pairs[2 * high], 2);
+        memcpy(first + 2, &pairs[2 * low], 2);
+    }
     do
         *--first = (char)('0' + rest % 10);
     while ((rest /= 10) > 0);

@@ -85,7 +85,7 @@ def test_learnt_couples_score_as_in_a_file(tmp_path):
     likes, (users, items) = rng.integers(2, size=(40, 40)), rng.integers(40, size=(2, 20000)).tolist()
     rows = [{"click": likes[u, i], "user": u, "item": i} for u, i in zip(users, items, strict=True)]
     spec = {"labels": [{"name": "click"}], "features": [{"name": "user"}, {"name": "item"}]}
-    kjt.train(csv(rows), tmp_path / "model", spec=spec, dim=2)
+    kjt.train(csv(rows), tmp_path / "model", spec=spec)
     assert json.loads(kjt.load(tmp_path / "model").metadata["rank.couples"])
     scores = kjt.Ranker(tmp_path / "model").score({"item": np.arange(40)}, {"user": 5})
     same(scores, kjt.predict(tmp_path / "model", csv([{"user": 5, "item": item} for item in range(40)])))

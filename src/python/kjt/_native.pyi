@@ -191,7 +191,7 @@ def from_arrow(
 # reader.c
 
 _Text: TypeAlias = str | None
-_Fields: TypeAlias = Sequence[str | bytes | _Array]
+_Fields: TypeAlias = Sequence[str | bytes | int | _Array]
 
 def spec_parse(json: bytes, saved: Spec | None, /) -> Spec: ...
 def spec_joins(spec: Spec, /) -> list[str]: ...

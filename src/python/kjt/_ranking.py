@@ -39,7 +39,7 @@ def _is_read_in_place(array: Array) -> bool:
 
 
 def _column(name: str, given: Any) -> Column:  # noqa: ANN401
-    if isinstance(given, list | tuple) or (type(given) is np.ndarray and _is_read_in_place(given)):
+    if (type(given) is np.ndarray and _is_read_in_place(given)) or isinstance(given, list | tuple):
         return given
     # These have gaps, which would turn an array's integers into floats.
     if hasattr(given, "to_pylist"):

@@ -214,7 +214,8 @@ def _float_text(value: float | np.float32) -> bytes | Array:
     """As a file has it: the shortest text that reads back the same, so 0.7 and not 0.699999988."""
     if value != value:
         return _NO_VALUE
-    return str(float(value) if float(value).is_integer() else float(str(value))).encode()
+    is_exact = isinstance(value, float) or float(value).is_integer()
+    return str(float(value) if is_exact else float(str(value))).encode()
 
 
 def _integers(items: Sequence[object]) -> Array | None:
@@ -256,10 +257,17 @@ def _cells(name: str, value: object) -> Iterator[bytes | Array]:
             raise WrongType(f"field '{name}' must be text or numbers, not {type(value).__name__}")
 
 
-def _fields(sample: Mapping[str, object]) -> list[str | bytes | Array]:
+def _fields(sample: Mapping[str, object]) -> list[str | bytes | int | Array]:
     if not isinstance(sample, Mapping):
         raise WrongType(f"a sample must be a dict, not {type(sample).__name__}")
-    return [part for name, value in sample.items() for cell in _cells(name, value) for part in (name, cell)]
+    parts: list[str | bytes | int | Array] = []
+    for name, value in sample.items():
+        if type(value) is int and -(2**63) <= value < 2**63:  # the commonest, which need no array
+            parts += name, value
+        else:
+            for cell in _cells(name, value):
+                parts += name, cell
+    return parts
 
 
 class Encoder(Locked, Generic[A]):

@@ -123,6 +123,14 @@ static PyObject *request_create(kjtpy_call *call, PyObject *const *args)
     return kjtpy_wrap(KJTPY_REQUEST, request);
 }
 
+static kjt_array one_integer(kjtpy_call *call, PyObject *value)
+{
+    int64_t *integer = kjtpy_scratch(call, 1, sizeof *integer);
+    if (integer)
+        *integer = kjtpy_int(value, "a field");
+    return kjt_i64(integer, 1);
+}
+
 const kjt_field *kjtpy_fields(kjtpy_call *call, PyObject *list, int64_t *count)
 {
     PyObject *items = kjtpy_items(call, list, "fields", count);
@@ -134,7 +142,8 @@ const kjt_field *kjtpy_fields(kjtpy_call *call, PyObject *list, int64_t *count)
         if (PyBytes_Check(value))
             fields[i].text = kjtpy_bytes(value, "a field", &fields[i].size);
         else
-            fields[i].values = kjtpy_array(call, value, "a field");
+            fields[i].values =
+                PyLong_Check(value) ? one_integer(call, value) : kjtpy_array(call, value, "a field");
     }
     return fields;
 }

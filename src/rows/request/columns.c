@@ -5,6 +5,10 @@
 #include "rows/request/state.h"
 #include "rows/runs.h"
 
+enum {
+    MOST_PREFETCHED = 4096 /* bytes of a column */
+};
+
 typedef struct table {
     kjt_request *request;
     const kjt_column *columns;
@@ -14,13 +18,27 @@ typedef struct table {
 
 /* ---- Reading columns ---- */
 
+/* Whether they start at 0 or later, never fall, and end among the values. */
+static bool are_sound(kjt_array offsets, int64_t num_values)
+{
+    uint64_t signs = (uint64_t)kjt_int_at(offsets, 0);
+    for (int64_t i = 1; i < offsets.count; i++) {
+        const uint64_t offset = (uint64_t)kjt_int_at(offsets, i);
+        signs |= offset | (offset - (uint64_t)kjt_int_at(offsets, i - 1));
+    }
+    return signs >> 63 == 0 && kjt_int_at(offsets, offsets.count - 1) <= num_values;
+}
+
 static kjt_status check_offsets(kjt_array offsets, int64_t num_samples, int64_t num_values, kjt_error *err)
 {
-    KJTI_TRY(kjti_check_indices(offsets, 0, num_values + 1, "offsets", err));
+    KJTI_TRY(kjti_check_array(offsets, KJTI_INTEGERS, "offsets", err));
     if (offsets.count != num_samples + 1)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "it has %" PRId64 " offsets, but %" PRId64 " samples need one more", offsets.count,
                          num_samples);
+    if (are_sound(offsets, num_values))
+        return KJT_OK;
+    KJTI_TRY(kjti_check_indices(offsets, 0, num_values + 1, "offsets", err));
     for (int64_t i = 1; i < offsets.count; i++)
         if (kjt_int_at(offsets, i) < kjt_int_at(offsets, i - 1))
             return kjti_fail(err, KJT_ERR_INVALID, "offsets[%" PRId64 "] is less than the one before", i);
@@ -161,12 +179,16 @@ static kjt_status add_plain_integers(const run *samples, const kjt_column *colum
     kjti_key_column *bags = &encoder->builder->columns[key];
     const int64_t shift = bags->num_entries - start;
     KJTI_TRY(kjti_open_resize(encoder->builder, key, size, NULL));
-    int64_t *ids = (int64_t *)bags->values.data,
-            *ends = ends_of(encoder->builder, encoder->builder->num_samples) + key;
-    for (int64_t i = start; i < start + size; i++)
-        ids[shift + i] = rule.kind <= KJTI_IDS_HEX
-                             ? kjti_reduce(&rule, kjt_int_at(values, i))
-                             : kjti_id_of_integer(&encoder->spec->features[key].ids, kjt_int_at(values, i));
+    int64_t *ids = kjti_open_ids(bags);
+    int64_t *ends = ends_of(encoder->builder, encoder->builder->num_samples) + key;
+    if (rule.kind <= KJTI_IDS_HEX && !rule.buckets && !rule.wrap_int32 && values.type == KJT_I64)
+        kjti_copy(ids, kjti_advance(values.data, start * (int64_t)sizeof *ids), size * (int64_t)sizeof *ids);
+    else if (rule.kind <= KJTI_IDS_HEX)
+        for (int64_t i = 0; i < size; i++)
+            ids[i] = kjti_reduce(&rule, kjt_int_at(values, start + i));
+    else
+        for (int64_t i = 0; i < size; i++)
+            ids[i] = kjti_id_of_integer(&encoder->spec->features[key].ids, kjt_int_at(values, start + i));
     for (int64_t i = 0; i < count; i++)
         ends[i * step] = shift + first_value(offsets, first + i + 1);
     bags->num_ended = bags->num_entries;
@@ -177,11 +199,8 @@ static kjt_status add_feature(run *samples, int64_t key)
 {
     kjt_request *request = samples->given->request;
     const kjt_builder *builder = request->encoder.builder;
-    if (builder->columns[key].shared) {
-        const int64_t end = builder->columns[key].num_entries, step = builder->num_keys;
-        int64_t *ends = ends_of(builder, builder->num_samples) + key;
-        for (int64_t i = 0, count = samples->count; i < count; i++)
-            ends[i * step] = end;
+    if (builder->columns[key].shared) { /* only its last end is ever read */
+        ends_of(builder, builder->num_samples + samples->count - 1)[key] = builder->columns[key].num_entries;
         return KJT_OK;
     }
     const kjt_column *column = column_of(samples, key);
@@ -191,27 +210,49 @@ static kjt_status add_feature(run *samples, int64_t key)
     return kjti_add_bags(&request->encoder, key, samples->cells, samples->count, NULL);
 }
 
+/* False if one of them needs more than a copy. */
+static bool copy_floats(const float *floats, int64_t count, float *slots, int64_t step)
+{
+    bool are_finite = true;
+    for (int64_t i = 0; i < count; i++) {
+        are_finite &= __builtin_fabsf(floats[i]) <= FLT_MAX;
+        slots[i * step] = floats[i];
+    }
+    return are_finite;
+}
+
+static kjt_status add_single_numbers(const run *samples, kjt_array values, int64_t number)
+{
+    const kjti_encoder *encoder = &samples->given->request->encoder;
+    const kjti_number_spec *spec = &encoder->spec->dense[number];
+    const int64_t first = samples->first, count = samples->count, step = encoder->num_dense;
+    float *slots = kjti_encoder_slot(encoder, number);
+    if (spec->transform == KJTI_AS_IT_IS && values.type == KJT_F32 &&
+        copy_floats((const float *)values.data + first, count, slots, step))
+        return KJT_OK;
+    for (int64_t i = 0; i < count; i++) {
+        const double given = kjti_value_at(values, first + i).number;
+        KJTI_TRY(kjti_store_number(encoder, spec, &slots[i * step],
+                                   __builtin_isnan(given) ? spec->default_value : given, NULL));
+    }
+    return KJT_OK;
+}
+
 static kjt_status add_number(run *samples, int64_t number)
 {
     kjt_request *request = samples->given->request;
     kjti_encoder *encoder = &request->encoder;
     const int64_t input = 2 * encoder->spec->num_features + number;
     const kjt_column *column = column_of(samples, input);
-    const kjti_number_spec *spec = &encoder->spec->dense[number];
-    float *slots = kjti_encoder_slot(encoder, number);
     if (request->inputs[input].sharing && !column) {
+        const float shared = request->inputs[input].shared_number;
+        float *slots = kjti_encoder_slot(encoder, number);
         for (int64_t i = 0; i < samples->count; i++)
-            slots[i * encoder->num_dense] = request->inputs[input].shared_number;
+            slots[i * encoder->num_dense] = shared;
         return KJT_OK;
     }
-    if (has_single_values(column) && spec->missing.count == 0) {
-        for (int64_t i = 0; i < samples->count; i++) {
-            const double given = kjti_value_at(column->values, samples->first + i).number;
-            KJTI_TRY(kjti_store_number(encoder, spec, &slots[i * encoder->num_dense],
-                                       __builtin_isnan(given) ? spec->default_value : given, NULL));
-        }
-        return KJT_OK;
-    }
+    if (has_single_values(column) && encoder->spec->dense[number].missing.count == 0)
+        return add_single_numbers(samples, column->values, number);
     KJTI_TRY(read_cells(samples, column, -1));
     return kjti_add_numbers(encoder, number, samples->cells, samples->count, NULL);
 }
@@ -309,6 +350,18 @@ static kjt_status add_run(run *samples)
 
 /* ---- The call ---- */
 
+/* Runs turn from one column to the next too often for the processor to foresee their reads. */
+static void prefetch_values(const table *given, int64_t first, int64_t end)
+{
+    for (const kjt_column *column = given->columns; column < given->columns + given->num_columns; column++) {
+        const int64_t size = column->texts ? 0 : kjti_type_size(column->values.type);
+        const int64_t start = size * first_value(column->offsets, first);
+        const int64_t stop = kjti_min(size * first_value(column->offsets, end), start + MOST_PREFETCHED);
+        for (int64_t at = start; at < stop; at += KJTI_CACHE_LINE)
+            __builtin_prefetch((const char *)column->values.data + at);
+    }
+}
+
 static kjt_status add_samples(const table *given, int64_t num_samples, bool may_run, kjt_error *err)
 {
     kjt_request *request = given->request;
@@ -317,6 +370,9 @@ static kjt_status add_samples(const table *given, int64_t num_samples, bool may_
     for (samples.first = 0; samples.first < num_samples; samples.first += samples.count) {
         const bool runs = may_run && samples.first > 0 && takes_runs(request);
         samples.count = runs ? kjti_min(KJTI_RUN_ROWS, num_samples - samples.first) : 1;
+        const int64_t next = samples.first + samples.count;
+        if (runs || samples.first == 0)
+            prefetch_values(given, next, kjti_min(next + KJTI_RUN_ROWS, num_samples));
         KJTI_TRY(runs ? add_run(&samples)
                       : kjt_request_add(request, fields_at(given, samples.first), given->num_columns, err));
     }
