@@ -47,6 +47,7 @@ libkjt_rank_dependencies = [xsmm, dependency('jansson'), libm, xxhash]
 
 libkjt_rank = library('kjt-rank', libkjt_rank_sources,
   include_directories: private_includes,
+  c_args: coverage_args,
   dependencies: libkjt_rank_dependencies,
   link_with: [libkjt, libkjt_io],
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libkjt-rank.map',

@@ -56,7 +56,9 @@ class Shop:
         spec = {
             "labels": [{"name": "click"}],
             "dense": list(map(described, USER_DENSE + ITEM_DENSE)),
-            "features": [described(name) | ({"split": "|"} if name in LENGTHS else {}) for name in USER | ITEM],
+            "features": [
+                described(name) | ({"split": "|"} if name in LENGTHS else {}) for name in USER | ITEM
+            ],
             "joins": [{"name": "items", "file": str(catalogue), "on": "item"}] if joined else None,
         }
         sizes = dict(list(SIZES.items())[: {"linear": 0, "fm": 1, "dcn": 4}.get(network, 2)])
@@ -136,7 +138,9 @@ class FromC(native.Native):
 
     def query(self, user, items):
         numbers = {name: np.array(each, "f4" if name in USER_DENSE else "i8") for name, each in user.items()}
-        shared = native.listed(Field, (Field(name.encode(), values=self.array(numbers[name])) for name in user))
+        shared = native.listed(
+            Field, (Field(name.encode(), values=self.array(numbers[name])) for name in user)
+        )
         columns = native.listed(Column, (self.column(*each) for each in items.items()))
         return Query(ctypes.sizeof(Query), shared, len(shared), CANDIDATES, columns, len(columns))
 

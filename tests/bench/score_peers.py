@@ -28,7 +28,8 @@ class Stack:
         }
         self.names = [config.name for config in self.model.embedding_bag_configs()]
         tables = [
-            self.rows_of(name) * scale for name, scale in zip(self.names, self.values["field_scale"], strict=True)
+            self.rows_of(name) * scale
+            for name, scale in zip(self.names, self.values["field_scale"], strict=True)
         ]
         self.starts = dict(zip(self.names, np.cumsum([0, *map(len, tables[:-1])]), strict=True))
         self.table = np.concatenate(tables)

@@ -80,11 +80,13 @@ step_sanitizers() {
         UBSAN_OPTIONS=print_stacktrace=1:exitcode=99 tests/checks/run_tests.py "$out/clang"
 }
 
-# LLVM's OpenMP tells ThreadSanitizer how its threads synchronise, so this checks ours as well as the caller's.
+# Archer tells ThreadSanitizer how OpenMP's threads synchronise, so this checks ours as well as the caller's. Debian
+# keeps it where OpenMP does not look.
 step_threads() {
     CC=clang configure threads -Dio=enabled -Dopenmp=enabled -Db_sanitize=thread -Db_lundef=false \
         -Dbuildtype=debugoptimized
     TSAN_OPTIONS=ignore_noninstrumented_modules=1 OMP_WAIT_POLICY=passive \
+        OMP_TOOL_LIBRARIES=$(llvm-config --libdir)/libarcher.so \
         tests/checks/run_tests.py "$out/threads" threads example-swap_models example-serve_ranker
 }
 

@@ -59,5 +59,5 @@ class Installation:
 
     def declared_functions(self, header):
         text = self.preprocess(header)
-        not_in_the_library = re.findall(r"(?:static inline|typedef) [\w *]+?(kjt_\w+)\(", text)
+        not_in_the_library = re.findall(r"(?:static inline|typedef)\s[\w\s*"#/.-]+?(kjt_\w+)\(", text)
         return set(re.findall(r"\b(kjt_\w+)\(", text)) - set(not_in_the_library)

@@ -44,7 +44,10 @@ def shell(installed, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "block",
-    examples("sh", [ROOT / "docs" / f"{name}.md" for name in ("cli", "models", "ranking", "sharding", "vocabularies")]),
+    examples(
+        "sh",
+        [ROOT / "docs" / f"{name}.md" for name in ("cli", "models", "ranking", "sharding", "vocabularies")],
+    ),
 )
 def test_commands_run(shell, block):
     if "kjt-shard" in block and not MPI:

@@ -68,14 +68,18 @@ def their_scores(model, spec, columns, shared):
 
 def agree(rng, ranker, model, spec):
     request = draw_request(rng, spec, rng.choice([1, 7, 300]))
-    np.testing.assert_allclose(ranker.score(*request), their_scores(model, spec, *request), rtol=2e-3, atol=2e-7)
+    np.testing.assert_allclose(
+        ranker.score(*request), their_scores(model, spec, *request), rtol=2e-3, atol=2e-7
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.cases(40)
 def test_a_saved_model_scores_the_same(rng, kind, tmp_path):
     model, spec = build(rng, kind)
-    kjt.save_ranker(DLRMTrain(model) if kind != "deepfm" and rng.random() < 0.3 else model, tmp_path / "m", spec)
+    kjt.save_ranker(
+        DLRMTrain(model) if kind != "deepfm" and rng.random() < 0.3 else model, tmp_path / "m", spec
+    )
     ranker = kjt.Ranker(tmp_path / "m", mmap=rng.random() < 0.5)
     assert ranker.network == kind
     agree(rng, ranker, model, spec)
@@ -89,9 +93,7 @@ def test_a_dump_of_the_state_dict_scores_the_same(rng, kind, tmp_path):
     prefix = rng.choice(["", "model.", "module._orig_mod."])
     save_file(model.to(dtype).state_dict(prefix=prefix), tmp_path / "dump")
     tables = [
-        {
-            name: getattr(config, name) for name in ("name", "num_embeddings", "embedding_dim", "feature_names")
-        }
+        {name: getattr(config, name) for name in ("name", "num_embeddings", "embedding_dim", "feature_names")}
         | {"pooling": config.pooling.name.lower()}
         for config in model.sparse_arch.embedding_bag_collection.embedding_bag_configs()
     ]

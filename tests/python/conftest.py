@@ -42,3 +42,9 @@ def ebc(rows):
 @pytest.fixture
 def ec(rows):
     return kjt.EmbeddingCollection([kjt.EmbeddingConfig(6, 2, "u")], weights={"u": rows})
+
+
+@pytest.fixture(scope="session")
+def _needs_rank():
+    if not hasattr(kjt._native, "ranker_create"):
+        pytest.skip("the build has no libkjt-rank")

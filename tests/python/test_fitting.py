@@ -6,6 +6,7 @@ import kjt
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.usefixtures("_needs_rank")
 SPEC = {"labels": [{"name": "click"}], "features": [{"name": "user"}, {"name": "item"}]}
 QUICK = {"network": "fm", "dim": 4, "epochs": 3, "l2": 0}
 USERS, ITEMS = np.random.default_rng(0).integers(20, size=(2, 2000))

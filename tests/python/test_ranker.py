@@ -1,11 +1,13 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from itertools import combinations, product
 
 import kjt
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.usefixtures("_needs_rank")
 NETWORKS = ["linear", "fm", "deepfm", "dlrm", "dcn"]
 USER = {"user": 3, "city": "Zürich", "when": "2024-03-01 03:30:00", "history": [3, 10, 6], "age": 23.5}
 ITEMS = {
@@ -80,22 +82,40 @@ def test_a_request_scores_as_its_rows_in_a_file_do(models, network, mmap):
     same(ranker.score(ITEMS, USER | {"when": datetime(2024, 3, 1, 3), "history": "3|10|6"}), wanted)
 
 
-def test_learnt_couples_score_as_in_a_file(tmp_path):
-    rng = np.random.default_rng(0)
-    likes, (users, items) = rng.integers(2, size=(40, 40)), rng.integers(40, size=(2, 20000)).tolist()
-    rows = [{"click": likes[u, i], "user": u, "item": i} for u, i in zip(users, items, strict=True)]
-    spec = {"labels": [{"name": "click"}], "features": [{"name": "user"}, {"name": "item"}]}
-    kjt.train(csv(rows), tmp_path / "model", spec=spec)
-    assert json.loads(kjt.load(tmp_path / "model").metadata["rank.couples"])
-    scores = kjt.Ranker(tmp_path / "model").score({"item": np.arange(40)}, {"user": 5})
-    same(scores, kjt.predict(tmp_path / "model", csv([{"user": 5, "item": item} for item in range(40)])))
-    assert (scores.round() == likes[5]).mean() > 0.9
+def split_mix(stream, index):
+    x = (stream + (index + 1) * 0x9E3779B97F4A7C15) % 2**64
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+    return x ^ x >> 31
+
+
+def test_couples_add_a_weight_for_each_pair_of_ids(models, tmp_path):
+    couples = [("history", "history"), ("user", "history"), ("history", "tags"), ("tags", "tags")]
+    weights, model = np.random.default_rng(0).normal(0, 0.2, 64).astype(np.float32), kjt.load(models / "fm")
+    listed = json.dumps([[*each, 1] for each in couples])
+    extra, metadata = model.extra | {"rank.couples": weights}, model.metadata | {"rank.couples": listed}
+    kjt.save(model, tmp_path / "coupled", extra=extra, metadata=metadata)
+
+    def added(bags):
+        return sum(
+            weights[split_mix(split_mix(seed, left), right) % 64]
+            for seed, (a, b) in enumerate(couples)
+            for left, right in (combinations(sorted(bags[a]), 2) if a == b else product(bags[a], bags[b]))
+        )
+
+    plain = kjt.Ranker(models / "fm").score(ITEMS, USER).astype(float)
+    odds = plain / (1 - plain) * np.exp([added(USER | row | {"user": [USER["user"]]}) for row in ROWS])
+    same(kjt.Ranker(tmp_path / "coupled").score(ITEMS, USER), odds / (1 + odds))
+    same(kjt.predict(tmp_path / "coupled", csv([USER | row for row in ROWS])), odds / (1 + odds))
 
 
 @pytest.mark.parametrize(
     "column",
     [
-        *(np.array([7, 1, 0], dtype) for dtype in ("i1", "u2", "i4", ">i8", "u8", "f2", "f4", "f8", "U1", "O")),
+        *(
+            np.array([7, 1, 0], dtype)
+            for dtype in ("i1", "u2", "i4", ">i8", "u8", "f2", "f4", "f8", "U1", "O")
+        ),
         np.array([7, 5, 1, 5, 0])[::2],
         np.array([[7], [1], [0]]),
         (7, 1.0, False),
@@ -132,7 +152,12 @@ def test_no_candidates(ranker, nothing):
 @pytest.mark.parametrize("candidates", [ITEMS, ROWS], ids=["columns", "rows"])
 def test_strange_ids_are_counted(ranker, candidates):
     ranker.score(candidates, USER | {"user": 99})
-    assert {name: n for name, n in ranker.unknown_ids.items() if n} == {"user": 5, "item": 1, "brand": 1, "tags": 1}
+    assert {name: n for name, n in ranker.unknown_ids.items() if n} == {
+        "user": 5,
+        "item": 1,
+        "brand": 1,
+        "tags": 1,
+    }
     assert ranker.missing_keys == {"items": 2}
     assert not any(ranker.bad_ids.values())
 

@@ -15,6 +15,7 @@ import numpy as np
 from . import _arrow, _native
 from ._arrays import Array, to_ids
 from ._proposing import Proposal, propose_spec
+from ._ranking import require_rank
 from ._reading import Counts, ParsedSpec, Path, Reader, Source, Spec, existing, parse_spec, to_path
 
 _NETWORKS = (None, "linear", "fm", "deepfm", "dlrm", "dcn")  # in the order of kjt_network
@@ -113,6 +114,7 @@ def train(
     `progress` is told of each epoch, and ends the training by returning False. On KeyboardInterrupt, the best
     model so far is saved before it is raised. Other keywords are a Reader's options for files.
     """
+    require_rank("kjt.train")
     path = to_path(path)
     side_files = [joins] if isinstance(joins, str | os.PathLike) else list(joins)
     if network not in _NETWORKS:
@@ -168,6 +170,7 @@ def train(
 
 def evaluate(model: Path, source: Source, *, spec: Spec | None = None, **file_options: Any) -> Metrics:
     """Measures a trained model on labelled rows, as `kjt eval` does."""
+    require_rank("kjt.evaluate")
     loaded = _load(model, spec, mmap=True)
     reader = _open(_native.model_spec(loaded), source, True, file_options)
     metrics = _native.evaluate(loaded, reader._handle(), _native.get_num_threads())
@@ -179,6 +182,7 @@ def predict(
     model: Path, source: Source, *, spec: Spec | None = None, lines: bool = False, **file_options: Any
 ) -> Array | tuple[Array, Array]:
     """A float32 score for each sample, as `kjt predict` gives. With `lines`, also where each begins."""
+    require_rank("kjt.predict")
     loaded = _load(model, spec, mmap=True)
     reader = _open(_native.model_spec(loaded), source, False, file_options)
     batches = _native.predict(loaded, reader._handle(), _native.get_num_threads())
