@@ -2,6 +2,7 @@
 
 import ctypes
 import tempfile
+import warnings
 from ctypes import POINTER, Structure, c_char_p, c_int64, c_size_t, c_void_p
 from dataclasses import replace
 from importlib import import_module
@@ -55,12 +56,15 @@ class Shop:
         spec = {
             "labels": [{"name": "click"}],
             "dense": list(map(described, USER_DENSE + ITEM_DENSE)),
-            "features": [described(name) | ({"split": "|"} if name in LENGTHS else {}) for name in USER | ITEM],
+            "features": [
+                described(name) | ({"split": "|"} if name in LENGTHS else {}) for name in USER | ITEM
+            ],
             "joins": [{"name": "items", "file": str(catalogue), "on": "item"}] if joined else None,
         }
         sizes = dict(list(SIZES.items())[: {"linear": 0, "fm": 1, "dcn": 4}.get(network, 2)])
         path = folder / "model.safetensors"
-        kjt.train(log, path, spec=spec, network=network, epochs=1, l2=0, **sizes)
+        with warnings.catch_warnings(action="ignore"):  # that it has learnt nothing
+            kjt.train(log, path, spec=spec, network=network, epochs=1, l2=0, **sizes)
         return path
 
     def request(self):
@@ -134,7 +138,9 @@ class FromC(native.Native):
 
     def query(self, user, items):
         numbers = {name: np.array(each, "f4" if name in USER_DENSE else "i8") for name, each in user.items()}
-        shared = native.listed(Field, (Field(name.encode(), values=self.array(numbers[name])) for name in user))
+        shared = native.listed(
+            Field, (Field(name.encode(), values=self.array(numbers[name])) for name in user)
+        )
         columns = native.listed(Column, (self.column(*each) for each in items.items()))
         return Query(ctypes.sizeof(Query), shared, len(shared), CANDIDATES, columns, len(columns))
 
