@@ -5,6 +5,7 @@ libkjt_sources += files(
   'cpu.c',
   'crowding.c',
   'error.c',
+  'helpers.c',
   'memory.c',
   'names.c',
   'parallel.c',

@@ -12,6 +12,7 @@ libkjt_sources += files(
   'dense.c',
   'equal.c',
   'gather.c',
+  'helpers.c',
   'keyed.c',
   'numbering.c',
   'offsets.c',

@@ -10,6 +10,7 @@ native_sources = files(
   'native/arrays.c',
   'native/blocks.c',
   'native/call.c',
+  'native/descriptor.c',
   'native/exchange.c',
   'native/gradient.c',
   'native/lookup.c',

@@ -28,6 +28,7 @@ libkjt_io_sources += files(
   'encoder.c',
   'explode.c',
   'header.c',
+  'helpers.c',
   'input.c',
   'jsonl/columns.c',
   'jsonl/keys.c',

@@ -238,6 +238,19 @@ kjt_status kjt_optimizer_set_lr(kjt_optimizer *optimizer, double lr, kjt_error *
     return KJT_OK;
 }
 
+kjt_status kjti_optimizer_retune(kjt_optimizer *optimizer, const kjt_optimizer_desc *settings, kjt_error *err)
+{
+    kjt_optimizer_desc desc = optimizer->desc;
+    desc.lr = settings->lr;
+    desc.eps = settings->eps;
+    desc.beta1 = settings->beta1;
+    desc.beta2 = settings->beta2;
+    desc.weight_decay = settings->weight_decay;
+    KJTI_TRY(resolve(&desc, err));
+    optimizer->desc = desc;
+    return KJT_OK;
+}
+
 kjt_matrix kjt_optimizer_state(const kjt_optimizer *optimizer, int64_t table, int64_t slot)
 {
     const bool exists = table >= 0 && table < optimizer->desc.num_tables && (slot == 0 || slot == 1);

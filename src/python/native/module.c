@@ -68,6 +68,7 @@ static int fill(PyObject *module)
         kjtpy_lookup_functions, kjtpy_transform_functions, kjtpy_exchange_functions,
         kjtpy_reader_functions, kjtpy_propose_functions,   kjtpy_model_functions,
         kjtpy_train_functions,  kjtpy_gradient_functions,  kjtpy_vocabulary_functions,
+        kjtpy_descriptor_functions,
 #ifdef KJTPY_HAVE_RANK
         kjtpy_rank_functions,   kjtpy_fit_functions,
 #endif

@@ -1,6 +1,8 @@
 /* Optimizers, and backward calls. The caller keeps two threads from using one optimizer at once. */
 #include "python/native/binding.h"
 
+#include "train/optimizer.h"
+
 static PyObject *optimizer_create(kjtpy_call *call, PyObject *const *args)
 {
     kjt_optimizer_desc desc = {
@@ -60,6 +62,20 @@ static PyObject *optimizer_set_lr(kjtpy_call *call, PyObject *const *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *optimizer_retune(kjtpy_call *call, PyObject *const *args)
+{
+    kjt_optimizer *optimizer = kjtpy_unwrap(KJTPY_OPTIMIZER, args[0]);
+    const kjt_optimizer_desc settings = {
+        .lr = kjtpy_float(args[1]),
+        .eps = kjtpy_float(args[2]),
+        .beta1 = kjtpy_float(args[3]),
+        .beta2 = kjtpy_float(args[4]),
+        .weight_decay = kjtpy_float(args[5]),
+    };
+    (void)KJTPY_OK(call, kjti_optimizer_retune(optimizer, &settings, &call->err));
+    Py_RETURN_NONE;
+}
+
 static PyObject *optimizer_state(kjtpy_call *call, PyObject *const *args)
 {
     (void)call;
@@ -79,6 +95,20 @@ static PyObject *optimizer_pending(kjtpy_call *call, PyObject *const *args)
         return NULL;
     return Py_BuildValue("NN", kjtpy_copy(call, kjtpy_flat(kjt_optimizer_pending_rows(optimizer, table))),
                          kjtpy_copy(call, kjt_optimizer_pending_gradient(optimizer, table)));
+}
+
+static PyObject *optimizer_pending_sums(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    const int64_t table = kjtpy_int(args[1], "table");
+    const kjt_optimizer *optimizer = kjtpy_unwrap(KJTPY_OPTIMIZER, args[0]);
+    if (!optimizer)
+        return NULL;
+    if (table < 0 || table >= optimizer->desc.num_tables)
+        return PyErr_Format(PyExc_IndexError, "the optimizer has no table %lld", (long long)table);
+    const kjti_table_gradient *part = &optimizer->pending->tables[table];
+    const kjti_row_sums *sums = &part->kept.sums;
+    return kjtpy_view(args[0], kjt_matrix_f32(sums->values, sums->count, part->table->rows.dim), true);
 }
 
 static PyObject *optimizer_step(kjtpy_call *call, PyObject *const *args)
@@ -163,8 +193,10 @@ const kjtpy_function kjtpy_train_functions[] = {
     {"optimizer_settings", optimizer_settings, 1},
     {"optimizer_tables", optimizer_tables, 1},
     {"optimizer_set_lr", optimizer_set_lr, 2},
+    {"optimizer_retune", optimizer_retune, 6},
     {"optimizer_state", optimizer_state, 2},
     {"optimizer_pending", optimizer_pending, 2},
+    {"optimizer_pending_sums", optimizer_pending_sums, 2},
     {"optimizer_step", optimizer_step, 1},
     {"optimizer_discard", optimizer_discard, 1},
     {"checkpoint_restore", checkpoint_restore, 3},
