@@ -7,13 +7,14 @@
  *   wide     the first column of each field, and a weight for each dense value
  *   pairs    a factorisation machine over the other columns, and over a vector for each dense value
  *   top      layers over a mix of the inputs: themselves, their dot products, or their crosses
+ *   couples  a weight for each pair of ids of some features
  */
 #ifndef KJTI_NETWORK_H
 #define KJTI_NETWORK_H
 
 #include <kjt/fit.h>
 
-#include "rank/support.h"
+#include "rank/couples.h"
 
 typedef struct kjti_widths {
     int64_t count;
@@ -84,6 +85,8 @@ typedef struct kjti_network {
     kjti_layer deep; /* of TorchRec's deepfm */
     kjti_layers top; /* the last has one output */
 
+    kjti_couples couples;
+
     int64_t num_values;
     float *values;
     int64_t num_parameters;
@@ -99,8 +102,11 @@ typedef struct kjti_network {
 
 kjt_status kjti_check_network(const kjti_shape *shape, int64_t dim, int64_t num_dense, kjt_error *err);
 
-/* Checks the shape against the collection, whose outputs are the fields. Scales start as 1, and all else as
- * 0. Free the network even if this fails. */
+/* Checks the shape against the collection, whose outputs are the fields, and places the parameters. */
+kjt_status kjti_network_plan(kjti_network *network, const kjti_shape *shape, const kjt_ebc *ebc,
+                             int64_t num_dense, kjt_error *err);
+
+/* Also makes the values. Scales start as 1, and all else as 0. Free the network even if this fails. */
 kjt_status kjti_network_init(kjti_network *network, const kjti_shape *shape, const kjt_ebc *ebc,
                              int64_t num_dense, kjt_error *err);
 void kjti_network_free(kjti_network *network);
