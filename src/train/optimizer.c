@@ -246,6 +246,7 @@ kjt_status kjti_optimizer_retune(kjt_optimizer *optimizer, const kjt_optimizer_d
     desc.beta1 = settings->beta1;
     desc.beta2 = settings->beta2;
     desc.weight_decay = settings->weight_decay;
+    desc.steps = settings->steps;
     KJTI_TRY(resolve(&desc, err));
     optimizer->desc = desc;
     return KJT_OK;

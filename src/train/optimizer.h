@@ -44,8 +44,9 @@ struct kjt_optimizer {
     int64_t widest;     /* the largest dim */
 };
 
-/* Takes lr, eps, the betas and weight_decay from settings: all of them, or none. */
-kjt_status kjti_optimizer_retune(kjt_optimizer *optimizer, const kjt_optimizer_desc *settings, kjt_error *err);
+/* Takes lr, eps, the betas, weight_decay and steps from settings: all of them, or none. */
+kjt_status kjti_optimizer_retune(kjt_optimizer *optimizer, const kjt_optimizer_desc *settings,
+                                 kjt_error *err);
 
 /* The optimizer must train the table. */
 static inline kjti_trainee *kjti_trainee_of(const kjt_optimizer *optimizer, const kjt_table *table)

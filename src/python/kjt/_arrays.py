@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ._native import WrongType
 
 Array: TypeAlias = NDArray[Any]
-ArrayLike: TypeAlias = Any  # a list, a NumPy array or a CPU torch tensor
+ArrayLike: TypeAlias = Any  # a list, a NumPy array, a CPU torch tensor, or anything with DLPack
 Held: TypeAlias = Any  # a NumPy array or a CPU torch tensor
 Device: TypeAlias = Any
 DType: TypeAlias = Any
@@ -51,20 +51,39 @@ def to_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype(name.removeprefix("torch.") if name.startswith("torch.") else dtype)
 
 
+def is_dlpack(given: object) -> bool:
+    """Whether it offers its memory through DLPack alone, or is such an offer."""
+    if hasattr(given, "__dlpack__"):
+        return not hasattr(given, "__array__")
+    return type(given).__name__ == "PyCapsule"
+
+
+class _Offer:
+    """NumPy takes no bare capsule."""
+
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: object) -> Any:  # noqa: ANN401
+        return self._capsule
+
+
 def to_numpy(given: ArrayLike, what: str) -> Array:
     """A view where one is possible. NumPy has no bfloat16, which becomes float32."""
     if type(given) is np.ndarray:
         return given
     try:
         if not is_torch(given):
-            return np.asarray(given)
+            if type(given) is list or not is_dlpack(given):
+                return np.asarray(given)
+            return np.from_dlpack(given if hasattr(given, "__dlpack__") else _Offer(given))
         if not given.is_cpu:
             require_cpu(given.device)
         if given.is_floating_point():
             given = given.detach().float() if is_bfloat16(given) else given.detach()
         view: Array = given.numpy()
         return view
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise WrongType(f"{what} cannot be read as an array: {error}") from error
 
 
@@ -180,6 +199,18 @@ class Front:
 
     def array(self, held: Held) -> Held:
         return held if type(held) is np.ndarray else to_numpy(held, "the array")
+
+    def hold(self, given: ArrayLike, what: str) -> Held:
+        return hold(given, what)
+
+    def is_meta(self, device: Device) -> bool:
+        """Whether tables on this device have a shape and no rows. Otherwise it must be the CPU."""
+        require_cpu(device)
+        return False
+
+    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Held:
+        """A weight on such a device."""
+        raise NotImplementedError
 
     def concatenate(self, arrays: Sequence[Held], axis: int = 0) -> Held:
         return np.concatenate([self.array(each) for each in arrays], axis)

@@ -65,7 +65,7 @@ def _read_strides(per_rank: ArrayLike, per_key: ArrayLike, num_keys: int) -> tup
         raise ValueError(
             f"stride_per_key_per_rank has shape {strides.shape}, not a row for each of {num_keys} keys"
         )
-    return strides, strides.shape[1]
+    return (strides, strides.shape[1]) if strides.size else (np.zeros(num_keys, INT64), 1)
 
 
 def _read_inverse(given: Inverse) -> tuple[tuple[str, ...], Array]:
@@ -124,6 +124,8 @@ class KeyedJaggedTensor(Container[A]):
         if weights is not None and self._front.tracks(weights):
             weights = weights.float().contiguous()
         floats = None if weights is None else to_floats(weights, "weights")
+        if lengths is None and offsets is None and not (keys or len(entries)):
+            lengths = np.empty(0, INT32)
         lengths, offsets, count_dtype = read_bags(lengths, offsets)
         strides, num_ranks = None, 1
         if stride_per_key_per_rank is not None or stride_per_key is not None:

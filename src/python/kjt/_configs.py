@@ -1,7 +1,8 @@
 """TorchRec's table configs, with the further choices that kjt's tables have."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from numbers import Integral
@@ -113,8 +114,18 @@ class BaseEmbeddingConfig:
     layout: RowLayout = field(default=RowLayout.TORCH, kw_only=True)
     seed: int | None = field(default=None, kw_only=True)
     vocabulary: Vocabulary | None = field(default=None, kw_only=True)
+    # Like need_pos, these matter only to TorchRec's sharding.
+    num_embeddings_post_pruning: int | None = field(default=None, kw_only=True, repr=False)
+    input_dim: int | None = field(default=None, kw_only=True, repr=False)
+    total_num_buckets: int | None = field(default=None, kw_only=True, repr=False)
+    use_virtual_table: bool = field(default=False, kw_only=True, repr=False)
+    virtual_table_eviction_policy: object = field(default=None, kw_only=True, repr=False)
+    enable_embedding_update: bool = field(default=False, kw_only=True, repr=False)
+    stash_weights: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
+        if self.use_virtual_table:
+            raise ValueError(f"table '{self.name}' cannot be virtual; give it vocabulary=kjt.Vocabulary()")
         self.data_type = DataType(self.data_type)
         self.bad_ids = BadIdPolicy(self.bad_ids)
         self.layout = RowLayout(self.layout)
@@ -149,3 +160,12 @@ class EmbeddingBagConfig(BaseEmbeddingConfig):
 @dataclass
 class EmbeddingConfig(BaseEmbeddingConfig):
     pass
+
+
+def output_names(tables: Sequence[BaseEmbeddingConfig]) -> list[list[str]]:
+    """For each table, its features' names. One that is looked up more than once becomes feature@table."""
+    uses = Counter(feature for table in tables for feature in table.feature_names)
+    return [
+        [feature if uses[feature] == 1 else f"{feature}@{table.name}" for feature in table.feature_names]
+        for table in tables
+    ]

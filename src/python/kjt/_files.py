@@ -11,7 +11,8 @@ import numpy as np
 from . import _extras, _native, _tables
 from ._arrays import Array, ArrayLike, Front, to_floats, to_numpy
 from ._batch import KeyedJaggedTensor, handle_of
-from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
+from ._collections import EmbeddingBagCollection, EmbeddingCollection
+from ._lookups import Collection, Pooled, Sequences
 from ._configs import EmbeddingBagConfig, EmbeddingConfig, Vocabulary
 from ._locks import Guard, holding
 from ._native import WrongType

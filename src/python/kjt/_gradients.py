@@ -8,7 +8,7 @@ from typing import Any
 from . import _native
 from ._arrays import Array
 from ._batch import KeyedJaggedTensor
-from ._collections import Collection, Pooled
+from ._lookups import Collection, Pooled
 
 
 def of_tables(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, Self
@@ -17,7 +16,6 @@ from ._arrays import (
     ArrayLike,
     Container,
     Held,
-    hold,
     needs_grad,
     require_type,
     same_entries,
@@ -38,7 +36,7 @@ class Blocks:
         self.widths = tuple(widths)
         self.offsets = (0, *accumulate(self.widths))
         self.indices = {key: index for index, key in enumerate(self.keys)}
-        self.repeated = {key for key, count in Counter(self.keys).items() if count > 1}
+        self.repeated = [key for index, key in enumerate(self.keys) if self.indices[key] != index]
 
     def find(self, key: str) -> int:
         if key in self.repeated:
@@ -62,19 +60,23 @@ class KeyedTensor(Container[A]):
         offset_per_key: object = None,
         index_per_key: object = None,
     ) -> None:
-        keys, widths = to_names(keys, "keys"), to_indices(length_per_key, "length_per_key")
-        if len(keys) != len(widths) or widths.min(initial=0) < 0:
-            raise ValueError(
-                f"length_per_key is {widths.tolist()}, but needs a width for each of {len(keys)} keys"
-            )
-        self._blocks = Blocks(keys, widths.tolist())
-        self._values: Held = hold(values, "values")
+        keys, widths = to_names(keys, "keys"), self._read_widths(length_per_key)
+        if len(keys) != len(widths) or any(width < 0 for width in widths):
+            raise ValueError(f"length_per_key is {widths}, but needs a width for each of {len(keys)} keys")
+        self._blocks = Blocks(keys, widths)
+        self._values: Held = self._front.hold(values, "values")
         self._key_dim = key_dim = operator.index(key_dim)
         shape, total = tuple(self._values.shape), self._blocks.offsets[-1]
-        if not -len(shape) <= key_dim < len(shape) or shape[key_dim] != total:
+        fits = -len(shape) <= key_dim < len(shape) and shape[key_dim] == total
+        if not (fits or (total == 0 and shape == (0,))):
             raise ValueError(f"values has shape {shape}, but the keys need {total} along dimension {key_dim}")
         check_redundant("offset_per_key", offset_per_key, self.offset_per_key(), "the lengths")
         check_redundant("index_per_key", index_per_key, self._blocks.indices, "the keys")
+
+    @staticmethod
+    def _read_widths(given: ArrayLike) -> list[int]:
+        widths: list[int] = to_indices(given, "length_per_key").tolist()
+        return widths
 
     @classmethod
     def _of(cls, blocks: Blocks, values: Held) -> Self:
@@ -86,7 +88,7 @@ class KeyedTensor(Container[A]):
     def from_tensor_list(
         cls, keys: Iterable[str], tensors: Sequence[ArrayLike], key_dim: int = 1, cat_dim: int = 1
     ) -> Self:
-        held = [hold(tensor, "tensors") for tensor in tensors]
+        held = [cls._front.hold(tensor, "tensors") for tensor in tensors]
         widths = [tensor.shape[key_dim] for tensor in held]
         return cls(keys, widths, cls._front.concatenate(held, cat_dim), key_dim)
 
@@ -107,6 +109,16 @@ class KeyedTensor(Container[A]):
 
     def size_in_bytes(self) -> int:
         return int(self._values.nbytes)
+
+    def __dlpack__(self, **options: Any) -> Any:  # noqa: ANN401
+        """Lends the values, as in torch.from_dlpack(pooled)."""
+        return self._array(self._values).__dlpack__(**options)  # type: ignore[attr-defined]
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # the CPU
+
+    def _all_blocks(self) -> Sequence[Held]:
+        return [self._block(index) for index in range(len(self._blocks.keys))]
 
     def _block(self, index: int) -> Held:
         before = (slice(None),) * (self._key_dim % self._values.ndim)
@@ -139,12 +151,11 @@ class KeyedTensor(Container[A]):
             joined = _native.regroup(inputs, [key for group in named for key in group], sizes)
             return [cls._front.array(matrix) for matrix in joined]
 
-        places = [(each, index) for each in keyed_tensors for index in range(len(each._blocks.keys))]
-        everything = Blocks((each._blocks.keys[index] for each, index in places), ())
+        blocks = [block for each in keyed_tensors for block in each._all_blocks()]
+        everything = Blocks([key for each in keyed_tensors for key in each._blocks.keys], ())
         axis = keyed_tensors[0]._key_dim
         return [
-            cls._front.concatenate([KeyedTensor._block(*places[everything.find(key)]) for key in group], axis)
-            for group in named
+            cls._front.concatenate([blocks[everything.find(key)] for key in group], axis) for group in named
         ]
 
     @classmethod

@@ -289,7 +289,7 @@ def optimizer_settings(optimizer: Optimizer, /) -> _Settings:
 def optimizer_tables(optimizer: Optimizer, /) -> list[str]: ...
 def optimizer_set_lr(optimizer: Optimizer, lr: float, /) -> None: ...
 def optimizer_retune(
-    optimizer: Optimizer, lr: float, eps: float, beta1: float, beta2: float, weight_decay: float, /
+    optimizer: Optimizer, lr: float, eps: float, beta1: float, beta2: float, weight_decay: float, steps: int, /
 ) -> None: ...
 def optimizer_state(optimizer: Optimizer, table: int, /) -> list[_Array]: ...
 def optimizer_pending(optimizer: Optimizer, table: int, /) -> tuple[_Array, _Array]: ...
@@ -321,7 +321,8 @@ def gradient_of_position_weights(gradient: Gradient, feature: int, /) -> _Array:
 
 # descriptor.c
 
-def fields_descriptor() -> Any: ...  # noqa: ANN401
+def traced_attribute() -> Any:  # noqa: ANN401
+    """A descriptor that gives what the object's _for_tracing() does."""
 
 # vocabulary.c
 

@@ -102,6 +102,12 @@ def row_size(config: BaseEmbeddingConfig) -> int:
     return _native.table_bytes(create(without_vocabulary(config, 1))).nbytes
 
 
+def layout_of(config: BaseEmbeddingConfig) -> tuple[tuple[int, int], np.dtype[Any]]:
+    """The shape and type of a new table's weight."""
+    row = typed(config, np.empty((1, row_size(config)), BYTES))
+    return (config.num_embeddings, row.shape[1]), row.dtype
+
+
 def typed(config: BaseEmbeddingConfig, row_bytes: Array) -> Array:
     """Rows of floats as floats, unless they are padded."""
     dtype = FLOAT_DTYPES.get(DataType(config.data_type), BYTES)

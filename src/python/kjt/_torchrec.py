@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeAlias, cast
 from . import _collisions
 from ._arrays import Held
 from ._batch import KeyedJaggedTensor
-from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
+from ._collections import EmbeddingBagCollection, EmbeddingCollection
+from ._lookups import Collection, Pooled, Sequences
 from ._configs import DataType, EmbeddingBagConfig, EmbeddingConfig, RowLayout
 from ._foreign import Foreign, UnsupportedError, behaviour_of, class_name, refuse, require_unaltered, snapshot
 from ._jagged import JaggedTensor

@@ -12,13 +12,14 @@ import numpy as np
 from . import _files, _native
 from ._arrays import Array, ArrayLike, Held, to_choice, to_names
 from ._batch import KeyedJaggedTensor, handle_of
-from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
+from ._collections import EmbeddingBagCollection, EmbeddingCollection
+from ._lookups import Collection, Pooled, Sequences
 from ._files import Output
 from ._locks import Hold, Locked, holding
 from ._reading import Path, Spec, existing, to_path
 
 # In the order of their C enums. Each algorithm has the names of its state.
-_ALGORITHMS = {
+ALGORITHMS = {
     "sgd": (),
     "adagrad": ("sum",),
     "rowwise_adagrad": ("sum",),
@@ -43,11 +44,11 @@ class Settings:
     steps: int
 
 
-def _create(tables: list[_native.Table], settings: Settings) -> _native.Optimizer:
+def create(tables: list[_native.Table], settings: Settings) -> _native.Optimizer:
     beta1, beta2 = settings.betas
     return _native.optimizer_create(
         tables,
-        to_choice(settings.algorithm, list(_ALGORITHMS), "algorithm"),
+        to_choice(settings.algorithm, list(ALGORITHMS), "algorithm"),
         to_choice(settings.decay_mode, _DECAY_MODES, "decay_mode"),
         settings.lr,
         settings.eps,
@@ -101,7 +102,7 @@ class Optimizer(Locked):
         if not names:
             raise ValueError("there is no table to train")
         with self._between_admissions():
-            self._adopt(_create(self._find_tables(names), settings))
+            self._adopt(create(self._find_tables(names), settings))
 
     def _between_admissions(self) -> Hold:
         """The optimizer's lock and more, since an admission changes state and pending gradient."""
@@ -123,6 +124,7 @@ class Optimizer(Locked):
         self._tables = self._find_tables(self._names)
         for name in self._names:
             self._owners[name]._optimizers[name] = weakref.ref(self)
+            self._owners[name]._note_optimizer()
 
     def _current(self) -> _native.Optimizer:
         """A weight that was replaced or moved is a new table to the library, so the state must follow it."""
@@ -132,7 +134,7 @@ class Optimizer(Locked):
                 raise ValueError(
                     "a weight was replaced or moved while a gradient was pending; call zero_grad"
                 )
-            moved = _create(tables, self.settings)
+            moved = create(tables, self.settings)
             for index in range(len(tables)):
                 old, new = (_native.optimizer_state(each, index) for each in (self._handle, moved))
                 for values, target in zip(old, new, strict=True):
@@ -212,7 +214,7 @@ class Optimizer(Locked):
             if table not in self._names:
                 raise KeyError(f"the optimizer trains no table named {table!r}")
             arrays = _native.optimizer_state(self._current(), self._names.index(table))
-            names = _ALGORITHMS[self.settings.algorithm]
+            names = ALGORITHMS[self.settings.algorithm]
         return dict(zip(names, map(self._owners[table]._front.array, arrays), strict=True))
 
     @property
@@ -221,7 +223,7 @@ class Optimizer(Locked):
             values = _native.optimizer_settings(self._handle)
         algorithm, mode, lr, eps, beta1, beta2, decay, limit, by_frequency, seed, steps = values
         return Settings(
-            list(_ALGORITHMS)[algorithm], lr, eps, (beta1, beta2), decay, _DECAY_MODES[mode], limit or None,
+            list(ALGORITHMS)[algorithm], lr, eps, (beta1, beta2), decay, _DECAY_MODES[mode], limit or None,
             by_frequency, seed, steps,
         )  # fmt: skip
 

@@ -2,7 +2,6 @@ python_sources = [
   '__init__.py',
   '_arrays.py',
   '_arrow.py',
-  '_autograd.py',
   '_batch.py',
   '_collections.py',
   '_collisions.py',
@@ -16,19 +15,18 @@ python_sources = [
   '_jagged.py',
   '_keyed.py',
   '_locks.py',
+  '_lookups.py',
   '_native.pyi',
   '_proposing.py',
   '_ranking.py',
   '_reading.py',
   '_tables.py',
   '_torch_front.py',
-  '_torch_tables.py',
   '_torchrec.py',
   '_torchrec_models.py',
   '_training.py',
   '_vocabularies.py',
   'py.typed',
-  'torch.py',
   'transforms.py',
 ]
 python.install_sources(python_sources, subdir: 'kjt')
@@ -45,5 +43,6 @@ python_package = [python.extension_module('_native', native_sources,
 foreach source : python_sources
   python_package += import('fs').copyfile(source)
 endforeach
+subdir('torch')
 python_package += parquet_files
 alias_target('python', python_package)

@@ -29,7 +29,7 @@ typedef struct kjtpy_function {
 extern const kjtpy_function kjtpy_tensor_functions[], kjtpy_reshape_functions[], kjtpy_table_functions[],
     kjtpy_lookup_functions[], kjtpy_transform_functions[], kjtpy_exchange_functions[],
     kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[],
-    kjtpy_vocabulary_functions[], kjtpy_propose_functions[];
+    kjtpy_vocabulary_functions[], kjtpy_propose_functions[], kjtpy_descriptor_functions[];
 /* Only with libkjt-rank. */
 extern const kjtpy_function kjtpy_rank_functions[], kjtpy_fit_functions[];
 

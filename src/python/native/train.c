@@ -71,6 +71,7 @@ static PyObject *optimizer_retune(kjtpy_call *call, PyObject *const *args)
         .beta1 = kjtpy_float(args[3]),
         .beta2 = kjtpy_float(args[4]),
         .weight_decay = kjtpy_float(args[5]),
+        .steps = kjtpy_int(args[6], "step"),
     };
     (void)KJTPY_OK(call, kjti_optimizer_retune(optimizer, &settings, &call->err));
     Py_RETURN_NONE;
@@ -193,7 +194,7 @@ const kjtpy_function kjtpy_train_functions[] = {
     {"optimizer_settings", optimizer_settings, 1},
     {"optimizer_tables", optimizer_tables, 1},
     {"optimizer_set_lr", optimizer_set_lr, 2},
-    {"optimizer_retune", optimizer_retune, 6},
+    {"optimizer_retune", optimizer_retune, 7},
     {"optimizer_state", optimizer_state, 2},
     {"optimizer_pending", optimizer_pending, 2},
     {"optimizer_pending_sums", optimizer_pending_sums, 2},

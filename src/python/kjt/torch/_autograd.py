@@ -1,4 +1,4 @@
-"""Joins the results of lookups to torch's autograd. Only kjt.torch imports this.
+"""Joins the results of lookups to torch's autograd.
 
 A lookup runs as it does without gradients, and is recorded afterwards with a copy of its ids and weights, so
 that the caller may reuse those before the backward pass.
@@ -12,19 +12,20 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from . import _functional, _gradients, _native, _tables
-from ._arrays import FLOAT32, Array, ArrayLike, Held, needs_grad, to_floats, to_ids
-from ._batch import KeyedJaggedTensor, handle_of
-from ._collections import Collection, EmbeddingBagCollection, EmbeddingCollection, Pooled, Sequences
-from ._configs import EmbeddingBagConfig, EmbeddingConfig, PoolingType
-from ._training import Optimizer
+from .. import _functional, _gradients, _native, _tables
+from .._arrays import FLOAT32, Array, ArrayLike, Held, needs_grad, to_floats, to_ids
+from .._batch import KeyedJaggedTensor, handle_of
+from .._collections import EmbeddingBagCollection, EmbeddingCollection
+from .._lookups import Collection, Pooled, Sequences
+from .._configs import EmbeddingBagConfig, EmbeddingConfig, PoolingType
+from .._training import Optimizer
 
 Context: TypeAlias = Any  # what torch keeps between the two passes
 # From the gradient of each output, or None if it was not used, to that of each input.
 Backward: TypeAlias = Callable[[list[Array | None]], Sequence[torch.Tensor | None]]
 
 
-class _Lookup(torch.autograd.Function):
+class Lookup(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Context, outputs: list[Held], backward: Backward, reread: list[Held], *inputs: Held
@@ -46,7 +47,7 @@ def _snapshot(batch: KeyedJaggedTensor[Any]) -> KeyedJaggedTensor[Any]:
     return KeyedJaggedTensor._of(_native.permute(handle_of(batch, "features"), np.arange(len(batch.keys()))))
 
 
-def _scatter(weight: torch.Tensor, rows: Array, gradient: Array, sparse: bool = False) -> torch.Tensor:
+def scatter(weight: torch.Tensor, rows: Array, gradient: Array, sparse: bool = False) -> torch.Tensor:
     indices, values = torch.from_numpy(rows), torch.from_numpy(gradient).to(weight.dtype)
     if sparse:
         return torch.sparse_coo_tensor(indices[None], values, weight.shape, check_invariants=False)
@@ -77,12 +78,44 @@ def _train_tables(
         for name, used in zip(
             names, _gradients.of_tables(collection, names, batch, grads, compact), strict=True
         ):
-            dense[name] = _scatter(weights[name], *used)
+            dense[name] = scatter(weights[name], *used)
     return dense
 
 
 def _learning(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: each for name, each in tensors.items() if each.requires_grad}
+
+
+def pooled_gradients(
+    ebc: Pooled[Any],
+    weights: dict[str, torch.Tensor],
+    positions: list[str],
+    shapes: list[torch.Size],
+    batch: KeyedJaggedTensor[Any],
+    grad: Array,
+) -> tuple[dict[str, torch.Tensor], list[torch.Tensor]]:
+    """Those of the tables, and those of the named position weights and, given their shape, per-id weights."""
+    others = _gradients.of_position_weights(ebc, positions, batch, grad) if positions else []
+    others += [_gradients.of_id_weights(ebc, batch, grad).reshape(shape) for shape in shapes]
+    return _train_tables(ebc, weights, batch, [grad]), list(map(torch.from_numpy, others))
+
+
+def sequence_gradients(
+    ec: Sequences[Any],
+    weights: dict[str, torch.Tensor],
+    shapes: list[Sequence[int]],
+    batch: KeyedJaggedTensor[Any],
+    grads: list[Array | None],
+    compact: bool,
+) -> dict[str, torch.Tensor]:
+    """A table gets none if all its outputs went unused."""
+    names = [config.name for config in ec._configs for _ in config.feature_names]
+    used = {name for name, grad in zip(names, grads, strict=True) if grad is not None}
+    filled = [
+        np.zeros(shape, FLOAT32) if grad is None else grad for grad, shape in zip(grads, shapes, strict=True)
+    ]
+    reached = {name: each for name, each in weights.items() if name in used}
+    return _train_tables(ec, reached, batch, filled, compact)
 
 
 def record_pooled(
@@ -112,13 +145,11 @@ def record_pooled(
             return [None] * (len(weights) + len(positions) + len(shapes))
         if reread and not set(map(id, reread)) <= set(map(id, held())):
             raise ValueError("this gradient depends on a weight that was replaced after the lookup")
-        others = _gradients.of_position_weights(ebc, list(positions), batch, grad) if positions else []
-        others += [_gradients.of_id_weights(ebc, batch, grad).reshape(shape) for shape in shapes]
-        dense = _train_tables(ebc, weights, batch, [grad])
-        return [*map(dense.get, weights), *map(torch.from_numpy, others)]
+        dense, others = pooled_gradients(ebc, weights, list(positions), shapes, batch, grad)
+        return [*map(dense.get, weights), *others]
 
     inputs = (*weights.values(), *positions.values(), *per_id)
-    return _Lookup.apply([output], backward, reread, *inputs)[0]
+    return Lookup.apply([output], backward, reread, *inputs)[0]
 
 
 def record_sequences(
@@ -132,74 +163,9 @@ def record_sequences(
     if not weights:
         return outputs
     batch, shapes = _snapshot(features), [each.shape for each in outputs]
-    table_names = [config.name for config in ec._configs for _ in config.feature_names]
 
     def backward(grads: list[Array | None]) -> list[torch.Tensor | None]:
-        used = {name for name, grad in zip(table_names, grads, strict=True) if grad is not None}
-        filled = [
-            np.zeros(shape, FLOAT32) if grad is None else grad
-            for grad, shape in zip(grads, shapes, strict=True)
-        ]
-        reached = {name: each for name, each in weights.items() if name in used}
-        return list(map(_train_tables(ec, reached, batch, filled, compact).get, weights))
+        return list(map(sequence_gradients(ec, weights, shapes, batch, grads, compact).get, weights))
 
-    recorded: Sequence[Held] = _Lookup.apply(outputs, backward, [], *weights.values())
+    recorded: Sequence[Held] = Lookup.apply(outputs, backward, [], *weights.values())
     return recorded
-
-
-# ---- embedding and embedding_bag: the backward pass of a collection with one table ----
-
-
-def _collection_on(
-    weight: ArrayLike, padding_idx: int | None, mode: str | None, weighted: bool
-) -> Collection:
-    rows, _ = _functional.read_weight(weight, None)
-    table = (len(rows), rows.shape[1], "weight", _tables.FLOAT_TYPES[rows.dtype])
-    if mode is None:
-        return EmbeddingCollection(
-            [EmbeddingConfig(*table, padding_idx=padding_idx)], weights={"weight": rows}
-        )
-    config = EmbeddingBagConfig(*table, padding_idx=padding_idx, pooling=PoolingType(mode))
-    return EmbeddingBagCollection([config], weighted, weights={"weight": rows})
-
-
-def _bags_of(given: dict[str, Any]) -> KeyedJaggedTensor[Any]:
-    ids = to_ids(given["input"], "input")
-    if "mode" not in given:
-        offsets = np.array([0, ids.size])
-    elif given["offsets"] is None:
-        offsets = np.arange(0, ids.size + 1, ids.shape[1])
-    else:
-        offsets = to_ids(given["offsets"], "offsets")
-        offsets = offsets if given["include_last_offset"] else np.append(offsets, ids.size)
-    offsets = offsets if len(offsets) > 1 else np.array([0])
-    weights = given.get("per_sample_weights")
-    if weights is not None:
-        weights = to_floats(weights, "per_sample_weights").flatten()[: offsets[-1]]
-    return KeyedJaggedTensor(["weight"], ids.flatten()[: offsets[-1]], weights, offsets=offsets)
-
-
-def record_function(given: dict[str, Any], output: Array) -> torch.Tensor:
-    """`given` has the arguments of embedding or embedding_bag by name."""
-    weight, per_id, mode = given["weight"], given.get("per_sample_weights"), given.get("mode")
-    trains_weight, trains_per_id, batch = needs_grad(weight), needs_grad(per_id), _bags_of(given)
-
-    def backward(grads: list[Array | None]) -> list[torch.Tensor | None]:
-        result: list[torch.Tensor | None] = [None, None]
-        if grads[0] is None:
-            return result
-        collection = _collection_on(weight, given["padding_idx"], mode, per_id is not None)
-        grad = grads[0].reshape(-1, grads[0].shape[-1])
-        if trains_weight:
-            (used,) = _gradients.of_tables(
-                collection, ["weight"], batch, [grad], False, given["scale_grad_by_freq"]
-            )
-            result[0] = _scatter(weight, *used, given["sparse"])
-        if trains_per_id:
-            dots = _gradients.of_id_weights(collection, batch, grad)
-            shape = given["per_sample_weights"].shape
-            result[1] = torch.from_numpy(np.pad(dots, (0, shape.numel() - len(dots)))).reshape(shape)
-        return result
-
-    reread = [weight] if torch.is_tensor(weight) and (trains_per_id or mode == "max") else []
-    return _Lookup.apply([output], backward, reread, weight, per_id)[0]

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from ._arrays import Held, placement
-from ._configs import BaseEmbeddingConfig
-from ._torch_front import TORCH_FRONT
-from ._vocabularies import STATE_PARTS, GrowingTable
+from .._arrays import Held, placement
+from .._configs import BaseEmbeddingConfig, PoolingType
+from .._torch_front import TORCH_FRONT
+from .._vocabularies import STATE_PARTS, GrowingTable
+
+
+_WAYS = {
+    "mode": "give its config a pooling",
+    "padding_idx": "give its config one",
+    "max_norm": "use kjt.torch.embedding or embedding_bag",
+    "scale_grad_by_freq": "give that to a kjt.torch.Optimizer",
+    "sparse": "for sparse updates, give the collection a kjt.torch.Optimizer",
+}
+_NO_HOOKS = "a collection does not call its tables, so its lookups will not run this hook; put it on the collection"
 
 
 def _to_tensor(rows: Held) -> torch.Tensor:
@@ -24,7 +35,7 @@ class Table(torch.nn.Module):
     """One table of a collection. Its weight is a parameter or, if it is bytes, a buffer."""
 
     def __init__(self, config: BaseEmbeddingConfig, rows: Held) -> None:
-        super().__init__()
+        torch.nn.Module.__init__(self)
         self.num_embeddings, self.embedding_dim = config.num_embeddings, config.embedding_dim
         self._register(_to_tensor(rows))
 
@@ -37,6 +48,40 @@ class Table(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}"
+
+    # The collection reads the weight and never calls the table, so these would do nothing without a word.
+
+    def __setattr__(self, name: str, value: Any) -> None:  # noqa: ANN401
+        if name in _WAYS and value != getattr(self, name, None):
+            warnings.warn(f"a collection does not read its table's {name}; {_WAYS[name]}", stacklevel=2)
+        super().__setattr__(name, value)
+
+    def register_forward_hook(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+        warnings.warn(_NO_HOOKS, stacklevel=2)
+        return super().register_forward_hook(*args, **kwargs)
+
+    def register_forward_pre_hook(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+        warnings.warn(_NO_HOOKS, stacklevel=2)
+        return super().register_forward_pre_hook(*args, **kwargs)
+
+
+class _FloatTable(Table):
+    """It is torch's module of its kind too, for code that looks for those."""
+
+    def __init__(self, config: BaseEmbeddingConfig, rows: Held) -> None:
+        super().__init__(config, rows)
+        options = {"max_norm": None, "norm_type": 2.0, "scale_grad_by_freq": False, "sparse": False}
+        vars(self).update(options, padding_idx=config.padding_idx)
+        if hasattr(config, "pooling"):
+            vars(self).update(mode=PoolingType(config.pooling).name.lower(), include_last_offset=True)
+
+
+class BagTable(_FloatTable, torch.nn.EmbeddingBag):
+    pass
+
+
+class SequenceTable(_FloatTable, torch.nn.Embedding):
+    pass
 
 
 class VocabularyTable(Table):
@@ -73,8 +118,9 @@ class VocabularyTable(Table):
             self.weight.requires_grad_(value.requires_grad)
 
     def _refuse_conversion(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        probe = torch.zeros(1, 1, dtype=self.weight.dtype)
-        if convert(probe) is not probe or probe.is_shared():
+        """One that keeps the type and the device, as to_empty may, leaves the weight as it is."""
+        probe = convert(torch.zeros(1, 1, dtype=self.weight.dtype, device="cpu"))
+        if probe.dtype != self.weight.dtype or not probe.is_cpu or probe.is_shared():
             raise ValueError(
                 f"table '{self._table.config.name}' has a vocabulary, so torch cannot convert, move or share "
                 "its weight; for another data_type, load its state_dict into a new collection"
@@ -126,3 +172,12 @@ class VocabularyTable(Table):
         with torch.inference_mode(False):
             self._register(_to_tensor(self._table.weight()))
         self._placed = placement(self.weight.requires_grad_(requires_grad))
+
+
+def make_table(config: BaseEmbeddingConfig, rows: Held) -> Table:
+    if config.vocabulary:
+        return VocabularyTable(rows)
+    weight = _to_tensor(rows)
+    if not weight.is_floating_point():
+        return Table(config, weight)
+    return (BagTable if hasattr(config, "pooling") else SequenceTable)(config, weight)

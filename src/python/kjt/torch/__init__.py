@@ -1,0 +1,144 @@
+"""The names of kjt, returning torch tensors, and the rest of TorchRec's tensors and modules.
+
+TorchRec's longer paths work too, as in kjt.torch.sparse.jagged_tensor.
+"""
+
+from __future__ import annotations
+
+import torch
+
+from .. import (
+    BadIdPolicy,
+    DataType,
+    EmbeddingBagConfig,
+    EmbeddingConfig,
+    Epoch,
+    Metrics,
+    PoolingType,
+    Ranker,
+    RowLayout,
+    Rows,
+    Trained,
+    Vocabulary,
+    _files,
+    _reading,
+    _torchrec,
+    evaluate,
+    get_num_threads,
+    isa,
+    last_bad_ids,
+    last_unknown_ids,
+    predict,
+    propose_spec,
+    save,
+    save_ranker,
+    set_num_threads,
+    to_torchrec,
+    train,
+    transforms,
+    verify,
+)
+from .._foreign import Foreign
+from ._functional import embedding, embedding_bag
+from ._optimizer import Optimizer
+from .modules.embedding_configs import BaseEmbeddingConfig, DATA_TYPE_NUM_BITS, data_type_to_dtype, dtype_to_data_type, pooling_type_to_str
+from .modules.embedding_modules import EmbeddingBagCollection, EmbeddingBagCollectionInterface, EmbeddingCollection, EmbeddingCollectionInterface, get_embedding_names_by_table, process_pooled_embeddings, reorder_inverse_indices
+from .modules.feature_processor import BaseFeatureProcessor, BaseGroupedFeatureProcessor, PositionWeightedProcessor
+from .modules.feature_processor_ import FeatureProcessor, FeatureProcessorsCollection, PositionWeightedModule, PositionWeightedModuleCollection
+from .modules.fp_embedding_modules import FeatureProcessedEmbeddingBagCollection, FeatureProcessorDictWrapper, apply_feature_processors_to_kjt
+from .modules.regroup import KTRegroupAsDict, PermuteMultiEmbedding
+from .sparse.jagged_tensor import ComputeJTDictToKJT, ComputeKJTToJTDict, JaggedTensor, KeyedJaggedTensor, KeyedTensor, flatten_kjt_list, jt_is_equal, kjt_is_equal, permute_multi_embedding, regroup_kts, unflatten_kjt_list
+
+__all__ = [
+    "BadIdPolicy",
+    "BaseEmbeddingConfig",
+    "BaseFeatureProcessor",
+    "BaseGroupedFeatureProcessor",
+    "ComputeJTDictToKJT",
+    "ComputeKJTToJTDict",
+    "DATA_TYPE_NUM_BITS",
+    "DataType",
+    "EmbeddingBagCollection",
+    "EmbeddingBagCollectionInterface",
+    "EmbeddingBagConfig",
+    "EmbeddingCollection",
+    "EmbeddingCollectionInterface",
+    "EmbeddingConfig",
+    "Encoder",
+    "Epoch",
+    "FeatureProcessedEmbeddingBagCollection",
+    "FeatureProcessor",
+    "FeatureProcessorDictWrapper",
+    "FeatureProcessorsCollection",
+    "JaggedTensor",
+    "KTRegroupAsDict",
+    "KeyedJaggedTensor",
+    "KeyedTensor",
+    "Metrics",
+    "Optimizer",
+    "PermuteMultiEmbedding",
+    "PoolingType",
+    "PositionWeightedModule",
+    "PositionWeightedModuleCollection",
+    "PositionWeightedProcessor",
+    "Ranker",
+    "Reader",
+    "RowLayout",
+    "Rows",
+    "Trained",
+    "Vocabulary",
+    "apply_feature_processors_to_kjt",
+    "data_type_to_dtype",
+    "dtype_to_data_type",
+    "embedding",
+    "embedding_bag",
+    "evaluate",
+    "flatten_kjt_list",
+    "from_torchrec",
+    "get_embedding_names_by_table",
+    "get_num_threads",
+    "isa",
+    "jt_is_equal",
+    "kjt_is_equal",
+    "last_bad_ids",
+    "last_unknown_ids",
+    "load",
+    "permute_multi_embedding",
+    "pooling_type_to_str",
+    "predict",
+    "process_pooled_embeddings",
+    "propose_spec",
+    "regroup_kts",
+    "reorder_inverse_indices",
+    "save",
+    "save_ranker",
+    "set_num_threads",
+    "to_torchrec",
+    "train",
+    "transforms",
+    "unflatten_kjt_list",
+    "verify",
+]
+
+
+class Reader(_reading.Reader[torch.Tensor]):
+    _batch_type = KeyedJaggedTensor
+
+
+class Encoder(_reading.Encoder[torch.Tensor]):
+    _batch_type = KeyedJaggedTensor
+
+
+def load(
+    path: _reading.Path, *, spec: _reading.Spec | None = None, prefix: str | None = None
+) -> _files.Loaded:
+    """As kjt.load. There is no mmap, because torch has no read-only tensors."""
+    return _files.load_as(EmbeddingBagCollection, EmbeddingCollection, path, spec, prefix, mmap=False)
+
+
+def from_torchrec(module: Foreign) -> _torchrec.Converted:
+    """As kjt.from_torchrec."""
+    classes = _torchrec.Classes(EmbeddingBagCollection, EmbeddingCollection, KeyedJaggedTensor)
+    return _torchrec.convert(module, classes)
+
+

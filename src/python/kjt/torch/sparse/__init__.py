@@ -1,0 +1,1 @@
+"""Sparse tensors, under TorchRec's module names."""
