@@ -64,9 +64,19 @@ def imports(path: Path) -> Iterator[Path]:
             continue
         pending += ast.iter_child_nodes(node)
         if isinstance(node, ast.ImportFrom) and (node.level or str(node.module).split(".")[0] == "kjt"):
-            module = (node.module or "").removeprefix("kjt").lstrip(".")
-            names = [module] if module else [alias.name for alias in node.names]
-            yield from (found for name in names if (found := path.with_name(f"{name}.py")).exists())
+            yield from imported(node, path)
+
+
+def imported(node: ast.ImportFrom, path: Path) -> list[Path]:
+    parts = (node.module or "").split(".")
+    package = (
+        path.parents[node.level - 1]
+        if node.level
+        else next(p for p in path.parents if p.name == parts[0]).parent
+    )
+    source = package.joinpath(*parts)
+    candidates = [source / alias.name for alias in node.names] if source.is_dir() else [source]
+    return [found for each in candidates if (found := each.with_suffix(".py")).exists()]
 
 
 def find_uses(root: Path, definers: dict[str, set[str]], needs: dict[str, set[str]]) -> Uses:

@@ -147,7 +147,9 @@ def test_a_repeated_key_cannot_be_found():
 def test_equality_is_exact():
     assert make(kjt, "u", [1000000], [1]) != make(kjt, "u", [1000005], [1])
     assert kjt_is_equal(make(torchrec, "u", [1000000], [1]), make(torchrec, "u", [1000005], [1]))
+    assert not kjt.kjt_is_equal(make(kjt, "u", [1000000], [1]), make(kjt, "u", [1000005], [1]))
     assert deduplicated(kjt) == deduplicated(kjt).expand()
+    assert kjt.kjt_is_equal(deduplicated(kjt), deduplicated(kjt).expand())
 
 
 @pytest.mark.parametrize("part", [lambda batch: batch["u"], lambda batch: batch])
@@ -156,28 +158,51 @@ def test_equality_is_by_content(part):
     assert part(deduplicated(torchrec)) != part(deduplicated(torchrec))
 
 
-def test_empty_like_makes_no_buffer_for_copy():
-    assert torchrec.KeyedJaggedTensor.empty_like(make(torchrec, "u", [1], [1]), "cpu").values().shape == (1,)
-    with pytest.raises(TypeError):
-        kjt.KeyedJaggedTensor.empty_like(make(kjt, "u", [1], [1]), "cpu")
+def test_an_empty_batch_has_no_strides():
+    assert kjt.KeyedJaggedTensor.empty_like(uneven(kjt)).stride_per_key_per_rank() == []
+    assert torchrec.KeyedJaggedTensor.empty_like(uneven(torchrec)).stride_per_key_per_rank() == [[2], [3]]
+
+
+def test_nothing_is_lazy():
+    ours, theirs = (make(library, "u", [1], [1]) for library in (kjt, torchrec))
+    for name in ("offsets_or_none", "length_per_key_or_none", "offset_per_key_or_none"):
+        assert getattr(ours.unsync(), name)() is not None
+        assert getattr(theirs, name)() is None
+    assert (ours.size_in_bytes(), theirs.size_in_bytes()) == (24, 16)
+    assert (ours["u"].size_in_bytes(), theirs["u"].size_in_bytes()) == (24, 16)
+
+
+def test_lengths_are_copies():
+    for library, expected in ((kjt, [1]), (torchrec, [0])):
+        batch = make(library, "u", [1], [1])
+        batch.lengths().zero_()
+        assert batch.lengths().tolist() == expected
+
+
+def test_a_batch_converts_its_entries():
+    for library, expected in ((kjt, torch.float32), (torchrec, torch.float16)):
+        assert make(library, "u", [1], [1], weights=torch.ones(1).half()).weights().dtype == expected
+    with pytest.raises(ValueError, match="always float32"):
+        make(kjt, "u", [1], [1]).to("cpu", dtype=torch.float16)
+
+
+def test_bags_are_flattened_as_lengths():
+    def present(library):
+        batch = library.KeyedJaggedTensor(["u"], tensor([1]), offsets=tensor([0, 1]))
+        return [leaf is not None for leaf in torch.utils._pytree.tree_leaves(batch)][2:4]
+
+    assert (present(kjt), present(torchrec)) == ([True, False], [False, True])
+
+
+def test_cleared_storage_leaves_no_bags():
+    ours, theirs = (make(library, "u", [1, 2], [2]) for library in (kjt, torchrec))
+    assert (ours.clear_storage(), theirs.clear_storage()) == (32, 24)
+    assert (ours.values().shape, theirs.values().shape) == ((0,), (2,))
 
 
 def test_empty_offsets_have_one_entry():
     assert kjt.JaggedTensor.empty().offsets().tolist() == [0]
     assert torchrec.JaggedTensor.empty().offsets().tolist() == []
-
-
-@pytest.mark.parametrize(
-    ("kind", "missing"),
-    [
-        ("JaggedTensor", "copy_"),
-        ("KeyedJaggedTensor", "clear_storage copy_ dist_init dist_labels dist_splits dist_tensors"),
-        ("KeyedTensor", ""),
-    ],
-)
-def test_methods_that_are_left_out(kind, missing):
-    theirs = {name for name in dir(getattr(torchrec, kind)) if not name.startswith("_")}
-    assert sorted(theirs - set(dir(getattr(kjt, kind)))) == missing.split()
 
 
 # ---- Collections ----
@@ -200,6 +225,19 @@ def test_position_weights_and_quantised_tables_follow_inverse_indices():
     for module in (processed, quantised):
         assert kjt.from_torchrec(module)(deduplicated(kjt)).values().tolist() == expected
         assert module(deduplicated(torchrec)).values().tolist() == [[18, -18], [32, -4]]
+
+
+def test_configs_are_copied_and_have_no_default_init_fn():
+    for library, is_kept in ((kjt, False), (torchrec, True)):
+        config = library.EmbeddingBagConfig(6, 2, "u")
+        assert (library.EmbeddingBagCollection([config]).embedding_bag_configs()[0] is config) == is_kept
+        assert (config.init_fn is not None) == is_kept
+
+
+def test_torchscript_is_refused():
+    torch.jit.script(ebc(torchrec))
+    with pytest.raises(RuntimeError, match=r"torch\.export"):
+        torch.jit.script(ebc(kjt))
 
 
 def test_a_weighted_mean_divides_by_the_count():

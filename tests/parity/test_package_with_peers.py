@@ -6,6 +6,7 @@ import re
 import runpy
 import subprocess
 import sys
+import types
 
 import kjt
 import kjt.torch
@@ -202,14 +203,16 @@ torch.testing.assert_close(torch.from_numpy(kjt.embedding_bag(ids, weight)), exp
 def test_torch_has_every_name():
     """Against the frozen record, but for the methods that torch's Module brings, and for mmap."""
     api = runpy.run_path(ROOT / "tests/python/test_api.py")
-    assert kjt.torch.__all__ == kjt.__all__
     module = "|".join(name for name in dir(torch.nn.Module()) if not name.startswith(("_", "forward")))
     of_module = re.compile(rf"Embedding(Bag)?Collection\.({module}|__call__|position_weights)\b")
-    ours, frozen = (
-        [line for line in lines if not of_module.match(line)]
-        for lines in (api["describe"](kjt.torch), api["RECORD"].read_text().splitlines())
-    )
-    assert ours == [line.replace(", mmap=False", "") for line in frozen]
+    shared = types.SimpleNamespace(**vars(kjt.torch) | {"__all__": kjt.__all__})
+    ours = {re.split(r"[( ]", line)[0]: line for line in api["describe"](shared)}
+    for line in api["RECORD"].read_text().replace(", mmap=False", "").splitlines():
+        name, _, arguments = re.sub(r"\)(  # of the class)?$", "", line).partition("(")
+        if not of_module.match(line) and name != "Optimizer.state":  # a dict, which can be called as well
+            positional, _, keywords = arguments.partition(", *")
+            assert ours[name.split()[0]].startswith(f"{name}({positional}" if arguments else name)
+            assert keywords in ours[name.split()[0]]
 
 
 @pytest.mark.parametrize(

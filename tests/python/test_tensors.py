@@ -220,3 +220,22 @@ def test_keyed_tensors_are_compared_by_names_and_values(rows):
     assert keyed != KeyedTensor(["b", "a"], [1, 1], rows)
     assert keyed != KeyedTensor(["a", "b"], [2, 0], rows)
     assert keyed != KeyedTensor(["a", "b"], [1, 1], -rows)
+
+
+class Lender:
+    """Offers its memory through DLPack alone."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_dlpack_passes_without_a_copy():
+    values, weights, rows = np.array([0, 1]), np.ones(2, np.float32), np.eye(2, dtype=np.float32)
+    batch = kjt.KeyedJaggedTensor(["a"], Lender(values), Lender(weights), Lender(np.array([2])))
+    ebc = kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(2, 2, "a")], True, weights={"a": Lender(rows)})
+    values[0], weights[0], rows[1] = 1, 2, 5
+    pooled = ebc(batch)
+    assert pooled.values().tolist() == [[15, 15]]
+    assert np.shares_memory(np.from_dlpack(pooled), pooled.values())
+    with pytest.raises(TypeError, match="values cannot be read"):
+        kjt.JaggedTensor(Lender(np.array(["text"])), lengths=[1])

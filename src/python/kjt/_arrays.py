@@ -38,7 +38,9 @@ def is_bfloat16(given: ArrayLike) -> bool:
 
 
 def needs_grad(given: Held) -> bool:
-    return is_torch(given) and given.requires_grad and sys.modules["torch"].is_grad_enabled()
+    return (
+        getattr(given, "requires_grad", False) and is_torch(given) and sys.modules["torch"].is_grad_enabled()
+    )
 
 
 def require_cpu(device: Device) -> None:
@@ -68,6 +70,15 @@ class _Offer:
         return self._capsule
 
 
+def _view_of(tensor: Held) -> Array:
+    if not tensor.is_cpu:
+        require_cpu(tensor.device)
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    view: Array = (tensor.float() if tensor.dtype is sys.modules["torch"].bfloat16 else tensor).numpy()
+    return view
+
+
 def to_numpy(given: ArrayLike, what: str) -> Array:
     """A view where one is possible. NumPy has no bfloat16, which becomes float32."""
     if type(given) is np.ndarray:
@@ -77,12 +88,7 @@ def to_numpy(given: ArrayLike, what: str) -> Array:
             if type(given) is list or not is_dlpack(given):
                 return np.asarray(given)
             return np.from_dlpack(given if hasattr(given, "__dlpack__") else _Offer(given))
-        if not given.is_cpu:
-            require_cpu(given.device)
-        if given.is_floating_point():
-            given = given.detach().float() if is_bfloat16(given) else given.detach()
-        view: Array = given.numpy()
-        return view
+        return _view_of(given)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise WrongType(f"{what} cannot be read as an array: {error}") from error
 
@@ -90,10 +96,11 @@ def to_numpy(given: ArrayLike, what: str) -> Array:
 def to_numbers(given: ArrayLike, what: str) -> Array:
     """Lists get the types that torch.tensor gives them, except that an empty one holds ids."""
     array = to_numpy(given, what)
-    if array.dtype.kind not in "biuf":
+    kind = array.dtype.kind
+    if kind not in "biuf":
         found = f"dtype {array.dtype}" if array.ndim else type(given).__name__
         raise WrongType(f"{what} must be numbers of at most 64 bits, not {found}")
-    if array.dtype.kind == "f" and isinstance(given, list | tuple):
+    if kind == "f" and isinstance(given, list | tuple):
         return array.astype(FLOAT32 if array.size else INT64)
     return array
 
@@ -115,7 +122,7 @@ def lent_tensor(given: ArrayLike, array: Array | None) -> Held:
     """The caller's tensor, if the array is a view of it, and otherwise the array."""
     if array is None or array.base is None or not is_torch(given):
         return array
-    return given if given.element_size() == array.itemsize else array
+    return given if given.dtype.itemsize == array.itemsize else array
 
 
 def to_ids(given: ArrayLike, what: str) -> Array:
@@ -151,6 +158,8 @@ def to_floats(given: ArrayLike, what: str) -> Array:
 def to_values(given: ArrayLike) -> Array:
     """Ids or floats. Values may be ids in disguise, so they are never rounded."""
     array = given if type(given) is np.ndarray else to_numbers(given, "values")
+    if array.dtype is INT64 and array.flags.carray:
+        return array
     if array.dtype.kind != "f" or (array.size == 0 and array.itemsize == 8):
         return to_ids(array, "values")
     floats = to_floats(array, "values")
@@ -164,7 +173,7 @@ def to_indices(given: ArrayLike, what: str) -> Array:
     array = to_ids(given, what)
     if array.ndim != 1:
         raise ValueError(f"{what} must have one dimension, not shape {array.shape}")
-    return array.copy()
+    return array if type(given) is list else array.copy()
 
 
 def to_names(given: Iterable[str], what: str) -> tuple[str, ...]:

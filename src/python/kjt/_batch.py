@@ -80,9 +80,8 @@ def _read_inverse(given: Inverse) -> tuple[tuple[str, ...], Array]:
 
 
 def _placements(values: Held, weights: Held | None) -> list[object]:
-    return [
-        placement(each) for each in (values, weights) if each is not None and type(each) is not np.ndarray
-    ]
+    places = [] if type(values) is np.ndarray else [placement(values)]
+    return places if weights is None or type(weights) is np.ndarray else [*places, placement(weights)]
 
 
 class KeyedJaggedTensor(Container[A]):
@@ -143,13 +142,12 @@ class KeyedJaggedTensor(Container[A]):
         self._weights: Held | None = floats
         self._lent_at: list[object] | None = None
         if entries is not values or floats is not weights:
-            self._keep(lent_tensor(values, entries), lent_tensor(weights, floats))
+            self._keep(lent_tensor(values, entries), None if floats is None else lent_tensor(weights, floats))
 
         caches = stride_per_key, length_per_key, lengths_offset_per_key, offset_per_key, index_per_key
-        for given in caches:
-            if given is not None:
-                self._check_caches(caches)
-                break
+        # Compared by identity, since one may be an array.
+        if not (caches[0] is caches[1] is caches[2] is caches[3] is caches[4] is None):
+            self._check_caches(caches)
         if stride == 0:  # which the library takes for none
             check_redundant("stride", stride, self.stride(), "the lengths")
         if jt_dict is not None:
@@ -178,8 +176,11 @@ class KeyedJaggedTensor(Container[A]):
     def _handle(self) -> _native.Tensor:
         """Torch frees a tensor's memory when it moves it, as share_memory_ does, so the loan must follow."""
         if self._lent_at and self._lent_at != _placements(self._values, self._weights):
-            KeyedJaggedTensor.__init__(self, **self._arguments(self._values, self._weights))
+            self._lend_again()
         return self._tensor
+
+    def _lend_again(self) -> None:
+        KeyedJaggedTensor.__init__(self, **self._arguments(self._values, self._weights))
 
     @classmethod
     def _of(

@@ -12,9 +12,9 @@ from . import _extras, _native, _tables
 from ._arrays import Array, ArrayLike, Front, to_floats, to_numpy
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import EmbeddingBagCollection, EmbeddingCollection
-from ._lookups import Collection, Pooled, Sequences
 from ._configs import EmbeddingBagConfig, EmbeddingConfig, Vocabulary
 from ._locks import Guard, holding
+from ._lookups import Collection, Pooled, Sequences
 from ._native import WrongType
 from ._reading import Path, SavedSpec, Spec, existing, parse_spec, to_path
 from ._vocabularies import Filled

@@ -1,7 +1,7 @@
 """The lookups of TorchRec's two collections.
 
-`Pooled` and `Sequences` leave it to a `Holder` to keep the weights: NumPy arrays in kjt, and a torch.nn.Module
-in kjt.torch.
+`Pooled` and `Sequences` leave it to a `Holder` to keep the weights: NumPy arrays in kjt, and a
+torch.nn.Module in kjt.torch.
 """
 
 from __future__ import annotations
@@ -11,8 +11,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple
 
 import numpy as np
 
@@ -28,7 +27,6 @@ from ._arrays import (
     is_dlpack,
     is_torch,
     needs_grad,
-    require_cpu,
     require_type,
     to_floats,
 )
@@ -38,7 +36,7 @@ from ._jagged import JaggedTensor
 from ._keyed import Blocks, KeyedTensor
 from ._locks import Guard, VocabularyGuard
 from ._native import WrongType
-from ._vocabularies import STATE_PARTS, GrowingTable, VocabularyView
+from ._vocabularies import GrowingTable, VocabularyView
 
 if TYPE_CHECKING:
     from ._training import Optimizer
@@ -70,7 +68,9 @@ def _to_write(out: Held) -> Array:
         raise WrongType(f"out must be an array, not {type(out).__name__}")
     bits = _tables.stored_bits(out, "out")
     if bits.dtype.kind != "f" and not is_bfloat16(out):
-        raise WrongType(f"out must be float32 or float16, or bfloat16 in torch, not {getattr(out, 'dtype', bits.dtype)}")
+        raise WrongType(
+            f"out must be float32 or float16, or bfloat16 in torch, not {getattr(out, 'dtype', bits.dtype)}"
+        )
     return bits
 
 

@@ -16,7 +16,7 @@ class _TorchFront(Front):
     device = torch.device("cpu")
 
     def array(self, held: Held) -> torch.Tensor:
-        if isinstance(held, torch.Tensor):
+        if type(held) is not np.ndarray and isinstance(held, torch.Tensor):
             return held
         # Torch has no read-only tensors, and writing to a mapped file would end the process.
         if not held.flags.carray:
@@ -60,7 +60,7 @@ class _TorchFront(Front):
         return torch.from_numpy(bits.view(np.int16).copy()).view(torch.bfloat16)
 
     def tracks(self, held: Held) -> bool:
-        return needs_grad(held)
+        return getattr(held, "requires_grad", False) and needs_grad(held)
 
     def default_seed(self) -> int:
         """From torch's generator, so that torch.manual_seed decides the tables."""

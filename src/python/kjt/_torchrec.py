@@ -14,11 +14,11 @@ from . import _collisions
 from ._arrays import Held
 from ._batch import KeyedJaggedTensor
 from ._collections import EmbeddingBagCollection, EmbeddingCollection
-from ._lookups import Collection, Pooled, Sequences
 from ._configs import DataType, EmbeddingBagConfig, EmbeddingConfig, RowLayout
 from ._foreign import Foreign, UnsupportedError, behaviour_of, class_name, refuse, require_unaltered, snapshot
 from ._jagged import JaggedTensor
 from ._keyed import KeyedTensor
+from ._lookups import Collection, Pooled, Sequences
 from ._native import WrongType
 from ._tables import FLOAT_DTYPES
 
@@ -102,6 +102,18 @@ def _float_sequences(module: Foreign) -> _Parts:
     return _add_float_tables(parts, module.embedding_configs(), module.embeddings)
 
 
+def _own_bags(module: Foreign) -> _Parts:
+    """kjt.torch's collection, as it is found behind feature processors."""
+    if module._growing:
+        refuse("it has a vocabulary; give the collection itself its position_weights")
+    parts = _Parts(True, list(module._bind().blocks.keys), module.is_weighted())
+    parts.configs, parts.position_weights = module.embedding_bag_configs(), module._position_weights()
+    parts.weights = {
+        name: _own(snapshot(each, f"table '{name}'")) for name, each in module._weights().items()
+    }
+    return parts
+
+
 # ---- Quantised modules ----
 
 
@@ -143,15 +155,20 @@ def _quantised_sequences(module: Foreign) -> _Parts:
 _PROCESSORS = "torchrec.modules.feature_processor_."
 
 
+def _behaviour(module: Foreign) -> str:
+    """kjt.torch's feature processors have TorchRec's paths, and do the same."""
+    return behaviour_of(module).replace("kjt.torch.modules.f", "torchrec.modules.f")
+
+
 def _position_weights(processors: Foreign) -> dict[str, Foreign]:
     def require(processor: Foreign, expected: str) -> Foreign:
-        if behaviour_of(processor) != _PROCESSORS + expected:
+        if _behaviour(processor) != _PROCESSORS + expected:
             refuse(f"it has the feature processor {class_name(type(processor))}")
         if getattr(processor, "_pre_processed", False):
             refuse("its feature processor reads positions from the batch's weights")
         return processor
 
-    if behaviour_of(processors) == "torchrec.modules.fp_embedding_modules.FeatureProcessorDictWrapper":
+    if _behaviour(processors) == "torchrec.modules.fp_embedding_modules.FeatureProcessorDictWrapper":
         processors = processors._feature_processors
     if type(processors).__name__ == "ModuleDict":
         return {
@@ -196,6 +213,7 @@ def _managed(module: Foreign) -> _Parts:
 # ---- Modules ----
 
 _READERS: dict[str, Callable[[Foreign], _Parts]] = {
+    "kjt.torch.modules.embedding_modules.EmbeddingBagCollection": _own_bags,
     "torchrec.modules.embedding_modules.EmbeddingBagCollection": _float_bags,
     "torchrec.modules.embedding_modules.EmbeddingCollection": _float_sequences,
     "torchrec.modules.fp_embedding_modules.FeatureProcessedEmbeddingBagCollection": _float_processed,
@@ -221,10 +239,10 @@ def _why_unknown(module: Foreign) -> str:
 
 
 def _read(module: Foreign) -> _Parts:
-    if behaviour_of(module) not in _READERS:
+    if _behaviour(module) not in _READERS:
         refuse(_why_unknown(module))
     require_unaltered(module)
-    return _READERS[behaviour_of(module)](module)
+    return _READERS[_behaviour(module)](module)
 
 
 def _collection(module: Foreign, classes: Classes) -> Collection:

@@ -13,9 +13,9 @@ from . import _files, _native
 from ._arrays import Array, ArrayLike, Held, to_choice, to_names
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import EmbeddingBagCollection, EmbeddingCollection
-from ._lookups import Collection, Pooled, Sequences
 from ._files import Output
 from ._locks import Hold, Locked, holding
+from ._lookups import Collection, Pooled, Sequences
 from ._reading import Path, Spec, existing, to_path
 
 # In the order of their C enums. Each algorithm has the names of its state.

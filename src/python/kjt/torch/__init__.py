@@ -41,22 +41,61 @@ from .. import (
 from .._foreign import Foreign
 from ._functional import embedding, embedding_bag
 from ._optimizer import Optimizer
-from .modules.embedding_configs import BaseEmbeddingConfig, DATA_TYPE_NUM_BITS, data_type_to_dtype, dtype_to_data_type, pooling_type_to_str
-from .modules.embedding_modules import EmbeddingBagCollection, EmbeddingBagCollectionInterface, EmbeddingCollection, EmbeddingCollectionInterface, get_embedding_names_by_table, process_pooled_embeddings, reorder_inverse_indices
-from .modules.feature_processor import BaseFeatureProcessor, BaseGroupedFeatureProcessor, PositionWeightedProcessor
-from .modules.feature_processor_ import FeatureProcessor, FeatureProcessorsCollection, PositionWeightedModule, PositionWeightedModuleCollection
-from .modules.fp_embedding_modules import FeatureProcessedEmbeddingBagCollection, FeatureProcessorDictWrapper, apply_feature_processors_to_kjt
+from .modules.embedding_configs import (
+    DATA_TYPE_NUM_BITS,
+    BaseEmbeddingConfig,
+    data_type_to_dtype,
+    dtype_to_data_type,
+    pooling_type_to_str,
+)
+from .modules.embedding_modules import (
+    EmbeddingBagCollection,
+    EmbeddingBagCollectionInterface,
+    EmbeddingCollection,
+    EmbeddingCollectionInterface,
+    get_embedding_names_by_table,
+    process_pooled_embeddings,
+    reorder_inverse_indices,
+)
+from .modules.feature_processor import (
+    BaseFeatureProcessor,
+    BaseGroupedFeatureProcessor,
+    PositionWeightedProcessor,
+)
+from .modules.feature_processor_ import (
+    FeatureProcessor,
+    FeatureProcessorsCollection,
+    PositionWeightedModule,
+    PositionWeightedModuleCollection,
+)
+from .modules.fp_embedding_modules import (
+    FeatureProcessedEmbeddingBagCollection,
+    FeatureProcessorDictWrapper,
+    apply_feature_processors_to_kjt,
+)
 from .modules.regroup import KTRegroupAsDict, PermuteMultiEmbedding
-from .sparse.jagged_tensor import ComputeJTDictToKJT, ComputeKJTToJTDict, JaggedTensor, KeyedJaggedTensor, KeyedTensor, flatten_kjt_list, jt_is_equal, kjt_is_equal, permute_multi_embedding, regroup_kts, unflatten_kjt_list
+from .sparse.jagged_tensor import (
+    ComputeJTDictToKJT,
+    ComputeKJTToJTDict,
+    JaggedTensor,
+    KeyedJaggedTensor,
+    KeyedTensor,
+    flatten_kjt_list,
+    jt_is_equal,
+    kjt_is_equal,
+    permute_multi_embedding,
+    regroup_kts,
+    unflatten_kjt_list,
+)
 
 __all__ = [
+    "DATA_TYPE_NUM_BITS",
     "BadIdPolicy",
     "BaseEmbeddingConfig",
     "BaseFeatureProcessor",
     "BaseGroupedFeatureProcessor",
     "ComputeJTDictToKJT",
     "ComputeKJTToJTDict",
-    "DATA_TYPE_NUM_BITS",
     "DataType",
     "EmbeddingBagCollection",
     "EmbeddingBagCollectionInterface",
@@ -140,5 +179,3 @@ def from_torchrec(module: Foreign) -> _torchrec.Converted:
     """As kjt.from_torchrec."""
     classes = _torchrec.Classes(EmbeddingBagCollection, EmbeddingCollection, KeyedJaggedTensor)
     return _torchrec.convert(module, classes)
-
-

@@ -12,12 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from .. import _functional, _gradients, _native, _tables
-from .._arrays import FLOAT32, Array, ArrayLike, Held, needs_grad, to_floats, to_ids
+from .. import _gradients, _native
+from .._arrays import FLOAT32, Array, Held, needs_grad, to_floats
 from .._batch import KeyedJaggedTensor, handle_of
-from .._collections import EmbeddingBagCollection, EmbeddingCollection
+from .._configs import PoolingType
 from .._lookups import Collection, Pooled, Sequences
-from .._configs import EmbeddingBagConfig, EmbeddingConfig, PoolingType
 from .._training import Optimizer
 
 Context: TypeAlias = Any  # what torch keeps between the two passes
@@ -33,10 +32,12 @@ class Lookup(torch.autograd.Function):
         ctx.run_backward = backward
         ctx.save_for_backward(*reread)
         ctx.set_materialize_grads(False)
-        return tuple(each.detach() if torch.is_tensor(each) else torch.from_numpy(each) for each in outputs)
+        return tuple(
+            torch.from_numpy(each) if type(each) is np.ndarray else each.detach() for each in outputs
+        )
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Context, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         _ = ctx.saved_tensors  # fails if a weight that is read again has changed since the lookup
         arrays = [None if each is None else to_floats(each, "grad") for each in grads]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .. import _batch, _jagged, _native
-from .._arrays import FLOAT32, INT32, ArrayLike, Device, DType, Held, needs_grad, require_type, to_dtype
+from .._arrays import FLOAT32, INT32, ArrayLike, Device, DType, Held, require_type, to_dtype
 from .._foreign import Foreign
 from .._torch_front import TORCH_FRONT
 from . import _batch_parts, _text
@@ -25,7 +25,10 @@ _Entries: TypeAlias = AnyBatch | _jagged.JaggedTensor[Any]
 
 
 def _tracked(parts: Iterable[_Entries]) -> bool:
-    return any(needs_grad(each._values) or needs_grad(each._weights) for each in parts)
+    for each in parts:
+        if getattr(each._values, "requires_grad", False) or getattr(each._weights, "requires_grad", False):
+            return bool(torch.is_grad_enabled())
+    return False
 
 
 def _join_entries(parts: Iterable[_Entries]) -> tuple[Tensor, Tensor | None]:
@@ -36,12 +39,16 @@ def _join_entries(parts: Iterable[_Entries]) -> tuple[Tensor, Tensor | None]:
     return values, TORCH_FRONT.concatenate(weights) if weights else None
 
 
+def _is_writable(entries: Held) -> bool:
+    return type(entries) is not np.ndarray or entries.flags.writeable
+
+
 def _sum_runs(counts: Sequence[int], runs: Sequence[int]) -> list[int]:
     return [sum(counts[first:end]) for first, end in pairwise([0, *accumulate(runs)])]
 
 
 _PLAIN_PYTHON = ("dist_labels", "dist_splits", "dist_tensors")
-_IDLE = ("device", "to", "pin_memory", "record_stream", "sync", "unsync", "flatten_lengths")
+_IDLE = ("to", "pin_memory", "record_stream", "sync", "unsync", "flatten_lengths")
 
 
 @public(*_PLAIN_PYTHON, *_IDLE, twins=_batch_parts)
@@ -69,14 +76,17 @@ class KeyedJaggedTensor(Loosable, _batch.KeyedJaggedTensor[Tensor]):
     ) -> None:
         if is_tracing() or (is_meta(values) and isinstance(offsets if lengths is None else lengths, Tensor)):
             strides = stride_per_key_per_rank
-            self._loosen(_batch_parts.create(keys, values, weights, lengths, offsets, strides, inverse_indices))
+            self._loosen(
+                _batch_parts.create(keys, values, weights, lengths, offsets, strides, inverse_indices)
+            )
             return
         try:
             if type(values) is not Tensor or weights is not None:
                 values, weights = TORCH_FRONT.take(values, "values"), TORCH_FRONT.take(weights, "weights")
             _batch.KeyedJaggedTensor.__init__(
-                self, keys, values, weights, lengths, offsets, stride, stride_per_key_per_rank, stride_per_key,
-                length_per_key, lengths_offset_per_key, offset_per_key, index_per_key, jt_dict, inverse_indices,
+                self, keys, values, weights, lengths, offsets, stride, stride_per_key_per_rank,
+                stride_per_key, length_per_key, lengths_offset_per_key, offset_per_key, index_per_key,
+                jt_dict, inverse_indices,
             )  # fmt: skip
         except (ValueError, IndexError) as error:
             raise widened(error) from error.__cause__
@@ -105,24 +115,21 @@ class KeyedJaggedTensor(Loosable, _batch.KeyedJaggedTensor[Tensor]):
         """The same keys and samples, with other contents in each stored bag."""
         return type(self)(**self._arguments(values, weights) | {"lengths": lengths})
 
-    def _lend_entries(self) -> None:
-        """From now on they are the same tensors for every caller, since torch knows those by identity."""
-        entries = self._values, self._weights
-        if all(not isinstance(each, np.ndarray) or each.flags.writeable for each in entries):
-            self._keep(*(None if each is None else self._array(each) for each in entries))
+    def _loosen(self, parts: BatchParts) -> None:
+        super()._loosen(parts)
+        self._lent_at = [None]  # as if its entries had moved
 
-    def values(self) -> Tensor:
-        if type(self._values) is np.ndarray:
-            self._lend_entries()
-        return self._values if type(self._values) is Tensor else self._array(self._values)
+    def _lend_again(self) -> None:
+        if self._loose is None:
+            super()._lend_again()
+        self._require_values()
 
-    def weights(self) -> Tensor:
-        if type(self._weights) is np.ndarray:
-            self._lend_entries()
-        return super().weights()
-
-    def weights_or_none(self) -> Tensor | None:
-        return None if self._weights is None else self.weights()
+    def _lend_entries(self) -> tuple[Tensor, Tensor | None]:
+        values, weights = self._values, self._weights
+        lent = TORCH_FRONT.array(values), None if weights is None else TORCH_FRONT.array(weights)
+        if _is_writable(values) and _is_writable(weights):  # others were copied
+            self._keep(*lent)
+        return lent
 
     # Private in TorchRec, but much read by its users.
 
@@ -198,7 +205,9 @@ class KeyedJaggedTensor(Loosable, _batch.KeyedJaggedTensor[Tensor]):
         return super().expand()
 
     @classmethod
-    def _concat(cls, join: Callable[[list[_native.Tensor]], _native.Tensor], given: Iterable[AnyBatch]) -> Self:
+    def _concat(
+        cls, join: Callable[[list[_native.Tensor]], _native.Tensor], given: Iterable[AnyBatch]
+    ) -> Self:
         parts = list(given)
         joined = super()._concat(join, parts)  # checks the parts
         if _tracked(parts):
@@ -245,13 +254,16 @@ class KeyedJaggedTensor(Loosable, _batch.KeyedJaggedTensor[Tensor]):
     def copy_(self, kjt: AnyBatch, non_blocking: bool = False) -> Self:
         """Takes another's bags, with its values and weights copied into the memory of these."""
         copy_entries(self, own_batch(kjt), non_blocking)
-        self.__setstate__(kjt._arguments(self._values, self._weights) | {"keys": self.keys()})
+        self.__setstate__(own_batch(kjt)._arguments(self._values, self._weights) | {"keys": self.keys()})
         return self
 
     def clear_storage(self) -> int:
         """Lets go of every bag, and returns the bytes that those took."""
         size, weights = self.size_in_bytes(), self.weights_or_none()
-        entries = [None if each is None else each.new_empty((0, *each.shape[1:])) for each in (self.values(), weights)]
+        entries = [
+            None if each is None else each.new_empty((0, *each.shape[1:]))
+            for each in (self.values(), weights)
+        ]
         self.__setstate__({"keys": self.keys(), "values": entries[0], "weights": entries[1], "lengths": []})
         return size
 
@@ -308,7 +320,9 @@ class KeyedJaggedTensor(Loosable, _batch.KeyedJaggedTensor[Tensor]):
         if recat is None:
             return cls(keys, *entries, **strides)
         if variable_stride_per_key or len(pieces.unique()) < 2:
-            moved = cls(["piece"] * len(pieces), *entries, stride_per_key_per_rank=pieces[:, None]).permute(recat)
+            moved = cls(["piece"] * len(pieces), *entries, stride_per_key_per_rank=pieces[:, None]).permute(
+                recat
+            )
         else:  # it orders single bags
             moved = cls(["bags"], *entries).select(recat)
         return cls(keys, moved.values(), moved.weights_or_none(), moved.lengths(), **strides)

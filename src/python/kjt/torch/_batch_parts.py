@@ -53,7 +53,7 @@ def create(
     lengths: ArrayLike,
     offsets: ArrayLike,
     strides: ArrayLike,
-    inverse_indices: tuple[Sequence[str], ArrayLike] | None,
+    inverse_indices: tuple[Iterable[str], ArrayLike] | None,
 ) -> BatchParts:
     keys, inverse = tuple(keys), None
     if inverse_indices is not None:
@@ -113,7 +113,6 @@ def concat(kjt_list: Sequence[BatchParts]) -> BatchParts:
 
 # ---- What is stored ----
 
-values, weights, weights_or_none = _jagged_parts.values, _jagged_parts.weights, _jagged_parts.weights_or_none
 lengths = lengths_or_none = _jagged_parts.lengths
 offsets = offsets_or_none = _jagged_parts.offsets
 
@@ -232,7 +231,9 @@ def _take(batch: BatchParts, views: list[JaggedParts], indices: list[int]) -> Ba
 
 def split(batch: BatchParts, segments: Sequence[int]) -> list[BatchParts]:
     views, ends = _views(batch), list(accumulate(segments))
-    return [_take(batch, views, list(range(end - size, end))) for size, end in zip(segments, ends, strict=True)]
+    return [
+        _take(batch, views, list(range(end - size, end))) for size, end in zip(segments, ends, strict=True)
+    ]
 
 
 def permute(batch: BatchParts, indices: Sequence[int], indices_tensor: object = None) -> BatchParts:
@@ -275,5 +276,7 @@ def dedup(batch: BatchParts, groups: Iterable[Iterable[str]] | None = None) -> B
     for number, group in enumerate(groups or ()):
         for index in _find(batch, group):
             numbers[index] = number
-    counts, strides, inverse, ids, *rest = _operators.dedup(*entries, *structure(batch), stride(batch), numbers)
+    counts, strides, inverse, ids, *rest = _operators.dedup(
+        *entries, *structure(batch), stride(batch), numbers
+    )
     return BatchParts(batch.keys, ids, rest[0] if rest else None, counts, strides, inverse)

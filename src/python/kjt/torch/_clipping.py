@@ -30,7 +30,9 @@ def _stand_in(optimizer: Optimizer, name: str) -> torch.Tensor:
 
 def _with_fused_tables(clip: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(clip)
-    def extended(parameters: torch.Tensor | Iterable[torch.Tensor], *args: object, **kwargs: object) -> object:
+    def extended(
+        parameters: torch.Tensor | Iterable[torch.Tensor], *args: object, **kwargs: object
+    ) -> object:
         given = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
         tables = [(owner._optimizer_of(name), name) for _, owner, name in _registry.tables_of(given)]
         fused = [(optimizer, name) for optimizer, name in tables if optimizer]
@@ -39,7 +41,7 @@ def _with_fused_tables(clip: Callable[..., Any]) -> Callable[..., Any]:
             # An empty generator goes on as it is, for torch to warn of.
             return clip([*given, *(_stand_in(*each) for each in fused)] or parameters, *args, **kwargs)
 
-    return torch._disable_dynamo(extended)  # type: ignore[no-any-return]
+    return torch._disable_dynamo(extended)
 
 
 @functools.cache

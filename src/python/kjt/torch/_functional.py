@@ -62,7 +62,9 @@ def _gradients_of(
     grad = grad.reshape(-1, grad.shape[-1])
     result: list[Tensor | None] = [None, None]
     if wanted[0]:
-        (used,) = _gradients.of_tables(collection, ["weight"], batch, [grad], False, given["scale_grad_by_freq"])
+        (used,) = _gradients.of_tables(
+            collection, ["weight"], batch, [grad], False, given["scale_grad_by_freq"]
+        )
         result[0] = scatter(weight, *used, given["sparse"])
     if per_id is not None and wanted[1]:
         dots = _gradients.of_id_weights(collection, batch, grad)
@@ -100,17 +102,23 @@ def _by_name(arguments: tuple[Any, ...]) -> dict[str, Any]:
 @torch.library.custom_op("kjt::embedding_bag", mutates_args=(), schema=f"({_ARGUMENTS}) -> Tensor")
 def _operator(*arguments: Any) -> Tensor:  # noqa: ANN401
     given = _by_name(arguments)
-    return torch.from_numpy((_functional.embedding_bag if "mode" in given else _functional.embedding)(**given))
+    return torch.from_numpy(
+        (_functional.embedding_bag if "mode" in given else _functional.embedding)(**given)
+    )
 
 
 @_operator.register_fake
-def _(weight: Tensor, per_id: Held, ids: Tensor, offsets: Held, mode: str | None, has_last: bool, *_: object) -> Tensor:
+def _(
+    weight: Tensor, per_id: Held, ids: Tensor, offsets: Held, mode: str | None, has_last: bool, *_: object
+) -> Tensor:
     shape = ids.shape if mode is None else ids.shape[:1] if offsets is None else [offsets.shape[0] - has_last]
     return weight.new_empty((*shape, weight.shape[1]), dtype=torch.float32)
 
 
 @torch.library.custom_op(
-    "kjt::embedding_bag_backward", mutates_args=(), schema=f"(Tensor grad, bool[] wanted, {_ARGUMENTS}) -> Tensor[]"
+    "kjt::embedding_bag_backward",
+    mutates_args=(),
+    schema=f"(Tensor grad, bool[] wanted, {_ARGUMENTS}) -> Tensor[]",
 )
 def _backward_operator(grad: Tensor, wanted: list[bool], *arguments: Any) -> list[Tensor]:  # noqa: ANN401
     given = _by_name(arguments)

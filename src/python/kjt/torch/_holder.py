@@ -13,7 +13,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from .. import _batch
-from .._arrays import Array, ArrayLike, Device, Held, placement, to_floats
+from .._arrays import Array, ArrayLike, Device, Held, to_floats
 from .._configs import BaseEmbeddingConfig, DataType, RowLayout
 from .._foreign import Foreign
 from .._lookups import Collection
@@ -23,9 +23,12 @@ from .._torch_front import TORCH_FRONT
 from .._vocabularies import VocabularyView
 from . import _clipping, _lookup_operator, _registry
 from ._batch import AnyBatch, own_batch
+from ._errors import widening
 from ._tables import VocabularyTable, make_table
 from ._tracing import is_dynamo_compiling, refuse_jit_trace
 from .modules.embedding_configs import _own_config, dtype_to_data_type
+
+_UNFOLLOWED = "a table's weight is pruned or parametrized, which kjt cannot follow"
 
 
 def readable(features: Foreign) -> AnyBatch:
@@ -38,6 +41,7 @@ class TorchHolder(Collection, torch.nn.Module):
     _front = TORCH_FRONT
     _traced = traced_attribute()
 
+    @widening
     def _set_up(
         self,
         tables: Iterable[BaseEmbeddingConfig],
@@ -68,8 +72,12 @@ class TorchHolder(Collection, torch.nn.Module):
                 ]
             )
 
+    def _weight(self, name: str) -> torch.Tensor:
+        table = self._modules[self._attribute]._modules[name]
+        return table._parameters["weight"] if "weight" in table._parameters else table.weight
+
     def _rows(self, name: str) -> Array:
-        weight = self._modules[self._attribute][name].weight
+        weight = self._weight(name)
         if weight.is_meta:
             raise ValueError(
                 f"table '{name}' is on the meta device; call to_empty(device='cpu'), and then "
@@ -84,18 +92,24 @@ class TorchHolder(Collection, torch.nn.Module):
         return {feature: to_floats(each, "position_weights") for feature, each in given.items()}
 
     def _state(self) -> object:
-        state = [placement(weight) for weight in self._weights().values()]
+        # Straight from the dictionaries, because Module.__getattr__ takes longer than a small table's lookup.
+        state = []
+        try:
+            for table in self._modules[self._attribute]._modules.values():
+                weight = (table._parameters or table._buffers)["weight"]
+                state.append((weight.data_ptr(), weight.dtype, weight.shape, weight.stride()))
+        except KeyError:
+            raise ValueError(_UNFOLLOWED) from None
         if "position_weights" in self._modules:
-            state += [(name, each.tobytes()) for name, each in self._position_weights().items()]
+            return state, [(name, each.tobytes()) for name, each in self._position_weights().items()]
         return state
 
     def _weights(self) -> dict[str, torch.Tensor]:
-        # Straight from the dictionaries, because Module.__getattr__ takes longer than a small table's lookup.
         tables = self._modules[self._attribute]._modules
         try:
             return {name: (table._parameters or table._buffers)["weight"] for name, table in tables.items()}
         except KeyError:
-            raise ValueError("a table's weight is pruned or parametrized, which kjt cannot follow") from None
+            raise ValueError(_UNFOLLOWED) from None
 
     def _tensors(self) -> list[torch.Tensor]:
         return [*self.parameters(), *self.buffers()]
@@ -106,14 +120,14 @@ class TorchHolder(Collection, torch.nn.Module):
                 self.position_weights[name].copy_(torch.from_numpy(each))
 
     def _is_frozen(self, name: str) -> bool:
-        weight = self._modules[self._attribute][name].weight
+        weight = self._weight(name)
         return bool(weight.is_floating_point() and not weight.requires_grad)
 
     def _is_blank(self, name: str) -> bool:
-        return bool(self._modules[self._attribute][name].weight.is_meta)
+        return bool(self._weight(name).is_meta)
 
     def _note_change(self, name: str) -> None:
-        torch.autograd.graph.increment_version(self._modules[self._attribute][name].weight)
+        torch.autograd.graph.increment_version(self._weight(name))
 
     def _note_growth(self, name: str) -> None:
         self._modules[self._attribute][name]._follow()
@@ -199,7 +213,9 @@ class TorchHolder(Collection, torch.nn.Module):
 
     # ---- Quantising ----
 
-    def quantized(self, data_type: DataType | Mapping[str, DataType], layout: RowLayout | None = None) -> Self:
+    def quantized(
+        self, data_type: DataType | Mapping[str, DataType], layout: RowLayout | None = None
+    ) -> Self:
         """A copy whose rows are stored as that type, or as a dict says for the tables that it names."""
         names = [config.name for config in self._configs]
         types = dict(data_type) if isinstance(data_type, Mapping) else dict.fromkeys(names, data_type)
@@ -208,7 +224,7 @@ class TorchHolder(Collection, torch.nn.Module):
         configs = [replace(each, layout=layout or each.layout) for each in configs]
 
         twin = object.__new__(type(self))
-        vars(twin).update(self.__getstate__())
+        twin.__dict__.update(self.__getstate__())
         torch.nn.Module.__init__(twin)
         for kind in ("_parameters", "_buffers", "_modules"):  # a subclass may have its own
             vars(twin)[kind].update(vars(self)[kind])
@@ -228,7 +244,9 @@ class TorchHolder(Collection, torch.nn.Module):
             raise ValueError("a collection's output is float32; for float16 or bfloat16, call it with out=")
         own = getattr(qconfig, "per_table_weight_dtype", None) or {}
         dtypes = {each.name: own.get(each.name, qconfig.weight().dtype) for each in module._configs}
-        return module.quantized({name: dtype_to_data_type(each) for name, each in dtypes.items()}, RowLayout.TBE)
+        return module.quantized(
+            {name: dtype_to_data_type(each) for name, each in dtypes.items()}, RowLayout.TBE
+        )
 
     def named_modules(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
         """TorchRec's quantize_inference_model calls this just before it looks for the class in its list."""
@@ -237,7 +255,11 @@ class TorchHolder(Collection, torch.nn.Module):
         return super().named_modules(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:  # noqa: ANN401
-        if name == "qconfig" and value is None and any(map(torch.is_floating_point, self._weights().values())):
+        if (
+            name == "qconfig"
+            and value is None
+            and any(map(torch.is_floating_point, self._weights().values()))
+        ):
             warnings.warn(
                 f"this quantisation leaves kjt's {type(self).__name__} as it is; use its quantized('int8'), "
                 "or TorchRec's quantize_inference_model",

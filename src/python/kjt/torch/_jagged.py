@@ -12,9 +12,9 @@ from .._arrays import INT32, ArrayLike, Device, DType, Held, require_type
 from .._foreign import Foreign
 from .._torch_front import TORCH_FRONT
 from . import _jagged_parts, _text
-from ._errors import InputError, widened
+from ._errors import InputError, widening
 from ._jagged_parts import JaggedParts, read_lengths, to_tensor
-from ._tracing import Loosable, is_meta, is_tracing, public
+from ._tracing import Loosable, fx_leaf, is_meta, is_tracing, public
 
 
 def copy_entries(target: Foreign, source: Foreign, non_blocking: bool) -> None:
@@ -28,11 +28,12 @@ def copy_entries(target: Foreign, source: Foreign, non_blocking: bool) -> None:
             tensor.copy_(contents, non_blocking)
 
 
-@public("device", "to", "pin_memory", "record_stream", twins=_jagged_parts)
+@public("to", "pin_memory", "record_stream", twins=_jagged_parts)
 class JaggedTensor(Loosable, _jagged.JaggedTensor[Tensor]):
     __doc__ = _jagged.JaggedTensor.__doc__
     _parts_type = JaggedParts
 
+    @widening
     def __init__(
         self,
         values: ArrayLike,
@@ -43,14 +44,13 @@ class JaggedTensor(Loosable, _jagged.JaggedTensor[Tensor]):
         if is_tracing() or (is_meta(values) and isinstance(offsets if lengths is None else lengths, Tensor)):
             self._loosen(JaggedParts(to_tensor(values), to_tensor(weights), read_lengths(lengths, offsets)))
             return
-        try:
-            entries = TORCH_FRONT.take(values, "values"), TORCH_FRONT.take(weights, "weights")
-            super().__init__(*entries, lengths, offsets)
-        except (ValueError, IndexError) as error:
-            raise widened(error) from error.__cause__
+        entries = TORCH_FRONT.take(values, "values"), TORCH_FRONT.take(weights, "weights")
+        super().__init__(*entries, lengths, offsets)
 
     def _take_apart(self) -> JaggedParts:
-        return JaggedParts(self.values(), self.weights_or_none(), self.lengths(), self.inverse_indices_or_none())
+        return JaggedParts(
+            self.values(), self.weights_or_none(), self.lengths(), self.inverse_indices_or_none()
+        )
 
     def _check(self, parts: JaggedParts) -> None:
         _jagged.JaggedTensor.__init__(self, parts.values, parts.weights, parts.lengths)
@@ -62,17 +62,16 @@ class JaggedTensor(Loosable, _jagged.JaggedTensor[Tensor]):
         """The same bags, with a weight for each entry."""
         return self._of(self._values, weights, self._offsets, self._inverse, self._count_dtype)
 
-    def values(self) -> Tensor:
-        self._values = self._array(self._values)
-        return self._values
+    def _lend_entries(self) -> tuple[Tensor, Tensor | None]:
+        self._values = TORCH_FRONT.array(self._values)
+        self._weights = None if self._weights is None else TORCH_FRONT.array(self._weights)
+        return self._values, self._weights
 
-    def weights(self) -> Tensor:
-        self._weights = super().weights()
-        return self._weights
-
-    def weights_or_none(self) -> Tensor | None:
-        self._weights = super().weights_or_none()
-        return self._weights
+    def __getattr__(self, name: str) -> Foreign:
+        """For the slots that a loose one has not filled."""
+        if name in ("_offsets", "_inverse", "_count_dtype"):
+            self._require_values()
+        return object.__getattribute__(self, name)
 
     @property
     def _lengths(self) -> Tensor:
@@ -100,6 +99,15 @@ class JaggedTensor(Loosable, _jagged.JaggedTensor[Tensor]):
         parts = cls._parts(jt)  # type: ignore[arg-type]
         weights = None if parts.weights is None else torch.empty_like(parts.weights)
         return cls._over(parts._replace(values=torch.empty_like(parts.values), weights=weights))._to(device)
+
+    @staticmethod
+    @fx_leaf
+    @widening
+    def from_dense_lengths(values: ArrayLike, lengths: ArrayLike, weights: ArrayLike | None = None) -> Any:  # noqa: ANN401
+        """Bag i is the first lengths[i] entries of row i. Static, since torch.fx traces no bound method."""
+        if is_tracing():
+            return JaggedTensor._over(_jagged_parts.from_dense_lengths(values, lengths, weights))
+        return super(JaggedTensor, JaggedTensor).from_dense_lengths(values, lengths, weights)
 
     def copy_(self, jt: _jagged.JaggedTensor[Any], non_blocking: bool = False) -> Self:
         """Takes another's bags, with its values and weights copied into the memory of these."""

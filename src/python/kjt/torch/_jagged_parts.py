@@ -83,20 +83,6 @@ def _with_weights(jagged: JaggedParts, weights: Tensor | None) -> JaggedParts:
 # ---- What is stored. A batch's parts serve as well. ----
 
 
-def values(jagged: JaggedParts) -> Tensor:
-    return jagged.values
-
-
-def weights(jagged: JaggedParts) -> Tensor:
-    if jagged.weights is None:
-        raise InputError("this tensor has no weights")
-    return jagged.weights
-
-
-def weights_or_none(jagged: JaggedParts) -> Tensor | None:
-    return jagged.weights
-
-
 def lengths(jagged: JaggedParts) -> Tensor:
     return jagged.lengths.clone()
 

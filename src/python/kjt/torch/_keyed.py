@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from torch import Tensor
-from torch.fx import ProxyableClassMeta
 
 from .. import _keyed
 from .._arrays import ArrayLike, Device, Held
 from .._foreign import Foreign
 from .._torch_front import TORCH_FRONT
 from . import _text
-from ._tracing import is_tracing, public
+from ._errors import widening
+from ._tracing import Proxyable, is_tracing, public
 
 
 @public()
-class KeyedTensor(_keyed.KeyedTensor[Tensor], metaclass=ProxyableClassMeta):
+class KeyedTensor(_keyed.KeyedTensor[Tensor], metaclass=Proxyable):
     __doc__ = _keyed.KeyedTensor.__doc__
     _front = TORCH_FRONT
+
+    __init__ = widening(_keyed.KeyedTensor.__init__)
 
     @staticmethod
     def _read_widths(given: ArrayLike) -> list[int]:
@@ -41,7 +43,7 @@ class KeyedTensor(_keyed.KeyedTensor[Tensor], metaclass=ProxyableClassMeta):
 
     def _all_blocks(self) -> Sequence[Tensor]:
         """In one operation, whose backward pass is one too."""
-        return self._values.split(self._blocks.widths, self._key_dim) if self._blocks.keys else []  # type: ignore[no-any-return]
+        return self._values.split(self._blocks.widths, self._key_dim) if self._blocks.keys else []
 
     def _suits_the_library(self) -> bool:
         return not is_tracing() and not self._values.is_meta and super()._suits_the_library()
@@ -51,7 +53,9 @@ class KeyedTensor(_keyed.KeyedTensor[Tensor], metaclass=ProxyableClassMeta):
         return {key: blocks[self._blocks.find(key)] for key in self._blocks.keys}
 
     @classmethod
-    def regroup(cls, keyed_tensors: Sequence[_keyed.KeyedTensor[Any]], groups: Sequence[Sequence[str]]) -> list[Tensor]:
+    def regroup(
+        cls, keyed_tensors: Sequence[_keyed.KeyedTensor[Any]], groups: Sequence[Sequence[str]]
+    ) -> list[Tensor]:
         return super().regroup([own_keyed(each) for each in keyed_tensors], groups)
 
     def device(self) -> Device:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from .._foreign import Foreign
 from .._lookups import Pooled
 from .._tables import FLOAT_TYPES, stored_bits
 from . import _autograd, _registry
-from ._errors import widened
+from ._errors import widening
 from ._operators import checked
 
 
@@ -114,17 +115,22 @@ _built = WeakIdKeyDictionary()  # by the first table's weight, so that it goes w
 def _build(described: Description, tables: list[Tensor], positions: dict[str, Array]) -> Foreign:
     rows = {name: stored_bits(each, "weight") for name, each in zip(described.given, tables, strict=True)}
     configs = [
-        replace(each, data_type=FLOAT_TYPES.get(rows[each.name].dtype, each.data_type)) for each in described.configs
+        replace(each, data_type=FLOAT_TYPES.get(rows[each.name].dtype, each.data_type))
+        for each in described.configs
     ]
     if described.is_pooled:
-        return EmbeddingBagCollection(configs, described.is_weighted, weights=rows, position_weights=positions)
+        return EmbeddingBagCollection(
+            configs, described.is_weighted, weights=rows, position_weights=positions
+        )
     return EmbeddingCollection(configs, weights=rows)
 
 
 def _linked(call: Call) -> Foreign:
     collection = _registry.find(_read_link(call.link)[0])
     own = [] if collection is None else itertools.chain(*collection._graph_inputs())
-    if collection is None or list(map(Tensor.data_ptr, own)) != list(map(Tensor.data_ptr, call.tables + call.positions)):
+    if collection is None or list(map(Tensor.data_ptr, own)) != list(
+        map(Tensor.data_ptr, call.tables + call.positions)
+    ):
         raise ValueError("a collection with a vocabulary or a kjt Optimizer can run only on its own weights")
     return collection
 
@@ -133,7 +139,9 @@ def _collection_of(call: Call) -> Foreign:
     if call.link:
         return _linked(call)
     described = read(call.description)
-    positions = dict(zip(described.positions, (to_floats(each, "weights") for each in call.positions), strict=True))
+    positions = dict(
+        zip(described.positions, (to_floats(each, "weights") for each in call.positions), strict=True)
+    )
     if not call.tables or not all(each.is_contiguous() for each in call.tables):  # whose rows are copied
         return _build(described, call.tables, positions)
     state = call.description, [placement(each) for each in call.tables]
@@ -159,22 +167,22 @@ def _aligned(rows: Array) -> Tensor:
 
 
 @torch.library.custom_op("kjt::lookup", mutates_args=(), schema=f"({_ARGUMENTS}) -> Tensor[]")
+@widening
 def lookup(*arguments: Any) -> list[Tensor]:  # noqa: ANN401
     """The pooled matrix, or the rows of each sequence output."""
     call = Call(*arguments)
-    try:
-        collection, batch = _collection_of(call), _batch_of(call)
-        if admitting := _read_link(call.link)[2]:
-            collection._admit(batch, admitting)
-        return [_aligned(each) for each in collection._look_up(batch, call.compact)]
-    except (ValueError, IndexError) as error:
-        raise widened(error) from None
+    collection, batch = _collection_of(call), _batch_of(call)
+    if admitting := _read_link(call.link)[2]:
+        collection._admit(batch, admitting)
+    return [_aligned(each) for each in collection._look_up(batch, call.compact)]
 
 
 @lookup.register_fake
 def _(*arguments: Any) -> list[Tensor]:  # noqa: ANN401
     call = Call(*arguments)
-    return [call.values.new_empty(each, dtype=torch.float32) for each in read(call.description).shapes(call.rows)]
+    return [
+        call.values.new_empty(each, dtype=torch.float32) for each in read(call.description).shapes(call.rows)
+    ]
 
 
 # ---- Backward ----
@@ -204,7 +212,10 @@ def _backward(grads: list[Tensor | None], wanted: list[bool], serial: int, *argu
         found, others = _autograd.pooled_gradients(collection, learning, positions, shapes, batch, arrays[0])
     else:
         sizes: list[Any] = described.shapes(call.rows)
-        found, others = _autograd.sequence_gradients(collection, learning, sizes, batch, arrays, call.compact), []
+        found, others = (
+            _autograd.sequence_gradients(collection, learning, sizes, batch, arrays, call.compact),
+            [],
+        )
     results = [found[name] if name in found else torch.zeros_like(each) for name, each in dense.items()]
     results += [*others, *([torch.zeros(1)] if next(flags) else [])]
     inputs = itertools.compress(_differentiable(call), wanted)
@@ -220,11 +231,14 @@ def _(grads: list[Tensor | None], wanted: list[bool], serial: int, *arguments: A
 def _keep(ctx: _autograd.Context, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     call = Call(*inputs)
     ctx.save_for_backward(*call.tables, *call.positions, *call[2:_NUM_TENSORS])
-    ctx.rest, ctx.needs = call[_NUM_TENSORS:], [getattr(each, "requires_grad", False) for each in _differentiable(call)]
+    ctx.rest, ctx.needs = (
+        call[_NUM_TENSORS:],
+        [getattr(each, "requires_grad", False) for each in _differentiable(call)],
+    )
     ctx.set_materialize_grads(False)
 
 
-# Tells backward passes apart, which a compiler would merge if they were alike, though each adds to an optimizer.
+# Tells backward passes apart. A compiler would merge two that are alike, though each adds to an optimizer.
 _serials = itertools.count()
 
 
@@ -238,12 +252,15 @@ def _differentiate(ctx: _autograd.Context, grads: list[Tensor | None]) -> tuple[
     reached = {name for (name, _), grad in zip(outputs, by_output, strict=True) if grad is not None}
     dense = reached - set(_read_link(call.link)[1])
     allowed = [name in dense for name in described.given] + [True] * len(described.positions)
-    wanted = [bool(a and b and reached) for a, b in zip(ctx.needs, [*allowed, described.is_weighted, True], strict=True)]
+    wanted = [
+        bool(a and b and reached)
+        for a, b in zip(ctx.needs, [*allowed, described.is_weighted, True], strict=True)
+    ]
 
     found = iter(_backward(grads, wanted, next(_serials), *call) if any(wanted) else ())
     flat = [next(found) if wants else None for wants in wanted]
     # To torch, an empty list is one of tensors.
-    rest = ([] if isinstance(each, list) and not each else None for each in call[4:])
+    rest: Iterator[Any] = ([] if isinstance(each, list) and not each else None for each in call[4:])
     return flat[:num_tables], flat[num_tables:num_lists], *flat[num_lists:], *rest
 
 

@@ -15,26 +15,18 @@ from torch import Tensor
 from .._arrays import INT32, Held
 from .._batch import KeyedJaggedTensor
 from .._torch_front import TORCH_FRONT
-from ._errors import widened
+from ._errors import widening
 
 Stored: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor]  # positions, lengths, strides and inverse indices
 _STRUCTURE = "Tensor lengths, Tensor? strides, Tensor? inverse, str[] keys"
 
 
+@widening
 def checked(
     values: Held, weights: Held, lengths: Tensor, strides: Held, inverse: Held, keys: list[str]
 ) -> KeyedJaggedTensor[Any]:
-    try:
-        return KeyedJaggedTensor(
-            keys,
-            values,
-            weights,
-            lengths,
-            stride_per_key_per_rank=strides,
-            inverse_indices=None if inverse is None else (keys, inverse),
-        )
-    except (ValueError, IndexError) as error:
-        raise widened(error) from None
+    indices = None if inverse is None else (keys, inverse)
+    return KeyedJaggedTensor(keys, values, weights, lengths, None, None, strides, inverse_indices=indices)
 
 
 def _unknown_size(like: Tensor, dtype: torch.dtype = torch.int64) -> Tensor:
@@ -45,7 +37,9 @@ def _fresh(array: Held, dtype: torch.dtype = torch.int64) -> Tensor:
     return TORCH_FRONT.array(array).to(dtype, copy=True)
 
 
-@torch.library.custom_op("kjt::length_per_key", mutates_args=(), schema=f"({_STRUCTURE}, SymInt count) -> Tensor")
+@torch.library.custom_op(
+    "kjt::length_per_key", mutates_args=(), schema=f"({_STRUCTURE}, SymInt count) -> Tensor"
+)
 def length_per_key(lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int) -> Tensor:
     """Also checks the structure, against that count of entries."""
     batch = checked(np.empty(count, INT32), None, lengths, strides, inverse, keys)
@@ -60,7 +54,9 @@ def _(lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int
 @torch.library.custom_op(
     "kjt::expand", mutates_args=(), schema=f"({_STRUCTURE}, SymInt count) -> (Tensor, Tensor)"
 )
-def expand(lengths: Tensor, strides: Held, inverse: Tensor, keys: list[str], count: int) -> tuple[Tensor, Tensor]:
+def expand(
+    lengths: Tensor, strides: Held, inverse: Tensor, keys: list[str], count: int
+) -> tuple[Tensor, Tensor]:
     """The positions and the lengths of every sample's bags."""
     batch = checked(np.arange(count), None, lengths, strides, inverse, keys).expand()
     return _fresh(batch.values()), _fresh(batch.lengths(), lengths.dtype)
@@ -75,7 +71,11 @@ def _stored(batch: KeyedJaggedTensor[Any], dtype: torch.dtype) -> tuple[Tensor, 
     """Lengths, strides and inverse indices, of which a batch without any has no rows."""
     inverse = batch.inverse_indices_or_none()
     rows = np.empty((0, batch.stride())) if inverse is None else inverse[1]
-    return _fresh(batch.lengths(), dtype), _fresh(np.array(batch.stride_per_key()).reshape(-1, 1)), _fresh(rows)
+    return (
+        _fresh(batch.lengths(), dtype),
+        _fresh(np.array(batch.stride_per_key()).reshape(-1, 1)),
+        _fresh(rows),
+    )
 
 
 @torch.library.custom_op(
@@ -83,7 +83,9 @@ def _stored(batch: KeyedJaggedTensor[Any], dtype: torch.dtype) -> tuple[Tensor, 
     mutates_args=(),
     schema=f"({_STRUCTURE}, SymInt count, Tensor samples) -> (Tensor, Tensor, Tensor, Tensor)",
 )
-def select(lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int, samples: Tensor) -> Stored:
+def select(
+    lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int, samples: Tensor
+) -> Stored:
     batch = checked(np.arange(count), None, lengths, strides, inverse, keys).select(samples)
     return _fresh(batch.values()), *_stored(batch, lengths.dtype)
 
@@ -115,7 +117,9 @@ def dedup(
     groups: list[int],
 ) -> list[Tensor]:
     """Lengths, strides, inverse indices, values and any weights. A key in group -1 is left as it is."""
-    named = [[key for key, own in zip(keys, groups, strict=True) if own == each] for each in set(groups) - {-1}]
+    named = [
+        [key for key, own in zip(keys, groups, strict=True) if own == each] for each in set(groups) - {-1}
+    ]
     batch = checked(values, weights, lengths, strides, inverse, keys).dedup(named)
     entries = [_fresh(batch.values(), values.dtype)]
     entries += [] if weights is None else [_fresh(batch.weights(), weights.dtype)]

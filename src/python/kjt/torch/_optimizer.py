@@ -9,16 +9,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 import torch
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from .. import _native, _training
 from .._arrays import INT64, Array, to_floats
 from .._lookups import Collection
 from .._training import Settings
 from . import _registry
+from ._tracing import is_dynamo_compiling
 
 # What a param_group may change between steps. The rest of the settings are in it too, but fixed.
 _TUNABLE = ("lr", "eps", "betas", "weight_decay")
 _FIXED = ("algorithm", "decay_mode", "max_gradient", "scale_grad_by_freq", "seed")
+_GLOBAL_HOOKS = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
 
 
 class _State(dict[torch.Tensor, dict[str, torch.Tensor]]):
@@ -33,7 +36,9 @@ class _State(dict[torch.Tensor, dict[str, torch.Tensor]]):
 def _owners_of(weights: list[torch.Tensor]) -> tuple[list[Collection], list[str]]:
     tables = _registry.tables_of(weights)
     if len({id(weight) for weight, _, _ in tables}) < len(set(map(id, weights))):
-        raise ValueError("this optimizer trains only the tables of kjt's collections; give the rest to torch.optim")
+        raise ValueError(
+            "this optimizer trains only the tables of kjt's collections; give the rest to torch.optim"
+        )
     owners = {id(owner): owner for _, owner, _ in tables}
     return list(owners.values()), [name for weight, _, name in tables if weight.requires_grad]
 
@@ -82,7 +87,9 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
         self._publish()
 
     def _weights(self) -> list[torch.Tensor]:
-        return [getattr(self._owners[name], self._owners[name]._attribute)[name].weight for name in self._names]
+        return [
+            getattr(self._owners[name], self._owners[name]._attribute)[name].weight for name in self._names
+        ]
 
     def _publish(self) -> None:
         settings = asdict(super().settings)
@@ -137,9 +144,17 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
 
     # ---- torch.optim.Optimizer ----
 
-    @torch._disable_dynamo  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:  # noqa: ANN401
         """Applies the pending gradient, and clears it."""
+        hooks = (self._optimizer_step_pre_hooks, self._optimizer_step_post_hooks, *_GLOBAL_HOOKS)
+        if is_dynamo_compiling() or any(hooks) or torch.autograd._profiler_enabled():
+            return self._step_as_torch_does(closure)
+        return self._step(closure)
+
+    # Or torch would wrap every step in that, which takes longer than a small one.
+    step.hooked = True  # type: ignore[attr-defined]
+
+    def _step(self, closure: Callable[[], Any] | None) -> Any:  # noqa: ANN401
         loss = None
         if closure is not None:
             with torch.enable_grad():
@@ -148,10 +163,12 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
             warnings.warn(
                 "a table was used outside its collection, and this optimizer does not apply the weight.grad "
                 "that it got there; give the weight to a torch.optim optimizer as well",
-                stacklevel=2,
+                stacklevel=3,
             )
         super().step()
         return loss
+
+    _step_as_torch_does = torch._disable_dynamo(torch.optim.Optimizer.profile_hook_step(_step))
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clears the pending gradient without a step."""
@@ -160,7 +177,7 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
     def add_param_group(self, param_group: dict[str, Any]) -> NoReturn:
         raise ValueError("this optimizer has one param_group; for other settings, make another with tables=")
 
-    @property  # type: ignore[override]
+    @property
     def state(self) -> _State:
         """Writable views, with the steps so far as each table's "step"."""
         state = _State()
@@ -188,7 +205,9 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
         group, states = groups[0], [saved["state"].get(key, {}) for key in groups[0]["params"]]
         with self._between_admissions():
             self._load(group, states)
-        self._group.update({key: each for key, each in group.items() if key not in ("params", *_TUNABLE, *_FIXED)})
+        self._group.update(
+            {key: each for key, each in group.items() if key not in ("params", *_TUNABLE, *_FIXED)}
+        )
         for hook in self._optimizer_load_state_dict_post_hooks.values():
             hook(self)
 
@@ -206,7 +225,9 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
                 _training.ALGORITHMS[settings.algorithm], _native.optimizer_state(handle, index), strict=True
             )
         ]
-        _native.optimizer_retune(handle, settings.lr, settings.eps, *settings.betas, settings.weight_decay, steps)
+        _native.optimizer_retune(
+            handle, settings.lr, settings.eps, *settings.betas, settings.weight_decay, steps
+        )
         _native.optimizer_discard(handle)
         for target, values in copies:
             np.copyto(target, values)

@@ -102,6 +102,8 @@ def _register(
 
 def register() -> None:
     jagged_leaves = (*BATCH_LEAVES[:4], "_inverse_indices")
-    _register(JaggedTensor, jagged_leaves, _flatten_jagged, _unflatten_jagged, lambda x, _: _flatten_jagged(x)[0])
+    _register(
+        JaggedTensor, jagged_leaves, _flatten_jagged, _unflatten_jagged, lambda x, _: _flatten_jagged(x)[0]
+    )
     _register(KeyedJaggedTensor, BATCH_LEAVES, flatten_batch, unflatten_batch, _batch_as)
     _register(KeyedTensor, ["_values"], _flatten_keyed, _unflatten_keyed, _keyed_as)

@@ -14,7 +14,6 @@ from .._configs import BaseEmbeddingConfig, PoolingType
 from .._torch_front import TORCH_FRONT
 from .._vocabularies import STATE_PARTS, GrowingTable
 
-
 _WAYS = {
     "mode": "give its config a pooling",
     "padding_idx": "give its config one",
@@ -22,7 +21,9 @@ _WAYS = {
     "scale_grad_by_freq": "give that to a kjt.torch.Optimizer",
     "sparse": "for sparse updates, give the collection a kjt.torch.Optimizer",
 }
-_NO_HOOKS = "a collection does not call its tables, so its lookups will not run this hook; put it on the collection"
+_NO_HOOKS = (
+    "a collection does not call its tables, so its lookups will not run this hook; put it on the collection"
+)
 
 
 def _to_tensor(rows: Held) -> torch.Tensor:
@@ -71,9 +72,9 @@ class _FloatTable(Table):
     def __init__(self, config: BaseEmbeddingConfig, rows: Held) -> None:
         super().__init__(config, rows)
         options = {"max_norm": None, "norm_type": 2.0, "scale_grad_by_freq": False, "sparse": False}
-        vars(self).update(options, padding_idx=config.padding_idx)
+        self.__dict__.update(options, padding_idx=config.padding_idx)
         if hasattr(config, "pooling"):
-            vars(self).update(mode=PoolingType(config.pooling).name.lower(), include_last_offset=True)
+            self.__dict__.update(mode=PoolingType(config.pooling).name.lower(), include_last_offset=True)
 
 
 class BagTable(_FloatTable, torch.nn.EmbeddingBag):

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeVar, cast
 
+import numpy as np
 import torch
 from torch._subclasses import FakeTensor
 from torch.fx import Proxy, ProxyableClassMeta, _symbolic_trace
@@ -20,16 +21,17 @@ from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _native
-from .._arrays import Device
+from .._arrays import Device, Front
 from .._foreign import Foreign
 from .._torch_front import TORCH_FRONT
-from ._errors import widened
+from ._errors import InputError, widened, widening
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T", bound=type)
 
 is_dynamo_compiling = torch.compiler.is_dynamo_compiling
 _count_modes = torch._C._len_torch_dispatch_stack
+_is_jit_tracing = torch._C._is_tracing
 _MODES = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
 
 
@@ -41,7 +43,7 @@ def is_tracing() -> bool:
 
 
 def refuse_jit_trace() -> None:
-    if torch._C._is_tracing():
+    if _is_jit_tracing():
         raise ValueError("torch.jit.trace would record this lookup's result as a constant; use torch.export")
 
 
@@ -70,7 +72,9 @@ def fx_leaf(function: _F) -> _F:
     @functools.wraps(function)
     def leaf(*args: object, **kwargs: object) -> object:
         tracer = _find_tracer(args, kwargs)
-        return tracer.create_proxy("call_function", leaf, args, kwargs) if tracer else function(*args, **kwargs)
+        return (
+            tracer.create_proxy("call_function", leaf, args, kwargs) if tracer else function(*args, **kwargs)
+        )
 
     return cast(_F, leaf)
 
@@ -83,13 +87,22 @@ def call_classmethod(class_name: str, name: str, /, *args: object, **kwargs: obj
     return getattr(_classes[class_name], name)(*args, **kwargs)
 
 
+class Proxyable(ProxyableClassMeta):
+    """torch.fx records the making of an instance. Torch's own version is slower, and logs a warning."""
+
+    def __call__(cls, *args: object, **kwargs: object) -> object:
+        if _symbolic_trace._is_fx_tracing_flag and (tracer := _find_tracer(args, kwargs)):
+            return tracer.create_proxy("call_function", cls, args, kwargs)
+        return type.__call__(cls, *args, **kwargs)
+
+
 # ---- Containers ----
 
 
-class Loosable(metaclass=ProxyableClassMeta):
+class Loosable(metaclass=Proxyable):
     """A container that may be loose. Once it is checked, it has the slots of kjt's class of its name."""
 
-    _front = TORCH_FRONT
+    _front: ClassVar[Front] = TORCH_FRONT
     _parts_type: ClassVar[type[Any]]
     _loose: Any = None
     _kept_parts: Any = None
@@ -99,6 +112,10 @@ class Loosable(metaclass=ProxyableClassMeta):
         raise NotImplementedError
 
     def _check(self, parts: Foreign) -> None:
+        raise NotImplementedError
+
+    def _lend_entries(self) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """From now on they are the same tensors for every caller, since torch knows those by identity."""
         raise NotImplementedError
 
     @classmethod
@@ -117,6 +134,22 @@ class Loosable(metaclass=ProxyableClassMeta):
                 self._kept_parts = self._take_apart()
         return self._kept_parts
 
+    def values(self) -> torch.Tensor:
+        if is_dynamo_compiling() or type(self._values) is np.ndarray:
+            return self._parts().values if is_tracing() else self._lend_entries()[0]
+        return self._values
+
+    def weights_or_none(self) -> torch.Tensor | None:
+        if is_dynamo_compiling() or type(self._weights) is np.ndarray:
+            return self._parts().weights if is_tracing() else self._lend_entries()[1]
+        return self._weights
+
+    def weights(self) -> torch.Tensor:
+        weights = self.weights_or_none()
+        if weights is None:
+            raise InputError(f"this {type(self).__name__} has no weights")
+        return weights
+
     def _parts(self) -> Foreign:
         return self._traced if self._loose is None else self._loose
 
@@ -128,13 +161,11 @@ class Loosable(metaclass=ProxyableClassMeta):
             self._loose, self._kept_parts = None, None
         return self._loose is None
 
-    def __getattr__(self, name: str) -> Foreign:
-        """For the slots that a loose container has not filled."""
-        if name not in ("_tensor", "_keys", "_lent_at", "_count_dtype", "_entry_shape", "_offsets", "_inverse"):
-            raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
+    def _require_values(self) -> None:
         if not self._settle():
-            raise ValueError(f"this needs values, but the {type(self).__name__} is traced or on the meta device")
-        return object.__getattribute__(self, name)
+            raise InputError(
+                f"this needs values, but the {type(self).__name__} is traced or on the meta device"
+            )
 
     def __reduce_ex__(self, protocol: Foreign) -> Foreign:
         if not self._settle():
@@ -183,11 +214,14 @@ def _on_parts(traced: Callable[..., Any], args: tuple[object, ...], kwargs: dict
 
 
 def _lacks_values(given: Foreign) -> bool:
-    if isinstance(given, Loosable):
-        return given._loose is not None and not given._settle()
-    if type(given) in (list, tuple, dict):
-        return any(map(_lacks_values, given.values() if type(given) is dict else given))
-    return is_meta(given)
+    for each in given.values() if type(given) is dict else given:
+        if isinstance(each, Loosable):
+            lacks = each._loose is not None and not each._settle()
+        else:
+            lacks = _lacks_values(each) if type(each) in (list, tuple, dict) else is_meta(each)
+        if lacks:
+            return True
+    return False
 
 
 def _method(eager: Callable[..., Any], traced: Callable[..., Any] | None) -> Callable[..., Any]:
@@ -200,6 +234,7 @@ def _method(eager: Callable[..., Any], traced: Callable[..., Any] | None) -> Cal
                 return _on_parts(traced, (self, *args), kwargs)
             if is_dynamo_compiling():
                 return outside_the_graph(self, *args, **kwargs)
+            self._require_values()
         try:
             return eager(self, *args, **kwargs)
         except (ValueError, IndexError) as error:
@@ -209,19 +244,18 @@ def _method(eager: Callable[..., Any], traced: Callable[..., Any] | None) -> Cal
 
 
 def _classmethod(owner: str, eager: Callable[..., Any], traced: Callable[..., Any] | None) -> Foreign:
+    checked = widening(eager)
+
     @functools.wraps(eager)
     def method(cls: type, /, *args: object, **kwargs: object) -> object:
         if tracer := _find_tracer(args, kwargs):
-            return tracer.create_proxy("call_function", call_classmethod, (owner, eager.__name__, *args), kwargs)
-        if traced and (is_tracing() or _lacks_values(args) or _lacks_values(kwargs)):
+            return tracer.create_proxy(
+                "call_function", call_classmethod, (owner, eager.__name__, *args), kwargs
+            )
+        if traced and (is_tracing() or _lacks_values(args) or (kwargs and _lacks_values(kwargs))):
             return _on_parts(traced, args, kwargs)
-        try:
-            return eager(cls, *args, **kwargs)
-        except (ValueError, IndexError) as error:
-            raise widened(error) from error.__cause__
+        return checked(cls, *args, **kwargs)
 
-    # To trace it by itself, torch.fx reads the arguments of the innermost function, which must lack cls.
-    vars(method).update(__signature__=inspect.signature(eager), __wrapped__=traced or eager)
     return classmethod(method)
 
 
@@ -235,7 +269,7 @@ def public(*as_they_are: str, twins: ModuleType | None = None) -> Callable[[_T],
         cls.__module__, _classes[cls.__name__] = "kjt.torch", cls
         if issubclass(cls, Loosable):
             _by_parts[cls._parts_type] = cls
-        for name in {*dir(cls), *getattr(twins, "__all__", ())} - set(as_they_are):
+        for name in {*dir(cls), *getattr(twins, "__all__", ())} - {*as_they_are, *vars(Loosable)}:
             found, twin = inspect.getattr_static(cls, name), getattr(twins, name, None)
             if name.startswith("_") and name not in getattr(twins, "__all__", ()):
                 continue

@@ -58,5 +58,3 @@ class ByPosition(torch.nn.Module):
     def reset_parameters(self) -> None:
         for weight in self.parameters():
             torch.nn.init.ones_(weight)
-
-

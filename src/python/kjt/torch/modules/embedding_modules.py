@@ -22,7 +22,7 @@ from .._holder import TorchHolder
 from .._jagged import JaggedTensor
 from .._jagged_parts import JaggedParts
 from .._keyed import KeyedTensor
-from .._tracing import fx_leaf, is_dynamo_compiling, is_tracing
+from .._tracing import fx_leaf, is_dynamo_compiling, is_meta, is_tracing
 
 __all__ = [
     "EmbeddingBagCollection",
@@ -40,7 +40,9 @@ def get_embedding_names_by_table(tables: Sequence[BaseEmbeddingConfig]) -> list[
 
 
 @fx_leaf
-def reorder_inverse_indices(inverse_indices: tuple[list[str], Tensor] | None, feature_names: list[str]) -> Tensor:
+def reorder_inverse_indices(
+    inverse_indices: tuple[list[str], Tensor] | None, feature_names: list[str]
+) -> Tensor:
     """A row for each output name, or an empty tensor for none."""
     if inverse_indices is None:
         return torch.empty(0)
@@ -84,22 +86,26 @@ class EmbeddingCollectionInterface(abc.ABC, torch.nn.Module):
     def embedding_names_by_table(self) -> list[list[str]]: ...
 
 
-# ---- Lookups in a graph. `source` is a collection's description, its link, and its two lists of weights. ----
+# ---- In a graph. `source` is a collection's description, its link, and its two lists of weights. ----
 
 
-def _run(source: Foreign, batch: KeyedJaggedTensor, rows: list[int], compact: bool, out: object) -> list[Tensor]:
+def _run(
+    source: Foreign, batch: KeyedJaggedTensor, rows: list[int], compact: bool, out: object
+) -> list[Tensor]:
     if out is not None:
         raise InputError("a graph makes its own outputs, so a traced lookup takes no out=")
     description, link, tables, positions = source
     parts = batch._parts()
     anchor = _lookup_operator.ANCHOR if link and torch.is_grad_enabled() else None
     entries = parts.weights, anchor, parts.values, *_batch_parts.structure(parts)
-    results: list[Tensor] = _lookup_operator.lookup(tables, positions, *entries, rows, compact, description, link)
+    results: list[Tensor] = _lookup_operator.lookup(
+        tables, positions, *entries, rows, compact, description, link
+    )
     return results
 
 
 @fx_leaf
-def _pool(source: Foreign, outputs: list[Any], features: Foreign, out: object) -> KeyedTensor:
+def _pool(source: Foreign, outputs: Sequence[Any], features: Foreign, out: object) -> KeyedTensor:
     batch = own_batch(features)
     (pooled,) = _run(source, batch, [batch.stride()], False, out)
     return KeyedTensor._of(Blocks([each[0] for each in outputs], [each[2] for each in outputs]), pooled)
@@ -107,14 +113,16 @@ def _pool(source: Foreign, outputs: list[Any], features: Foreign, out: object) -
 
 @fx_leaf
 def _gather(
-    source: Foreign, outputs: list[Any], features: Foreign, compact: bool, need_indices: bool, out: object
+    source: Foreign, outputs: Sequence[Any], features: Foreign, compact: bool, need_indices: bool, out: object
 ) -> dict[str, JaggedTensor]:
     batch = own_batch(features)
     views = _batch_parts.views_of(batch._parts(), [feature for _, feature, _ in outputs])
     bags = views if compact else [_jagged_parts.expand(each) for each in views]
     results = _run(source, batch, [each.values.shape[0] for each in bags], compact, out)
     return {
-        name: JaggedTensor._over(JaggedParts(rows, ids.values if need_indices else None, ids.lengths, ids.inverse))
+        name: JaggedTensor._over(
+            JaggedParts(rows, ids.values if need_indices else None, ids.lengths, ids.inverse)
+        )
         for (name, _, _), rows, ids in zip(outputs, results, bags, strict=True)
     }
 
@@ -129,10 +137,13 @@ class _Module(TorchHolder):
         )
 
     def _is_traced(self, features: Foreign) -> bool:
-        if is_tracing() or isinstance(features, Proxy):
+        if is_tracing():
             return True
-        device = features.device() if hasattr(features, "stride_per_key") else None
-        return device is not None and str(device) == "meta"
+        if type(features) is KeyedJaggedTensor:
+            return features._loose is not None and not features._settle()
+        return isinstance(features, Proxy) or (
+            hasattr(features, "stride_per_key") and is_meta(features.values())
+        )
 
     def _source(self, features: Foreign) -> Foreign:
         """A graph that outlives this call cannot lean on the collection. Its tables' gradients are dense."""
@@ -207,7 +218,7 @@ class EmbeddingCollection(Sequences[Tensor], _Module, EmbeddingCollectionInterfa
         if not self._is_traced(features):
             return self._forward(features, compact, out)
         if (leaf := self._as_fx_leaf(features, compact=compact, out=out)) is not None:
-            return leaf  # type: ignore[no-any-return]
+            return leaf
         return _gather(self._source(features), self._outputs, features, compact, self._need_indices, out)
 
     def _forward(self, features: AnyBatch, compact: bool, out: Tensor | None) -> dict[str, JaggedTensor]:

@@ -7,14 +7,11 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
-from torch import Tensor
 
 from ..._arrays import Device
 from ..._foreign import Foreign
-from .._batch import KeyedJaggedTensor, own_batch
-from .._errors import InputError
+from .._batch import KeyedJaggedTensor
 from .._jagged import JaggedTensor
-from .._jagged_parts import places_in_bags
 from . import feature_processor
 from ._positions import ByPosition, ones_by_key, places_of, weigh_bags, weigh_batch
 

@@ -29,7 +29,9 @@ def _with_bags(batch: KeyedJaggedTensor, processed: Mapping[str, JaggedTensor]) 
         bags = processed.get(key, own)
         values.append(bags.values())
         lengths.append(bags.lengths())
-        weights.append(bags.weights() if key in processed else torch.ones(values[-1].shape[0], device=own.device()))
+        weights.append(
+            bags.weights() if key in processed else torch.ones(values[-1].shape[0], device=own.device())
+        )
     return batch._with_entries(torch.cat(values), torch.cat(weights), torch.cat(lengths)) if values else batch
 
 
@@ -69,18 +71,17 @@ class FeatureProcessedEmbeddingBagCollection(torch.nn.Module):
             configs = embedding_bag_collection.embedding_bag_configs()
             features = {name for config in configs for name in config.feature_names}
             if features != set(feature_processors):
-                raise InputError(
-                    f"there are processors for {sorted(feature_processors)}, but the features are {sorted(features)}"
-                )
+                given = sorted(feature_processors)
+                raise InputError(f"there are processors for {given}, but the features are {sorted(features)}")
             feature_processors = torch.nn.ModuleDict(list(feature_processors.items()))
-        self._feature_processors = feature_processors
+        self._feature_processors: torch.nn.Module = feature_processors
 
     def split(self) -> tuple[FeatureProcessorsCollection, EmbeddingBagCollection]:
         """The two steps, as modules of their own."""
         processors = self._feature_processors
         if isinstance(processors, torch.nn.ModuleDict):
             processors = FeatureProcessorDictWrapper(processors)
-        return processors, self._embedding_bag_collection  # type: ignore[return-value]
+        return processors, self._embedding_bag_collection
 
     def is_weighted(self) -> bool:
         return self._embedding_bag_collection.is_weighted()

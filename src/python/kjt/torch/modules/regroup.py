@@ -58,7 +58,9 @@ class PermuteMultiEmbedding(torch.nn.Module):
         super().__init__()
         self._plan: list[list[tuple[int, int, int]]] | None = None  # for each output: input, start and width
 
-    def init_tensors(self, permute: Tensor, in_shapes: Tensor, out_shapes: Tensor, out_lengths: list[int]) -> None:
+    def init_tensors(
+        self, permute: Tensor, in_shapes: Tensor, out_shapes: Tensor, out_lengths: list[int]
+    ) -> None:
         self._plan = [[] for _ in out_lengths]
         for source, target, start, _, width, _ in sorted(permute.tolist(), key=lambda row: row[3]):
             self._plan[target].append((source, start, width))

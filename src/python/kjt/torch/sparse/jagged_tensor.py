@@ -91,7 +91,9 @@ def regroup_kts(keyed_tensors: Sequence[KeyedTensor], groups: Sequence[Sequence[
 
 
 @fx_leaf
-def permute_multi_embedding(keyed_tensors: Sequence[KeyedTensor], groups: Sequence[Sequence[str]]) -> list[Tensor]:
+def permute_multi_embedding(
+    keyed_tensors: Sequence[KeyedTensor], groups: Sequence[Sequence[str]]
+) -> list[Tensor]:
     """The same as KeyedTensor.regroup."""
     return KeyedTensor.regroup(keyed_tensors, groups)
 
@@ -110,7 +112,8 @@ def _kt_regroup_arguments(
         for index, widths in enumerate(key_lengths)
         for start, width in zip(accumulate(widths, initial=0), widths, strict=False)
     ]
-    rows, widths, readers = [], [0] * len(groups), dict[str, list[int]]()
+    rows: list[list[int]] = []
+    widths, readers = [0] * len(groups), dict[str, list[int]]()
     for output, group in enumerate(groups):
         for key in group:
             index, start, width = places[everything.find(key)]
@@ -138,4 +141,7 @@ def flatten_kjt_list(kjt_arr: Sequence[KeyedJaggedTensor]) -> tuple[list[Tensor 
 def unflatten_kjt_list(values: Sequence[Any], contexts: Sequence[Sequence[str]]) -> list[KeyedJaggedTensor]:
     size = len(_pytrees.BATCH_LEAVES)
     starts = range(0, len(values), size)
-    return [_pytrees.unflatten_batch(values[at : at + size], keys) for at, keys in zip(starts, contexts, strict=False)]
+    return [
+        _pytrees.unflatten_batch(values[at : at + size], keys)
+        for at, keys in zip(starts, contexts, strict=False)
+    ]
