@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ._native import WrongType
 
 Array: TypeAlias = NDArray[Any]
-ArrayLike: TypeAlias = Any  # a list, a NumPy array or a CPU torch tensor
+ArrayLike: TypeAlias = Any  # a list, a NumPy array, a CPU torch tensor, or anything with DLPack
 Held: TypeAlias = Any  # a NumPy array or a CPU torch tensor
 Device: TypeAlias = Any
 DType: TypeAlias = Any
@@ -38,7 +38,9 @@ def is_bfloat16(given: ArrayLike) -> bool:
 
 
 def needs_grad(given: Held) -> bool:
-    return is_torch(given) and given.requires_grad and sys.modules["torch"].is_grad_enabled()
+    return (
+        getattr(given, "requires_grad", False) and is_torch(given) and sys.modules["torch"].is_grad_enabled()
+    )
 
 
 def require_cpu(device: Device) -> None:
@@ -51,30 +53,54 @@ def to_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype(name.removeprefix("torch.") if name.startswith("torch.") else dtype)
 
 
+def is_dlpack(given: object) -> bool:
+    """Whether it offers its memory through DLPack alone, or is such an offer."""
+    if hasattr(given, "__dlpack__"):
+        return not hasattr(given, "__array__")
+    return type(given).__name__ == "PyCapsule"
+
+
+class _Offer:
+    """NumPy takes no bare capsule."""
+
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: object) -> Any:  # noqa: ANN401
+        return self._capsule
+
+
+def _view_of(tensor: Held) -> Array:
+    if not tensor.is_cpu:
+        require_cpu(tensor.device)
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    view: Array = (tensor.float() if tensor.dtype is sys.modules["torch"].bfloat16 else tensor).numpy()
+    return view
+
+
 def to_numpy(given: ArrayLike, what: str) -> Array:
     """A view where one is possible. NumPy has no bfloat16, which becomes float32."""
     if type(given) is np.ndarray:
         return given
     try:
         if not is_torch(given):
-            return np.asarray(given)
-        if not given.is_cpu:
-            require_cpu(given.device)
-        if given.is_floating_point():
-            given = given.detach().float() if is_bfloat16(given) else given.detach()
-        view: Array = given.numpy()
-        return view
-    except (TypeError, ValueError, RuntimeError) as error:
+            if type(given) is list or not is_dlpack(given):
+                return np.asarray(given)
+            return np.from_dlpack(given if hasattr(given, "__dlpack__") else _Offer(given))
+        return _view_of(given)
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise WrongType(f"{what} cannot be read as an array: {error}") from error
 
 
 def to_numbers(given: ArrayLike, what: str) -> Array:
     """Lists get the types that torch.tensor gives them, except that an empty one holds ids."""
     array = to_numpy(given, what)
-    if array.dtype.kind not in "biuf":
+    kind = array.dtype.kind
+    if kind not in "biuf":
         found = f"dtype {array.dtype}" if array.ndim else type(given).__name__
         raise WrongType(f"{what} must be numbers of at most 64 bits, not {found}")
-    if array.dtype.kind == "f" and isinstance(given, list | tuple):
+    if kind == "f" and isinstance(given, list | tuple):
         return array.astype(FLOAT32 if array.size else INT64)
     return array
 
@@ -96,7 +122,7 @@ def lent_tensor(given: ArrayLike, array: Array | None) -> Held:
     """The caller's tensor, if the array is a view of it, and otherwise the array."""
     if array is None or array.base is None or not is_torch(given):
         return array
-    return given if given.element_size() == array.itemsize else array
+    return given if given.dtype.itemsize == array.itemsize else array
 
 
 def to_ids(given: ArrayLike, what: str) -> Array:
@@ -132,6 +158,8 @@ def to_floats(given: ArrayLike, what: str) -> Array:
 def to_values(given: ArrayLike) -> Array:
     """Ids or floats. Values may be ids in disguise, so they are never rounded."""
     array = given if type(given) is np.ndarray else to_numbers(given, "values")
+    if array.dtype is INT64 and array.flags.carray:
+        return array
     if array.dtype.kind != "f" or (array.size == 0 and array.itemsize == 8):
         return to_ids(array, "values")
     floats = to_floats(array, "values")
@@ -145,7 +173,7 @@ def to_indices(given: ArrayLike, what: str) -> Array:
     array = to_ids(given, what)
     if array.ndim != 1:
         raise ValueError(f"{what} must have one dimension, not shape {array.shape}")
-    return array.copy()
+    return array if type(given) is list else array.copy()
 
 
 def to_names(given: Iterable[str], what: str) -> tuple[str, ...]:
@@ -180,6 +208,18 @@ class Front:
 
     def array(self, held: Held) -> Held:
         return held if type(held) is np.ndarray else to_numpy(held, "the array")
+
+    def hold(self, given: ArrayLike, what: str) -> Held:
+        return hold(given, what)
+
+    def is_meta(self, device: Device) -> bool:
+        """Whether tables on this device have a shape and no rows. Otherwise it must be the CPU."""
+        require_cpu(device)
+        return False
+
+    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Held:
+        """A weight on such a device."""
+        raise NotImplementedError
 
     def concatenate(self, arrays: Sequence[Held], axis: int = 0) -> Held:
         return np.concatenate([self.array(each) for each in arrays], axis)
