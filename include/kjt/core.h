@@ -80,6 +80,8 @@ typedef struct kjt_matrix {
     int32_t reserved;
 } kjt_matrix;
 
+/* The libraries also export each inline function of these headers, for languages that cannot read them. */
+
 static inline kjt_array kjt_i32(const int32_t *data, int64_t count)
 {
     const kjt_array array = {data, count, KJT_I32, 0};

@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import kjt
 import numpy as np
 import pytest
 from hypothesis import given

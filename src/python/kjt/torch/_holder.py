@@ -74,7 +74,8 @@ class TorchHolder(Collection, torch.nn.Module):
 
     def _weight(self, name: str) -> torch.Tensor:
         table = self._modules[self._attribute]._modules[name]
-        return table._parameters["weight"] if "weight" in table._parameters else table.weight
+        weight = table._parameters.get("weight")
+        return table.weight if weight is None else weight
 
     def _rows(self, name: str) -> Array:
         weight = self._weight(name)
