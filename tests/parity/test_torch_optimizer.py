@@ -15,6 +15,7 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 from torch.optim import lr_scheduler
 from torch.testing import assert_close
 from torchrec.inference.modules import quantize_embeddings, quantize_inference_model
+from torchrec.optim.clipping import GradientClipping, GradientClippingOptimizer
 from torchrec.optim.keyed import KeyedOptimizerWrapper
 
 KEYS = ["a", "b"]
@@ -169,6 +170,15 @@ def test_clipping_reaches_fused_tables(data, optimizer_type, clip):
         optimizer.step()
     assert_close(*results)
     assert_close((fused.state_dict(), fused.top.weight.grad), (dense.state_dict(), dense.top.weight.grad))
+
+
+def test_torchrecs_clipping_reaches_them_too(data):
+    def trained(factory):
+        model = Model()
+        keyed = KeyedOptimizerWrapper(dict(model.ebc.named_parameters()), functools.partial(factory, lr=1))
+        return train(model, data, GradientClippingOptimizer(keyed, GradientClipping.NORM, 0.01))
+
+    assert_close(trained(kjt.Optimizer), trained(torch.optim.SGD))
 
 
 def test_a_collections_zero_grad_reaches_its_optimizer(data):

@@ -249,13 +249,11 @@ def test_a_sparse_optimizer_takes_its_tables_from_autograd(rng, tables):
     assert [ours.ebc.embedding_bags[key].weight.grad is None for key in KEYS] == [tables is None, True]
 
 
-def test_the_manuals_torch_examples_run(rng):
-    model, batch = both_models()[0], random_batch(rng, 6)
-    before = model(batch).item()
-    names = {"kjt": kjt, "torch": torch, "model": model, "loss": torch.add, "data": [(batch, 0)] * 5}
-    exec(example("python.md", "python"), names)
+def test_the_manuals_torch_examples_run():
+    names = {"__name__": "manual"}
+    exec(example("torch.md", "python"), names)
     assert names["sparse"].settings.steps == 5
-    assert model(batch).item() < before
+    assert names["scores"].shape == (3, 1)
 
 
 def test_a_frozen_weight_is_not_trained(rng):

@@ -179,7 +179,8 @@ def inverse_indices(batch: BatchParts) -> tuple[list[str], Tensor]:
 
 
 def size_in_bytes(batch: BatchParts) -> int:
-    return _jagged_parts.size_in_bytes(JaggedParts(batch.values, batch.weights, batch.lengths, batch.inverse))
+    whole = JaggedParts(batch.values, batch.weights, batch.lengths, batch.inverse)
+    return _jagged_parts.size_in_bytes(whole) + 8 * (len(batch.keys) - 1)  # each key has its own first offset
 
 
 # ---- By key ----

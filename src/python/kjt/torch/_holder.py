@@ -25,7 +25,7 @@ from . import _clipping, _lookup_operator, _registry
 from ._batch import AnyBatch, own_batch
 from ._errors import widening
 from ._tables import VocabularyTable, make_table
-from ._tracing import is_dynamo_compiling, refuse_jit_trace
+from ._tracing import is_dynamo_compiling, refuse_jit_trace, untraced_alone
 from .modules.embedding_configs import _own_config, dtype_to_data_type
 
 _UNFOLLOWED = "a table's weight is pruned or parametrized, which kjt cannot follow"
@@ -176,6 +176,7 @@ class TorchHolder(Collection, torch.nn.Module):
 
     # ---- Graphs ----
 
+    @untraced_alone
     def _for_tracing(self) -> str:
         """What a graph must know beside the description, or nothing if its weights tell the rest."""
         learning = [name for name, weight in self._weights().items() if weight.requires_grad]

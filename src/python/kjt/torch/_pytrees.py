@@ -47,13 +47,21 @@ def _unflatten_jagged(leaves: Iterable[Any], context: None) -> JaggedTensor:
 
 
 def flatten_batch(batch: KeyedJaggedTensor) -> Flat:
+    """The context is the keys. torch.export does not check a leaf that was None, so the form goes there too."""
     keys, values, weights, lengths, strides, inverse = batch._parts()
-    return [values, weights, lengths, None, strides, inverse], list(keys)
+    form = [name for name, leaf in (("strides", strides), ("inverse indices", inverse)) if leaf is not None]
+    return [values, weights, lengths, None, strides, inverse], [*keys, form] if form else list(keys)
 
 
-def unflatten_batch(leaves: Iterable[Any], keys: Sequence[str]) -> KeyedJaggedTensor:
+def _keys_in(context: Sequence[Any]) -> list[str]:
+    return [each for each in context if isinstance(each, str)]
+
+
+def unflatten_batch(leaves: Iterable[Any], context: Sequence[Any]) -> KeyedJaggedTensor:
     values, weights, lengths, offsets, strides, inverse = _fill(leaves, len(BATCH_LEAVES))
-    parts = BatchParts(tuple(keys), values, weights, _lengths(lengths, offsets), strides, inverse)
+    parts = BatchParts(
+        tuple(_keys_in(context)), values, weights, _lengths(lengths, offsets), strides, inverse
+    )
     return KeyedJaggedTensor._over(parts)
 
 
@@ -71,7 +79,11 @@ def _unflatten_keyed(leaves: Iterable[Any], context: Sequence[Any]) -> KeyedTens
 
 
 def _batch_as(batch: KeyedJaggedTensor, spec: Foreign) -> list[Any]:
-    return flatten_batch(batch if batch.keys() == spec.context else batch.select_keys(spec.context))[0]
+    keys = _keys_in(spec.context)
+    leaves, context = flatten_batch(batch if batch.keys() == keys else batch.select_keys(keys))
+    if context != spec.context:
+        raise InputError(f"the graph takes a batch with {spec.context}, but this one has {context}")
+    return leaves
 
 
 def _keyed_as(keyed: KeyedTensor, spec: Foreign) -> list[Any]:

@@ -42,6 +42,18 @@ def is_tracing() -> bool:
     return _count_modes() > 0 and any(torch._C._get_dispatch_mode(each) for each in _MODES)
 
 
+def untraced_alone(function: _F) -> _F:
+    """After a graph break, torch.compile would trace this and all that it calls piecemeal, NumPy included.
+
+    Now it only inlines it into a caller's graph, or else runs it as it is.
+    """
+    frames = torch._C._dynamo.eval_frame
+    if hasattr(frames, "set_code_exec_strategy"):  # since torch 2.7
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
 def refuse_jit_trace() -> None:
     if _is_jit_tracing():
         raise ValueError("torch.jit.trace would record this lookup's result as a constant; use torch.export")
@@ -90,6 +102,7 @@ def call_classmethod(class_name: str, name: str, /, *args: object, **kwargs: obj
 class Proxyable(ProxyableClassMeta):
     """torch.fx records the making of an instance. Torch's own version is slower, and logs a warning."""
 
+    @untraced_alone
     def __call__(cls, *args: object, **kwargs: object) -> object:
         if _symbolic_trace._is_fx_tracing_flag and (tracer := _find_tracer(args, kwargs)):
             return tracer.create_proxy("call_function", cls, args, kwargs)
@@ -127,6 +140,7 @@ class Loosable(metaclass=Proxyable):
     def _loosen(self, parts: Foreign) -> None:
         self._loose, self._values, self._weights = parts, parts.values, parts.weights
 
+    @untraced_alone
     def _for_tracing(self) -> Foreign:
         """The same tensors each time, since torch knows them by identity."""
         if self._kept_parts is None:
@@ -134,11 +148,13 @@ class Loosable(metaclass=Proxyable):
                 self._kept_parts = self._take_apart()
         return self._kept_parts
 
+    @untraced_alone
     def values(self) -> torch.Tensor:
         if is_dynamo_compiling() or type(self._values) is np.ndarray:
             return self._parts().values if is_tracing() else self._lend_entries()[0]
         return self._values
 
+    @untraced_alone
     def weights_or_none(self) -> torch.Tensor | None:
         if is_dynamo_compiling() or type(self._weights) is np.ndarray:
             return self._parts().weights if is_tracing() else self._lend_entries()[1]
@@ -153,6 +169,7 @@ class Loosable(metaclass=Proxyable):
     def _parts(self) -> Foreign:
         return self._traced if self._loose is None else self._loose
 
+    @untraced_alone
     def _settle(self) -> bool:
         """Checks a loose container, if it has values."""
         parts = self._loose
@@ -228,6 +245,7 @@ def _method(eager: Callable[..., Any], traced: Callable[..., Any] | None) -> Cal
     outside_the_graph = torch._disable_dynamo(eager)
 
     @functools.wraps(eager)
+    @untraced_alone
     def method(self: Loosable, /, *args: object, **kwargs: object) -> object:
         if is_dynamo_compiling() or _count_modes() or self._loose is not None:
             if traced and (is_tracing() or not self._settle()):
@@ -247,6 +265,7 @@ def _classmethod(owner: str, eager: Callable[..., Any], traced: Callable[..., An
     checked = widening(eager)
 
     @functools.wraps(eager)
+    @untraced_alone
     def method(cls: type, /, *args: object, **kwargs: object) -> object:
         if tracer := _find_tracer(args, kwargs):
             return tracer.create_proxy(

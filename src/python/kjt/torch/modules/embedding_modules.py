@@ -22,7 +22,7 @@ from .._holder import TorchHolder
 from .._jagged import JaggedTensor
 from .._jagged_parts import JaggedParts
 from .._keyed import KeyedTensor
-from .._tracing import fx_leaf, is_dynamo_compiling, is_meta, is_tracing
+from .._tracing import fx_leaf, is_dynamo_compiling, is_meta, is_tracing, untraced_alone
 
 __all__ = [
     "EmbeddingBagCollection",
@@ -172,6 +172,7 @@ class EmbeddingBagCollection(Pooled[Tensor], _Module, EmbeddingBagCollectionInte
         leaf = self._as_fx_leaf(features, out=out)
         return _pool(self._source(features), self._outputs, features, out) if leaf is None else leaf
 
+    @untraced_alone
     def _forward(self, features: AnyBatch, out: Tensor | None) -> KeyedTensor:
         try:
             batch = self._prepare(features)
@@ -221,6 +222,7 @@ class EmbeddingCollection(Sequences[Tensor], _Module, EmbeddingCollectionInterfa
             return leaf
         return _gather(self._source(features), self._outputs, features, compact, self._need_indices, out)
 
+    @untraced_alone
     def _forward(self, features: AnyBatch, compact: bool, out: Tensor | None) -> dict[str, JaggedTensor]:
         try:
             batch = self._prepare(features)

@@ -134,8 +134,8 @@ def _kt_regroup_arguments(
 
 
 def flatten_kjt_list(kjt_arr: Sequence[KeyedJaggedTensor]) -> tuple[list[Tensor | None], list[list[str]]]:
-    flat = [_pytrees.flatten_batch(each) for each in kjt_arr]
-    return [leaf for leaves, _ in flat for leaf in leaves], [keys for _, keys in flat]
+    leaves = [leaf for each in kjt_arr for leaf in _pytrees.flatten_batch(each)[0]]
+    return leaves, [each.keys() for each in kjt_arr]
 
 
 def unflatten_kjt_list(values: Sequence[Any], contexts: Sequence[Sequence[str]]) -> list[KeyedJaggedTensor]:
