@@ -191,6 +191,13 @@ def test_an_exchange_between_ranks(rng, form):
     assert our_facts == their_facts
 
 
+def test_what_serves_a_gpu_is_idle():
+    batch = batch_of(kjt)
+    for container in (batch, batch["a"], keyed(kjt)):
+        container.record_stream(torch.Stream())
+        assert container.pin_memory() is container.to("cpu", non_blocking=True) is container
+
+
 EMPTY = {
     "lengths": lambda library: library.KeyedJaggedTensor(["a"], tensor([]), lengths=tensor([])),
     "offsets": lambda library: library.KeyedJaggedTensor(["a"], torch.Tensor(), offsets=torch.Tensor()),
@@ -415,6 +422,7 @@ def test_position_weights(rng):
         modules = alike(*(each(argument) for each in both(f"modules.{path}")))
         results = [each(take(batch.to(library))) for each, library in zip(modules, LIBRARIES, strict=True)]
         modules[0].reset_parameters()
+        assert not list(modules[0].named_buffers())
         assert all(each.eq(1).all() for each in modules[0].parameters())
         return results
 

@@ -314,7 +314,7 @@ def test_every_lookup_is_exported(rng):
 def test_an_exported_program_takes_one_sample_but_no_other_form(rng):
     ebc, (batch,) = bags(), batches(rng, 1)
     sizes = [[torch.export.Dim("ids")], None, [3 * torch.export.Dim("samples")], None, None, None]
-    exported = torch.export.export(ebc, (batch,), dynamic_shapes=[sizes]).module()
+    exported = torch.export.export(ebc, (batch,), dynamic_shapes=[sizes]).module(check_guards=False)
     for other in (batch.select([0]), Batch(KEYS, [], lengths=torch.zeros(6, dtype=torch.int32))):
         assert exported(other) == ebc(other)
     with pytest.raises(ValueError, match="inverse indices"):

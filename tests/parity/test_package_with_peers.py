@@ -207,7 +207,7 @@ def test_torch_has_every_name():
     of_module = re.compile(rf"Embedding(Bag)?Collection\.({module}|__call__|position_weights)\b")
     shared = types.SimpleNamespace(**vars(kjt.torch) | {"__all__": kjt.__all__})
     ours = {re.split(r"[( ]", line)[0]: line for line in api["describe"](shared)}
-    for line in api["RECORD"].read_text().replace(", mmap=False", "").splitlines():
+    for line in api["RECORD"].read_text().replace("prefix=None, mmap=False)", "prefix=None)").splitlines():
         name, _, arguments = re.sub(r"\)(  # of the class)?$", "", line).partition("(")
         if not of_module.match(line) and name != "Optimizer.state":  # a dict, which can be called as well
             positional, _, keywords = arguments.partition(", *")

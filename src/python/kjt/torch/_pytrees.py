@@ -47,7 +47,7 @@ def _unflatten_jagged(leaves: Iterable[Any], context: None) -> JaggedTensor:
 
 
 def flatten_batch(batch: KeyedJaggedTensor) -> Flat:
-    """The context is the keys. torch.export does not check a leaf that was None, so the form goes there too."""
+    """The context is the keys, and also the form, since torch.export does not check a leaf that was None."""
     keys, values, weights, lengths, strides, inverse = batch._parts()
     form = [name for name, leaf in (("strides", strides), ("inverse indices", inverse)) if leaf is not None]
     return [values, weights, lengths, None, strides, inverse], [*keys, form] if form else list(keys)
