@@ -74,7 +74,7 @@ void kjti_read_ahead(const void *bytes, int64_t size)
 void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t count)
 {
     const kjti_rows *rows = &table->rows;
-    if (table->paging.is_mapped)
+    if (table->paging.is_mapped && !rows->overlay)
         kjti_read_ahead(rows->data + first_row * rows->stride,
                         kjti_min(2 * count, rows->num_rows - first_row) * rows->stride);
 }
@@ -83,6 +83,9 @@ void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t cou
 
 static span whole_of(const kjt_table *table, stage at)
 {
+    const kjti_overlay *overlay = at == ROW ? table->rows.overlay : table->vocabulary->overlays[at];
+    if (overlay)
+        return (span){overlay->base, overlay->base_rows * overlay->stride};
     if (at == ROW)
         return (span){table->rows.data, table->rows.num_rows * table->rows.stride};
     const kjti_id_map *map = &table->vocabulary->maps[KJTI_ADMITTED];
@@ -97,11 +100,13 @@ static span span_of(const kjti_lookup *lookup, stage at, int64_t position)
     if (at == ROW) {
         const kjti_rows *rows = lookup->rows;
         const int64_t row = kjti_is_bad_id(rows, id) ? kjti_row_for_bad_id(rows, id) : id;
-        return (span){row >= 0 ? rows->data + row * rows->stride : NULL, rows->size};
+        return (span){row >= 0 ? kjti_row_address_of(rows, row) : NULL, rows->size};
     }
-    const kjti_id_map *map = &lookup->table->vocabulary->maps[KJTI_ADMITTED];
-    return (span){at == HOME_BUCKET ? kjti_map_first_bucket(map, id) : kjti_map_second_bucket(map, id),
-                  sizeof(kjti_bucket)};
+    const kjti_vocabulary *vocabulary = lookup->table->vocabulary;
+    const kjti_id_map *map = &vocabulary->maps[KJTI_ADMITTED];
+    const kjti_bucket *home = kjti_map_home(map, vocabulary->overlays, id);
+    return (span){at == HOME_BUCKET ? home : kjti_map_next(map, vocabulary->overlays, home, id),
+                  sizeof *home};
 }
 
 /* The ids of a lookup that may need the disk at this stage. */
@@ -215,20 +220,15 @@ static void ask_for_cold_tables(const kjti_lookup *lookups, int64_t count, stage
 
 /* ---- A lookup ---- */
 
-/* Not when the file is mapped, so that a program which only passes over the rows keeps the read-ahead.
- * Returns whether a table was new. */
-static bool stop_reading_neighbours(const kjti_lookup *lookups, int64_t count)
+bool kjti_stop_reading_neighbours(const kjt_table *table)
 {
-    bool any = false;
-    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
-        if (*coldness_of(lookup) != KJTI_NOT_YET_READ)
-            continue;
-        for (stage at = lookup->table->vocabulary ? HOME_BUCKET : ROW; at <= ROW; at++)
-            advise(whole_of(lookup->table, at), MADV_RANDOM);
-        *coldness_of(lookup) = 0;
-        any = true;
-    }
-    return any;
+    atomic_int *coldness = (atomic_int *)&table->paging.coldness;
+    if (*coldness != KJTI_NOT_YET_READ)
+        return false;
+    for (stage at = table->vocabulary ? HOME_BUCKET : ROW; at <= ROW; at++)
+        advise(whole_of(table, at), MADV_RANDOM);
+    *coldness = 0;
+    return true;
 }
 
 static void prepare(const kjti_lookup *lookups, int64_t count, stage at, bool probes)
@@ -258,7 +258,8 @@ kjt_status kjti_translate_mapped(kjti_lookup *lookups, int64_t count, kjt_worksp
     if (!probes && coldness == 0)
         return vocabularies ? kjti_translate(lookups, count, workspace, err) : KJT_OK;
 
-    probes |= stop_reading_neighbours(lookups, count);
+    for (const kjti_lookup *lookup = lookups; lookup < lookups + count; lookup++)
+        probes |= kjti_stop_reading_neighbours(lookup->table);
     if (vocabularies) {
         prepare(lookups, count, HOME_BUCKET, probes);
         prepare(lookups, count, NEXT_BUCKET, false);

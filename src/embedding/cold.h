@@ -20,6 +20,10 @@ static inline void kjti_mark_mapped(kjt_table *table)
 kjt_status kjti_translate_mapped(kjti_lookup *lookups, int64_t count, kjt_workspace *workspace,
                                  kjt_error *err);
 
+/* Done for a table's first lookup, and not when its file is mapped, so that a program which only passes over
+ * the rows keeps the read-ahead. Returns whether this was the first time. */
+bool kjti_stop_reading_neighbours(const kjt_table *table);
+
 /* Starts to read mapped bytes. Lookups turn the kernel's read-ahead off, so a pass over a table needs this.
  */
 void kjti_read_ahead(const void *bytes, int64_t size);

@@ -51,13 +51,18 @@ kjt_status kjti_map_reserve(kjti_id_map *map, int64_t count, kjt_error *err)
 
 /* ---- Finding ---- */
 
+static inline int64_t home_index(kjti_map_shape shape, int64_t id)
+{
+    const uint64_t count = (uint64_t)shape.num_buckets;
+    const uint64_t mask = UINT64_MAX >> __builtin_clzll(count);
+    const uint64_t index = kjti_random_at(shape.seed, (uint64_t)id) & mask;
+    /* A bucket that does not exist yet is still part of the one that it will be split from. */
+    return (int64_t)(index & (mask >> (index >= count)));
+}
+
 static inline kjti_bucket *home_of(const kjti_id_map *map, int64_t id)
 {
-    const uint64_t count = (uint64_t)map->shape.num_buckets;
-    const uint64_t mask = UINT64_MAX >> __builtin_clzll(count);
-    const uint64_t index = kjti_random_at(map->shape.seed, (uint64_t)id) & mask;
-    /* A bucket that does not exist yet is still part of the one that it will be split from. */
-    return (kjti_bucket *)map->buckets.data + (index & (mask >> (index >= count)));
+    return (kjti_bucket *)map->buckets.data + home_index(map->shape, id);
 }
 
 static inline kjti_bucket *next_of(const kjti_id_map *map, const kjti_bucket *bucket)
@@ -120,15 +125,19 @@ void kjti_map_prefetch(const kjti_id_map *map, int64_t id)
     __builtin_prefetch(home_of(map, id));
 }
 
-const kjti_bucket *kjti_map_first_bucket(const kjti_id_map *map, int64_t id)
+const kjti_bucket *kjti_map_home(const kjti_id_map *map, const kjti_overlay *const *overlays, int64_t id)
 {
-    return home_of(map, id);
+    return overlays[0] ? (const void *)kjti_overlaid_row(overlays[0], home_index(map->shape, id))
+                       : home_of(map, id);
 }
 
-const kjti_bucket *kjti_map_second_bucket(const kjti_id_map *map, int64_t id)
+const kjti_bucket *kjti_map_next(const kjti_id_map *map, const kjti_overlay *const *overlays,
+                                 const kjti_bucket *bucket, int64_t id)
 {
-    const kjti_bucket *first = home_of(map, id);
-    return value_in(first, id) ? NULL : next_within(map, first);
+    if (!bucket->next || bucket->next > map->shape.num_overflow || value_in(bucket, id))
+        return NULL;
+    return overlays[0] ? (const void *)kjti_overlaid_row(overlays[1], bucket->next - 1)
+                       : next_of(map, bucket);
 }
 
 enum {
@@ -171,6 +180,27 @@ void kjti_map_find_all(const kjti_id_map *map, kjt_array ids, uint32_t *values)
             find_block(&unchanging, kjt_i32((const int32_t *)ids.data + first, count), values + first);
         else
             find_block(&unchanging, kjt_i64((const int64_t *)ids.data + first, count), values + first);
+    }
+}
+
+void kjti_map_find_overlaid(const kjti_id_map *map, const kjti_overlay *const *overlays, kjt_array ids,
+                            uint32_t *values)
+{
+    for (int64_t first = 0; first < ids.count; first += AHEAD) {
+        const int64_t count = kjti_min(AHEAD, ids.count - first);
+        const kjti_bucket *homes[AHEAD];
+        for (int64_t i = 0; i < count; i++)
+            __builtin_prefetch(homes[i] = kjti_map_home(map, overlays, kjt_int_at(ids, first + i)));
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t id = kjt_int_at(ids, first + i);
+            const kjti_bucket *bucket = homes[i];
+            uint32_t value = value_in(bucket, id);
+            for (int length = 1;
+                 !value && length < LONGEST_CHAIN && (bucket = kjti_map_next(map, overlays, bucket, id));
+                 length++)
+                value = value_in(bucket, id);
+            values[first + i] = value;
+        }
     }
 }
 

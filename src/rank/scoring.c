@@ -7,7 +7,7 @@ kjt_status kjti_scoring_init(kjti_scoring *scoring, const kjti_network *network,
     KJTI_TRY(kjt_workspace_create(num_threads, &scoring->workspace, err));
     num_threads = kjt_workspace_num_threads(scoring->workspace);
     scoring->runs = kjt_allocate(network->num_fields + 1, sizeof *scoring->runs, err);
-    scoring->field_order = kjt_allocate(network->num_fields, sizeof *scoring->field_order, err);
+    scoring->field_order = kjt_allocate(2 * network->num_fields, sizeof *scoring->field_order, err);
     if (!scoring->runs || !scoring->field_order ||
         !(scoring->passes = kjti_zeros(num_threads, sizeof *scoring->passes, err)))
         return KJT_ERR_NO_MEMORY;
@@ -80,22 +80,40 @@ static void find_shared(const kjti_scoring *scoring, const kjt_ebc *ebc, const k
     *run = (kjti_column_run){network->front, rows_agree(block->dense, block->rows, 0, network->num_dense)};
     block->runs = run;
     block->order.fields = scoring->field_order;
-    for (int64_t f = 0, last = network->num_fields; f < network->num_fields; f++) {
+    int64_t *own = scoring->field_order + network->num_fields;
+    for (int64_t f = 0; f < network->num_fields; f++) {
         const bool is_shared = is_one_bag(batch, kjt_ebc_output(ebc, f)->feature);
         run += run->end > 0 && run->is_shared != is_shared;
         *run = (kjti_column_run){network->front + (f + 1) * network->dim, is_shared};
-        scoring->field_order[is_shared ? block->order.num_shared++ : --last] = f;
+        *(is_shared ? &scoring->field_order[block->order.num_shared++] : own++) = f;
     }
+    /* In their order, so that a batch which shares nothing gets the bits of its expansion. */
+    memmove(scoring->field_order + block->order.num_shared, scoring->field_order + network->num_fields,
+            (size_t)(network->num_fields - block->order.num_shared) * sizeof *own);
 }
 
 /* ---- Logits ---- */
 
 enum {
-    SCORED_ROWS = KJTI_BLOCK_ROWS - 2 /* a sum of tall tiles alone */
+    /* Each is a sum of tall tiles alone. */
+    MANY_ROWS = KJTI_BLOCK_ROWS - 2,
+    FEW_ROWS = 42,
+    CACHED_FLOATS = 1 << 17,
+    SHARED_OUT_FLOATS = 1 << 18, /* of inputs, below which a network without layers stays on one thread */
 };
+
+/* Each block reads all of the weights, so many rows are best, unless only fewer leave those in the cache. */
+static int64_t rows_in_block(const kjti_scoring *scoring)
+{
+    const bool crowds_the_cache =
+        scoring->network->num_values <= CACHED_FLOATS &&
+        scoring->passes->num_floats + KJTI_BLOCK_ROWS * scoring->network->width > CACHED_FLOATS;
+    return crowds_the_cache ? FEW_ROWS : MANY_ROWS;
+}
 
 typedef struct job {
     kjti_pass *passes;
+    int64_t step;
     kjti_block block;
     float *logits;
 } job;
@@ -103,17 +121,23 @@ typedef struct job {
 static void run_block(void *context, int64_t task, int64_t worker)
 {
     const job *all = context;
-    const int64_t first = task * SCORED_ROWS;
-    kjti_forward(&all->passes[worker], kjti_part_of(all->block, first, SCORED_ROWS), all->logits + first);
+    const int64_t first = task * all->step;
+    kjti_forward(&all->passes[worker], kjti_part_of(all->block, first, all->step), all->logits + first);
 }
 
 kjt_status kjti_find_logits(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch,
                             kjt_matrix dense, float *logits, kjt_error *err)
 {
-    job all = {scoring->passes};
+    const kjti_network *network = scoring->network;
+    job all = {scoring->passes, rows_in_block(scoring)};
     all.logits = logits;
     KJTI_TRY(kjti_look_up(scoring, ebc, batch, dense, &all.block, err));
     find_shared(scoring, ebc, batch, &all.block);
-    kjt_workspace_run(scoring->workspace, kjti_ceil_div(all.block.rows, SCORED_ROWS), run_block, &all);
-    return kjti_add_couples(&scoring->network->couples, batch, logits, err);
+    const int64_t num_blocks = kjti_ceil_div(all.block.rows, all.step);
+    if (network->top.count > 0 || all.block.rows * network->width >= SHARED_OUT_FLOATS)
+        kjt_workspace_run(scoring->workspace, num_blocks, run_block, &all);
+    else
+        for (int64_t block = 0; block < num_blocks; block++)
+            run_block(&all, block, 0);
+    return kjti_add_couples(&network->couples, batch, logits, err);
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 MPI = os.environ["KJT_MPI"] == "true"
+RANK = os.environ["KJT_RANK"] == "true"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 CC = shlex.split(os.environ["KJT_CC"])
 CXX = shlex.split(os.environ.get("CXX", "c++"))
@@ -58,5 +59,5 @@ class Installation:
 
     def declared_functions(self, header):
         text = self.preprocess(header)
-        not_in_the_library = re.findall(r"(?:static inline|typedef) [\w *]+?(kjt_\w+)\(", text)
+        not_in_the_library = re.findall(r"(?:static inline|typedef)\s[\w\s*"#/.-]+?(kjt_\w+)\(", text)
         return set(re.findall(r"\b(kjt_\w+)\(", text)) - set(not_in_the_library)

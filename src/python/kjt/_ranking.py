@@ -39,11 +39,13 @@ def _is_read_in_place(array: Array) -> bool:
 
 
 def _column(name: str, given: Any) -> Column:  # noqa: ANN401
-    if isinstance(given, list | tuple) or (type(given) is np.ndarray and _is_read_in_place(given)):
+    if (type(given) is np.ndarray and _is_read_in_place(given)) or isinstance(given, list | tuple):
         return given
     # These have gaps, which would turn an array's integers into floats.
     if hasattr(given, "to_pylist"):
         return list(given.to_pylist())
+    if hasattr(given, "isna") and isinstance(given.dtype, np.dtype) and given.dtype.kind in _WIDER:
+        return _column(name, np.asarray(given))
     if hasattr(given, "isna"):
         return [None if is_gap else item for item, is_gap in zip(given, given.isna(), strict=True)]
     if hasattr(given, "to_list"):
