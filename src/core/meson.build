@@ -8,6 +8,7 @@ libkjt_sources += files(
   'helpers.c',
   'memory.c',
   'names.c',
+  'pages.c',
   'parallel.c',
   'printable.c',
   'printout.c',

@@ -4,13 +4,13 @@
  * the process may not write, it calls every page cached. */
 #include "embedding/cold.h"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/crowding.h"
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/pages.h"
 
 enum {
     IDS_BETWEEN_PROBES = 1024,
@@ -23,7 +23,6 @@ enum {
     CALM_IDS = 32,         /* a cold table is warm again after so many that needed no read */
     ASKS_FOR_A_READ = 256, /* so many requests for cached pages take as long as one wait */
     REMEMBERED_PAGES = 512,
-    READ_AHEAD_STEP = 128 << 10, /* Linux cuts a request to the device's read-ahead, by default this */
 };
 
 /* What a lookup reads for an id. Each is found through the one before. */
@@ -55,28 +54,6 @@ static struct rusage usage_of_thread(void)
 static uintptr_t page_of(const void *address)
 {
     return (uintptr_t)address & -(uintptr_t)getpagesize();
-}
-
-static void advise(span bytes, int advice)
-{
-    const int64_t lead = (int64_t)((uintptr_t)bytes.data - page_of(bytes.data));
-    if (bytes.size > 0)
-        (void)madvise((char *)bytes.data - lead, (size_t)(lead + bytes.size), advice);
-}
-
-void kjti_read_ahead(const void *bytes, int64_t size)
-{
-    const int64_t lead = (int64_t)((uintptr_t)bytes - page_of(bytes));
-    for (int64_t at = -lead; size > 0 && at < size; at += READ_AHEAD_STEP)
-        advise((span){(const char *)bytes + at, kjti_min(READ_AHEAD_STEP, size - at)}, MADV_WILLNEED);
-}
-
-void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t count)
-{
-    const kjti_rows *rows = &table->rows;
-    if (table->paging.is_mapped && !rows->overlay)
-        kjti_read_ahead(rows->data + first_row * rows->stride,
-                        kjti_min(2 * count, rows->num_rows - first_row) * rows->stride);
 }
 
 /* ---- Where ids lead ---- */
@@ -225,8 +202,10 @@ bool kjti_stop_reading_neighbours(const kjt_table *table)
     atomic_int *coldness = (atomic_int *)&table->paging.coldness;
     if (*coldness != KJTI_NOT_YET_READ)
         return false;
-    for (stage at = table->vocabulary ? HOME_BUCKET : ROW; at <= ROW; at++)
-        advise(whole_of(table, at), MADV_RANDOM);
+    for (stage at = table->vocabulary ? HOME_BUCKET : ROW; at <= ROW; at++) {
+        const span whole = whole_of(table, at);
+        kjti_read_no_neighbours(whole.data, whole.size);
+    }
     *coldness = 0;
     return true;
 }

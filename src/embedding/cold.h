@@ -24,11 +24,4 @@ kjt_status kjti_translate_mapped(kjti_lookup *lookups, int64_t count, kjt_worksp
  * the rows keeps the read-ahead. Returns whether this was the first time. */
 bool kjti_stop_reading_neighbours(const kjt_table *table);
 
-/* Starts to read mapped bytes. Lookups turn the kernel's read-ahead off, so a pass over a table needs this.
- */
-void kjti_read_ahead(const void *bytes, int64_t size);
-
-/* For such a pass: these rows, and as many after them. Does nothing unless the table is mapped. */
-void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t count);
-
 #endif

@@ -76,6 +76,9 @@ kjt_status kjti_resolve_padding(int64_t padding_idx, int64_t num_rows, int64_t *
 /* The kernels' view of the rows that desc describes. */
 kjti_rows kjti_table_rows(const kjt_table_desc *desc);
 
+/* For a pass over a table: starts to read these rows, and as many after them, if it is mapped. */
+void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t count);
+
 kjt_status kjti_require_writable(const kjt_table *table, kjt_error *err);
 /* A live model's table serves lookups, but has no one array of rows to save or train. */
 kjt_status kjti_require_not_live(const kjt_table *table, kjt_error *err);

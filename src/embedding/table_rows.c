@@ -4,7 +4,7 @@
 
 #include "core/array.h"
 #include "core/error.h"
-#include "embedding/cold.h"
+#include "core/pages.h"
 #include "embedding/overlay.h"
 #include "embedding/row_format.h"
 #include "embedding/writer.h"
@@ -28,6 +28,14 @@ static kjt_status check_span(const kjt_table *table, int64_t first_row, kjt_matr
 static float *matrix_row(kjt_matrix matrix, int64_t row)
 {
     return (float *)matrix.data + row * matrix.stride;
+}
+
+void kjti_read_rows_ahead(const kjt_table *table, int64_t first_row, int64_t count)
+{
+    const kjti_rows *rows = &table->rows;
+    if (table->paging.is_mapped && !rows->overlay)
+        kjti_read_ahead(rows->data + first_row * rows->stride,
+                        kjti_min(2 * count, rows->num_rows - first_row) * rows->stride);
 }
 
 kjt_status kjt_table_read_rows(const kjt_table *table, int64_t first_row, kjt_matrix out, kjt_error *err)

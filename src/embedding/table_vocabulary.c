@@ -1,7 +1,7 @@
 #include "embedding/table_vocabulary.h"
 
 #include "core/error.h"
-#include "embedding/cold.h"
+#include "core/pages.h"
 #include "embedding/growth.h"
 #include "embedding/row_format.h"
 #include "embedding/seed.h"

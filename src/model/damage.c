@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "core/array.h"
+#include "core/pages.h"
 #include "core/parallel.h"
-#include "embedding/cold.h"
 #include "model/model.h"
 
 enum {

@@ -1,6 +1,5 @@
 /* Writing a model's file, a chunk at a time. */
 #include "core/parallel.h"
-#include "embedding/cold.h"
 #include "embedding/table_vocabulary.h"
 #include "model/damage.h"
 #include "model/listing.h"

@@ -64,7 +64,9 @@ def cold(settings):
         if settings.wants("cold"):
             contenders = [Cold(*way, path, rows, batches) for way in ways]
             result = race("cold", contenders, settings)
-            result.notes += [f"{each.name} reads {np.median(each.pages) / IDS:.1f} pages a row" for each in contenders]
+            result.notes += [
+                f"{each.name} reads {np.median(each.pages) / IDS:.1f} pages a row" for each in contenders
+            ]
             yield result
         if settings.wants("warm again"):
             contenders = []

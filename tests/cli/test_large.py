@@ -19,7 +19,9 @@ def under_cap():
 @pytest.mark.skipif(os.environ["KJT_SANITIZED"] == "true", reason="the sanitizers reserve terabytes")
 def test_it_is_made_quantised_verified_and_served(kjt):
     table = {"name": "user", "num_embeddings": ROWS, "embedding_dim": DIM}
-    Path("spec.json").write_text(json.dumps({"features": [{"name": "user", "ids": "int"}], "tables": [table]}))
+    Path("spec.json").write_text(
+        json.dumps({"features": [{"name": "user", "ids": "int"}], "tables": [table]})
+    )
     ids = [0, ROWS - 1, *np.random.default_rng(0).integers(ROWS, size=2000)]
     Path("rows.csv").write_text("\n".join(map(str, ["user", *ids])))
     # Each thread's stack counts too.
@@ -28,7 +30,9 @@ def test_it_is_made_quantised_verified_and_served(kjt):
     kjt("init", "spec.json", "-o", "model", **capped)
     kjt("quantize", "model", "--to", "fp16", "-o", "half", **capped)
     assert Path("model").stat().st_size > 4 * CAP < 2 * Path("half").stat().st_size
-    rows = np.memmap("model", np.float32, "r", Path("model").stat().st_size - ROWS * DIM * 4, (ROWS, DIM))[ids]
+    rows = np.memmap("model", np.float32, "r", Path("model").stat().st_size - ROWS * DIM * 4, (ROWS, DIM))[
+        ids
+    ]
     assert np.unique(rows[:2]).size > DIM
     for model, expected in (("model", rows), ("half", rows.astype(np.float16))):
         assert kjt("verify", model, **capped).startswith("ok")
@@ -38,5 +42,7 @@ def test_it_is_made_quantised_verified_and_served(kjt):
 
 
 def test_a_pipe_is_not_fed_without_end(kjt):
-    Path("spec.json").write_text(json.dumps({"tables": [{"name": "t", "num_embeddings": 2**40, "embedding_dim": 1}]}))
+    Path("spec.json").write_text(
+        json.dumps({"tables": [{"name": "t", "num_embeddings": 2**40, "embedding_dim": 1}]})
+    )
     assert f"the limit is {2**40}" in kjt.fails(1, "init", "spec.json", "-o", "-")

@@ -36,7 +36,10 @@ def test_verify_passes_the_right_spec_and_fails_a_wrong_one(kjt, dump):
 
 
 def test_verify_says_what_it_checked(kjt, model, dump):
-    assert kjt("verify", model) == "ok: the header and 2 tensors match their checksums; there is no recorded batch\n"
+    assert (
+        kjt("verify", model)
+        == "ok: the header and 2 tensors match their checksums; there is no recorded batch\n"
+    )
     assert "the file has no checksums" in kjt("verify", *dump, "right.json")
     assert "no checksums and no recorded batch" in kjt.fails(1, "verify", STORED / "checkpoint_1.safetensors")
 
@@ -46,7 +49,9 @@ def test_a_flipped_bit_fails_verify_and_quantize(kjt, model):
     data[-1] ^= 1
     Path(model).write_bytes(data)
     assert "'embedding_bags.items.weight' is damaged" in kjt.fails(1, "verify", model)
-    assert "'embedding_bags.items.weight' is damaged" in kjt.fails(1, "quantize", model, "--to", "fp16", "-o", "q")
+    assert "'embedding_bags.items.weight' is damaged" in kjt.fails(
+        1, "quantize", model, "--to", "fp16", "-o", "q"
+    )
 
 
 @pytest.mark.parametrize("tolerance", ["-1", "nan", "1x", ""])

@@ -125,7 +125,12 @@ def test_a_large_damaged_vocabulary_maps_and_is_found_out_when_it_is_read(path):
     mapped = kjt.load(path, mmap=True)
     assert rows_of(mapped, np.arange(ROWS)).shape == (ROWS, DIM)
     assert mapped.vocabulary("t").rows(np.arange(ROWS)).max() <= ROWS
-    for call in (mapped.vocabulary("t").ids, mapped.state_dict, lambda: kjt.save(mapped, path), lambda: kjt.verify(path)):
+    for call in (
+        mapped.vocabulary("t").ids,
+        mapped.state_dict,
+        lambda: kjt.save(mapped, path),
+        lambda: kjt.verify(path),
+    ):
         with pytest.raises(ValueError, match="damaged"):
             call()
 
@@ -135,4 +140,6 @@ def test_init_writes_the_tables_that_the_seed_gives(path):
     kjt.init({"tables": tables}, path, seed=5)
     config = kjt.EmbeddingBagConfig(70_000, DIM, "t", padding_idx=-1, seed=5)
     name = "embedding_bags.t.weight"
-    assert np.array_equal(kjt.load(path).state_dict()[name], kjt.EmbeddingBagCollection([config]).state_dict()[name])
+    assert np.array_equal(
+        kjt.load(path).state_dict()[name], kjt.EmbeddingBagCollection([config]).state_dict()[name]
+    )

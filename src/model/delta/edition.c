@@ -1,6 +1,6 @@
 #include "model/delta/edition.h"
 
-#include "embedding/cold.h"
+#include "core/pages.h"
 #include "embedding/table_vocabulary.h"
 #include "model/listing.h"
 #include "spec/json.h"
