@@ -82,7 +82,7 @@ def test_a_cold_lookup_reads_its_pages_at_once(path, kind):
 def test_so_does_a_ranker(path):
     table = {"name": "t", "num_embeddings": ROWS, "embedding_dim": DIM}
     spec = {"labels": [{"name": "y"}], "features": [{"name": "t", "ids": "int"}], "tables": [table]}
-    log = "y,t\n" + "".join(f"{n % 3 % 2},{n % 10}\n" for n in range(200))
+    log = "y,t\n" + "".join(f"{int(n % 10 > n % 7)},{n % 10}\n" for n in range(2000))
     kjt.train(log.encode(), path, spec=spec, network="fm", epochs=1)
     candidates = {"t": some_ids(0)}
     expected = kjt.Ranker(path).score(candidates)

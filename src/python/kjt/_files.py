@@ -190,7 +190,7 @@ def load(path: Path, *, spec: Spec | None = None, prefix: str | None = None, mma
 def verify(path: Path, tolerance: float | None = None) -> float:
     """Checks every byte against the file's checksums, and then looks up its recorded batch, if it has one.
 
-    Returns the largest relative difference from the record. Raises ValueError if the file is damaged, or if that
-    is above the tolerance, by default what rounding explains; and KeyError if there is nothing to check.
+    Returns the largest relative difference from the record. Raises ValueError if the file is damaged, or if
+    that is above the tolerance, by default what rounding explains; and KeyError if there is nothing to check.
     """
     return _native.model_verify(existing(path), tolerance)
