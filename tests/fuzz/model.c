@@ -57,10 +57,14 @@ static const kjt_spec *dump_spec(int64_t choice)
 }
 
 /* Replaces the file, which the model may have mapped. */
-static void save_and_reload(const kjt_model *model, const char *path)
+static void save_and_reload(const kjt_model *model, const char *path, bool is_damaged)
 {
     kjt_model *copy = NULL;
-    OK(kjt_model_save(model, path, NULL, &err));
+    const kjt_status status = kjt_model_save(model, path, NULL, &err);
+    if (is_damaged && status == KJT_ERR_FORMAT)
+        return;
+    OK(status);
+    OK(kjt_verify_checksums(path, NULL, NULL, &err));
     OK(kjt_model_load(path, &(kjt_load_options){sizeof(kjt_load_options), .flags = KJT_LOAD_COPY}, &copy,
                       &err));
     compare_models(model, copy);
@@ -98,12 +102,13 @@ void fuzz_model(input *in)
     if (in->size > 0 && !memmem(in->data, (size_t)in->size, "kjt.spec", 8))
         options.spec = dump_spec((uint8_t)in->data[0] / 8);
 
+    const bool is_damaged = kjt_verify_checksums(path, NULL, NULL, &err) == KJT_ERR_FORMAT;
     cap_memory((1 << 18) + 512 * in->size);
     kjt_model *model = NULL;
     if (accepted(kjt_model_load(path, &options, &model, &err))) {
         resume(path);
         lift_memory_cap();
-        save_and_reload(model, path);
+        save_and_reload(model, path, is_damaged);
         if (kjt_model_describe(model)->recorded_batch)
             use_tensor(kjt_model_describe(model)->recorded_batch);
     }
