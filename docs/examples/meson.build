@@ -14,6 +14,7 @@ if have_io
     dependencies: libm,
   )
   examples += {
+    'live_updates': [kjt_io_dep, dependency('threads')],
     'pipeline': [kjt_io_dep],
     'swap_models': [kjt_io_dep, dependency('threads')],
     'train_fm': [kjt_io_dep, click_log],

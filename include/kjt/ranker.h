@@ -1,7 +1,7 @@
 /* Scores from a model that holds a network. A score is a probability if the label was 0 or 1, and otherwise
  * is in the label's own units.
  *
- * A ranker never changes, so any number of threads may share it with no lock. Each has a scorer of its own.
+ * Any number of threads may share a ranker with no lock. Each has a scorer of its own.
  */
 #ifndef KJT_RANKER_H
 #define KJT_RANKER_H
@@ -30,8 +30,13 @@ const char *kjt_network_name(kjt_network network);
 /* Keeps the model alive. It takes kjt's own networks, and the tensors of TorchRec's DLRM, DLRM_DCN and
  * SimpleDeepFMNN. A model with neither fails with KJT_ERR_NOT_FOUND. */
 kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_error *err);
+
+/* Keeps the live model alive, and follows its deltas: each call of a scorer sees one snapshot. A delta that
+ * would leave no sound network is refused. It uses kjt_live_derive. */
+kjt_status kjt_ranker_create_live(kjt_live *live, kjt_ranker **ranker, kjt_error *err);
 void kjt_ranker_free(kjt_ranker *ranker);
 
+/* NULL for a live one. */
 const kjt_model *kjt_ranker_model(const kjt_ranker *ranker);
 kjt_network kjt_ranker_network(const kjt_ranker *ranker);
 bool kjt_ranker_gives_probabilities(const kjt_ranker *ranker);
@@ -50,7 +55,8 @@ typedef struct kjt_candidate {
 } kjt_candidate;
 
 /* Raw fields, as kjt/request.h describes them. A scorer that has seen a query as large, with the same fields
- * shared, allocates nothing. */
+ * shared, allocates nothing, unless a delta has since changed the spec, a side table or the network's sizes.
+ */
 typedef struct kjt_query {
     size_t struct_size;
 

@@ -14,6 +14,7 @@ native_sources = files(
   'native/exchange.c',
   'native/gradient.c',
   'native/lookup.c',
+  'native/live.c',
   'native/model.c',
   'native/module.c',
   'native/propose.c',

@@ -37,6 +37,7 @@ libkjt_rank_sources = files(
   'pass.c',
   'ranker.c',
   'scoring.c',
+  'served.c',
   'stored.c',
   'support.c',
   'terms.c',

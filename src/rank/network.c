@@ -98,6 +98,18 @@ static void place_parameters(kjti_network *network)
     network->top.count++;
 }
 
+static uint64_t hash_sizes(const kjti_network *network)
+{
+    const int64_t sizes[] = {network->shape.kind, network->shape.is_torchrecs, network->num_dense,
+                             network->num_fields, network->dim};
+    uint64_t hash = kjti_hash(sizes, sizeof sizes, 0);
+    for (const kjti_parameter *each = network->parameters;
+         each < network->parameters + network->num_parameters; each++)
+        hash = kjti_hash((const int64_t[]){each->rows, each->cols}, 2 * sizeof(int64_t),
+                         kjti_hash(each->name, (int64_t)strlen(each->name), hash));
+    return hash;
+}
+
 /* ---- Checking ---- */
 
 static kjt_status check_size(int64_t size, int64_t least, int64_t most, const char *what, kjt_error *err)
@@ -164,6 +176,7 @@ kjt_status kjti_network_plan(kjti_network *network, const kjti_shape *shape, con
     if (shape->kind == KJT_NETWORK_DLRM)
         KJTI_TRY(check_size(network->num_fields, 0, MOST_DOT_FIELDS, "the number of dlrm's fields", err));
     place_parameters(network);
+    network->sizes = hash_sizes(network);
     return KJT_OK;
 }
 

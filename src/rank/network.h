@@ -60,6 +60,7 @@ typedef struct kjti_layers {
 
 typedef struct kjti_network {
     kjti_shape shape;
+    uint64_t sizes; /* a hash of all that a pass's memory depends on */
     int64_t num_dense;
     int64_t num_fields;
     int64_t dim; /* of every field */

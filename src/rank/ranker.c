@@ -1,70 +1,22 @@
+/* Scorers: from a query or a batch to scores. */
 #include <kjt/ranker.h>
 
 #include "rank/best.h"
 #include "rank/metrics.h"
 #include "rank/scoring.h"
-#include "rank/stored.h"
-#include "rank/torchrec.h"
+#include "rank/served.h"
 
 enum {
     EVALUATED_ROWS = 4096
-};
-
-struct kjt_ranker {
-    kjt_model *model;
-    kjti_network network;
 };
 
 struct kjt_scorer {
     const kjt_ranker *ranker;
     kjti_scoring scoring;
     kjt_request *request; /* made for the first query */
+    const kjt_spec *spec; /* the request's, which keeps it alive */
     kjti_buffer logits;
 };
-
-kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_error *err)
-{
-    KJTI_REQUIRE(model, err);
-    KJTI_REQUIRE(ranker, err);
-    kjt_ranker *made = kjti_zeros(1, sizeof *made, err);
-    if (!made)
-        return KJT_ERR_NO_MEMORY;
-    made->model = kjt_model_retain(model);
-    kjt_status status = kjti_network_load(&made->network, model, err);
-    if (status == KJT_ERR_NOT_FOUND && kjti_is_torchrecs(model))
-        status = kjti_network_import(&made->network, model, err);
-    if (status == KJT_OK)
-        *ranker = made;
-    else
-        kjt_ranker_free(made);
-    return status;
-}
-
-void kjt_ranker_free(kjt_ranker *ranker)
-{
-    if (!ranker)
-        return;
-    kjti_network_free(&ranker->network);
-    kjt_model_free(ranker->model);
-    kjt_free(ranker);
-}
-
-const kjt_model *kjt_ranker_model(const kjt_ranker *ranker)
-{
-    return ranker->model;
-}
-
-kjt_network kjt_ranker_network(const kjt_ranker *ranker)
-{
-    return ranker->network.shape.kind;
-}
-
-bool kjt_ranker_gives_probabilities(const kjt_ranker *ranker)
-{
-    return ranker->network.shape.is_binary;
-}
-
-/* ---- Scorers ---- */
 
 kjt_status kjt_scorer_create(const kjt_ranker *ranker, int64_t num_threads, kjt_scorer **scorer,
                              kjt_error *err)
@@ -75,7 +27,9 @@ kjt_status kjt_scorer_create(const kjt_ranker *ranker, int64_t num_threads, kjt_
     if (!made)
         return KJT_ERR_NO_MEMORY;
     made->ranker = ranker;
-    const kjt_status status = kjti_scoring_init(&made->scoring, &ranker->network, num_threads, false, err);
+    const kjti_served now = kjti_enter_ranker(ranker);
+    const kjt_status status = kjti_scoring_init(&made->scoring, now.network, num_threads, false, err);
+    kjt_live_leave(now.snapshot);
     if (status == KJT_OK)
         *scorer = made;
     else
@@ -110,41 +64,71 @@ kjt_array kjt_scorer_bad_ids(const kjt_scorer *scorer)
 
 /* ---- Batches ---- */
 
-kjt_status kjt_scorer_score_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense,
-                                  float *scores, kjt_error *err)
+/* What a caller asks for: the best k, or else all scores. */
+typedef struct ranking {
+    float *scores;
+    bool is_top;
+    int64_t k;
+    int64_t *positions;
+} ranking;
+
+static kjt_status score_all(kjt_scorer *scorer, kjti_served now, const kjt_tensor *batch, kjt_matrix dense,
+                            float *scores, kjt_error *err)
+{
+    if (kjt_tensor_batch_size(batch) > 0)
+        KJTI_REQUIRE(scores, err);
+    KJTI_TRY(kjti_find_logits(&scorer->scoring, kjt_model_ebc(now.model), batch, dense, scores, err));
+    for (int64_t i = 0; i < kjt_tensor_batch_size(batch); i++)
+        scores[i] = kjti_score_of(&now.network->shape, scores[i]);
+    return KJT_OK;
+}
+
+static kjt_status rank(kjt_scorer *scorer, kjti_served now, const kjt_tensor *batch, kjt_matrix dense,
+                       ranking out, kjt_error *err)
+{
+    KJTI_TRY(kjti_scoring_follow(&scorer->scoring, now.network, err));
+    if (!out.is_top)
+        return score_all(scorer, now, batch, dense, out.scores, err);
+    if (out.k < 0)
+        return kjti_fail(err, KJT_ERR_INVALID, "k is %" PRId64 ", but cannot be negative", out.k);
+    const int64_t count = kjt_tensor_batch_size(batch);
+    if (count > KJTI_MOST_RANKED)
+        return kjti_fail(err, KJT_ERR_LIMIT, "there are more than 2^32 candidates; rank them in parts");
+    const int64_t k = kjti_min(out.k, count);
+    int64_t *positions = out.positions;
+    if (k > 0)
+        KJTI_REQUIRE(positions, err);
+    float *logits = kjti_room(&scorer->logits, kjti_mul(count + 1, sizeof *logits), err);
+    if (!logits)
+        return KJT_ERR_NO_MEMORY;
+    KJTI_TRY(kjti_find_logits(&scorer->scoring, kjt_model_ebc(now.model), batch, dense, logits, err));
+    kjti_find_best(logits, count, k, positions);
+    for (int64_t i = 0; out.scores && i < k; i++)
+        out.scores[i] = kjti_score_of(&now.network->shape, logits[positions[i]]);
+    return KJT_OK;
+}
+
+static kjt_status rank_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense, ranking out,
+                             kjt_error *err)
 {
     KJTI_REQUIRE(scorer, err);
     KJTI_REQUIRE(batch, err);
-    if (kjt_tensor_batch_size(batch) > 0)
-        KJTI_REQUIRE(scores, err);
-    KJTI_TRY(
-        kjti_find_logits(&scorer->scoring, kjt_model_ebc(scorer->ranker->model), batch, dense, scores, err));
-    for (int64_t i = 0; i < kjt_tensor_batch_size(batch); i++)
-        scores[i] = kjti_score_of(&scorer->ranker->network.shape, scores[i]);
-    return KJT_OK;
+    const kjti_served now = kjti_enter_ranker(scorer->ranker);
+    const kjt_status status = rank(scorer, now, batch, dense, out, err);
+    kjt_live_leave(now.snapshot);
+    return status;
+}
+
+kjt_status kjt_scorer_score_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense,
+                                  float *scores, kjt_error *err)
+{
+    return rank_batch(scorer, batch, dense, (ranking){scores}, err);
 }
 
 kjt_status kjt_scorer_top_k_batch(kjt_scorer *scorer, const kjt_tensor *batch, kjt_matrix dense, int64_t k,
                                   int64_t *positions, float *scores, kjt_error *err)
 {
-    KJTI_REQUIRE(scorer, err);
-    KJTI_REQUIRE(batch, err);
-    if (k < 0)
-        return kjti_fail(err, KJT_ERR_INVALID, "k is %" PRId64 ", but cannot be negative", k);
-    const int64_t count = kjt_tensor_batch_size(batch);
-    if (count > KJTI_MOST_RANKED)
-        return kjti_fail(err, KJT_ERR_LIMIT, "there are more than 2^32 candidates; rank them in parts");
-    if ((k = kjti_min(k, count)) > 0)
-        KJTI_REQUIRE(positions, err);
-    float *logits = kjti_room(&scorer->logits, kjti_mul(count + 1, sizeof *logits), err);
-    if (!logits)
-        return KJT_ERR_NO_MEMORY;
-    KJTI_TRY(
-        kjti_find_logits(&scorer->scoring, kjt_model_ebc(scorer->ranker->model), batch, dense, logits, err));
-    kjti_find_best(logits, count, k, positions);
-    for (int64_t i = 0; scores && i < k; i++)
-        scores[i] = kjti_score_of(&scorer->ranker->network.shape, logits[positions[i]]);
-    return KJT_OK;
+    return rank_batch(scorer, batch, dense, (ranking){scores, true, k, positions}, err);
 }
 
 /* ---- Queries ---- */
@@ -162,17 +146,22 @@ static kjt_status add_candidates(kjt_request *request, const kjt_query *query, k
     return KJT_OK;
 }
 
-static kjt_status encode(kjt_scorer *scorer, const kjt_query *given, kjt_tensor **batch, kjt_error *err)
+static kjt_status encode(kjt_scorer *scorer, const kjt_spec *spec, const kjt_query *given, kjt_tensor **batch,
+                         kjt_error *err)
 {
-    KJTI_REQUIRE(scorer, err);
     if (!given)
         return kjti_fail(err, KJT_ERR_INVALID, "query is NULL");
     kjt_query query;
     KJTI_TRY(kjt_struct_read(given, &query, sizeof query, err));
     if (query.num_candidates < 0)
         return kjti_fail(err, KJT_ERR_INVALID, "num_candidates cannot be negative");
-    if (!scorer->request)
-        KJTI_TRY(kjt_request_create(kjt_model_spec(scorer->ranker->model), &scorer->request, err));
+    if (scorer->spec != spec) {
+        kjt_request *request = NULL;
+        KJTI_TRY(kjt_request_create(spec, &request, err));
+        kjt_request_free(scorer->request);
+        scorer->request = request;
+        scorer->spec = spec;
+    }
     kjt_request_reset(scorer->request);
     if (query.num_shared != 0)
         KJTI_TRY(kjt_request_share(scorer->request, query.shared, query.num_shared, err));
@@ -180,25 +169,28 @@ static kjt_status encode(kjt_scorer *scorer, const kjt_query *given, kjt_tensor 
     return kjt_request_finish(scorer->request, batch, err);
 }
 
-kjt_status kjt_scorer_score(kjt_scorer *scorer, const kjt_query *query, float *scores, kjt_error *err)
+static kjt_status rank_query(kjt_scorer *scorer, const kjt_query *query, ranking out, kjt_error *err)
 {
+    KJTI_REQUIRE(scorer, err);
+    const kjti_served now = kjti_enter_ranker(scorer->ranker);
     kjt_tensor *batch = NULL;
-    KJTI_TRY(encode(scorer, query, &batch, err));
-    const kjt_status status =
-        kjt_scorer_score_batch(scorer, batch, kjt_request_dense(scorer->request), scores, err);
+    kjt_status status = encode(scorer, kjt_model_spec(now.model), query, &batch, err);
+    if (status == KJT_OK)
+        status = rank(scorer, now, batch, kjt_request_dense(scorer->request), out, err);
+    kjt_live_leave(now.snapshot);
     kjt_tensor_free(batch);
     return status;
+}
+
+kjt_status kjt_scorer_score(kjt_scorer *scorer, const kjt_query *query, float *scores, kjt_error *err)
+{
+    return rank_query(scorer, query, (ranking){scores}, err);
 }
 
 kjt_status kjt_scorer_top_k(kjt_scorer *scorer, const kjt_query *query, int64_t k, int64_t *positions,
                             float *scores, kjt_error *err)
 {
-    kjt_tensor *batch = NULL;
-    KJTI_TRY(encode(scorer, query, &batch, err));
-    const kjt_status status =
-        kjt_scorer_top_k_batch(scorer, batch, kjt_request_dense(scorer->request), k, positions, scores, err);
-    kjt_tensor_free(batch);
-    return status;
+    return rank_query(scorer, query, (ranking){scores, true, k, positions}, err);
 }
 
 /* ---- Evaluating ---- */
@@ -206,7 +198,7 @@ kjt_status kjt_scorer_top_k(kjt_scorer *scorer, const kjt_query *query, int64_t 
 static kjt_status tally_batch(kjt_scorer *scorer, const kjt_reader *reader, const kjt_tensor *batch,
                               kjti_tally *tally, kjt_error *err)
 {
-    const int64_t label = scorer->ranker->network.shape.label;
+    const int64_t label = kjti_shape_of(scorer->ranker).label;
     const kjt_matrix labels = kjt_reader_labels(reader);
     float scores[EVALUATED_ROWS];
     if (label < 0 || label >= labels.cols)
@@ -223,7 +215,7 @@ kjt_status kjt_scorer_evaluate(kjt_scorer *scorer, kjt_reader *reader, kjt_rows_
 {
     KJTI_REQUIRE(scorer, err);
     KJTI_REQUIRE(metrics, err);
-    kjti_tally tally = {scorer->ranker->network.shape.is_binary};
+    kjti_tally tally = {kjt_ranker_gives_probabilities(scorer->ranker)};
     kjt_status status = KJT_OK;
     while (status == KJT_OK && (!progress || progress(context, reader))) {
         kjt_tensor *batch = NULL;

@@ -4,6 +4,7 @@ kjt_status kjti_scoring_init(kjti_scoring *scoring, const kjti_network *network,
                              bool trains, kjt_error *err)
 {
     scoring->network = network;
+    scoring->sizes = network->sizes;
     KJTI_TRY(kjt_workspace_create(num_threads, &scoring->workspace, err));
     num_threads = kjt_workspace_num_threads(scoring->workspace);
     scoring->runs = kjt_allocate(network->num_fields + 1, sizeof *scoring->runs, err);
@@ -26,6 +27,23 @@ void kjti_scoring_free(kjti_scoring *scoring)
     kjt_free(scoring->inputs.data);
     kjt_workspace_free(scoring->workspace);
     *scoring = (kjti_scoring){0};
+}
+
+kjt_status kjti_scoring_follow(kjti_scoring *scoring, const kjti_network *network, kjt_error *err)
+{
+    const int64_t num_threads = kjt_workspace_num_threads(scoring->workspace);
+    if (scoring->sizes == network->sizes) {
+        scoring->network = network;
+        for (int64_t i = 0; i < num_threads; i++)
+            scoring->passes[i].network = network;
+        return KJT_OK;
+    }
+    kjti_scoring made = {0};
+    const kjt_status status = kjti_scoring_init(&made, network, num_threads, false, err);
+    kjti_scoring_free(status == KJT_OK ? scoring : &made);
+    if (status == KJT_OK)
+        *scoring = made;
+    return status;
 }
 
 kjt_status kjti_look_up(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch, kjt_matrix dense,

@@ -11,6 +11,7 @@ enum {
 /* Zero it to start. */
 typedef struct kjti_scoring {
     const kjti_network *network;
+    uint64_t sizes; /* of the network that the passes were made for */
     kjt_workspace *workspace;
     kjti_pass *passes; /* one for each thread */
     kjti_column_run *runs;
@@ -22,6 +23,10 @@ typedef struct kjti_scoring {
 kjt_status kjti_scoring_init(kjti_scoring *scoring, const kjti_network *network, int64_t num_threads,
                              bool trains, kjt_error *err);
 void kjti_scoring_free(kjti_scoring *scoring);
+
+/* Moves on to a later network of a live model. The earlier one may be gone. It allocates only for other
+ * sizes. */
+kjt_status kjti_scoring_follow(kjti_scoring *scoring, const kjti_network *network, kjt_error *err);
 
 /* Looks the batch up, and gives all of its rows as one block, which lasts until the next call. */
 kjt_status kjti_look_up(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_tensor *batch, kjt_matrix dense,

@@ -39,7 +39,9 @@ class VowpalWabbit:
         self.folder = job.folder
 
     def run(self, *arguments):
-        vowpalwabbit.Workspace(arg_list=["--quiet", "--loss_function=logistic", *map(str, arguments)]).finish()
+        vowpalwabbit.Workspace(
+            arg_list=["--quiet", "--loss_function=logistic", *map(str, arguments)]
+        ).finish()
 
     def train(self):
         self.run("-d", self.folder / "train.vw", "-b", 22, "-l", 0.1, "-f", self.folder / "model.vw")
@@ -182,7 +184,10 @@ class PyTorch:
         self.tables = (StackedTables if self.kind == "fm" else FusedTables)(self.job)
         self.network = Network(self.kind, self.job)
         self.network.wide.bias.data.fill_(labels.mean().logit())
-        optimizers = [torch.optim.Adam(self.network.parameters(), LAYER_LR, fused=True), *self.tables.optimizers()]
+        optimizers = [
+            torch.optim.Adam(self.network.parameters(), LAYER_LR, fused=True),
+            *self.tables.optimizers(),
+        ]
         for rows in torch.randperm(len(labels)).split(self.job.batch_size):
             logits = self.logits(dense.index_select(0, rows), ids.index_select(0, rows))
             nn.functional.binary_cross_entropy_with_logits(logits, labels[rows], reduction="sum").backward()

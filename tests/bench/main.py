@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cold
 import crowded
+import delta
 import fit
 import ingest
 import kjt
@@ -44,6 +45,7 @@ USUAL = (
     ingest.ingest,
     fit.fit,
     score.score,
+    delta.delta,
     cold.cold,
     lookups.threads,
     reshape.scaling,

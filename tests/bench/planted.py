@@ -44,7 +44,9 @@ class World:
         counts = rng.lognormal(np.arange(NUM_DENSE)[:, None] % 5, 1.5, (NUM_DENSE, rows))
         counts = np.minimum(counts, MOST_COUNT).astype(int) * (rng.random(counts.shape) > 0.2)
         # The chance of the nth id is about 1 / n.
-        ids = [(len(each) ** rng.random(rows)).astype(int) * (rng.random(rows) > 0.05) for each in self.weights]
+        ids = [
+            (len(each) ** rng.random(rows)).astype(int) * (rng.random(rows) > 0.05) for each in self.weights
+        ]
         logits = self.slopes @ (np.log1p(counts) - np.arange(NUM_DENSE)[:, None] % 5) - 1.5
         logits += sum(weights[each] for weights, each in zip(self.weights, ids, strict=True))
         for (a, b), (left, right) in zip(PAIRS, self.factors, strict=True):

@@ -87,7 +87,7 @@ step_threads() {
         -Dbuildtype=debugoptimized
     TSAN_OPTIONS=ignore_noninstrumented_modules=1 OMP_WAIT_POLICY=passive \
         OMP_TOOL_LIBRARIES=$(llvm-config --libdir)/libarcher.so \
-        tests/checks/run_tests.py "$out/threads" threads example-swap_models example-serve_ranker
+        tests/checks/run_tests.py "$out/threads" threads soak example-live_updates example-swap_models example-serve_ranker
 }
 
 # Only on request. It counts what the C suites and the program's reach, on this machine's instruction sets.
@@ -96,7 +96,7 @@ step_coverage() {
         -Dbuildtype=debug -Ddefault_library=static -Dc_args=-fprofile-update=atomic
     find "$out/coverage" -name '*.gcda' -delete
     tests/checks/run_tests.py "$out/coverage" core text kernels jagged arrow embedding train files spec rows model memory \
-        threads rank ranker cli plan shard-3
+        threads delta soak rank ranker cli plan shard-3
     gcovr --root . --filter src/ --json "$out/coverage/lines.json" "$out/coverage/src"
     local library status=0
     for library in 'libkjt (core|text|kernels|jagged|arrow|embedding|train)' 'libkjt-io (files|spec|rows|model)' \

@@ -82,7 +82,8 @@ def test_a_log_is_all_that_is_needed(kjt, measure):
 
 
 @pytest.mark.parametrize(
-    "line", ["linear --dim=1", "fm", "deepfm --hidden=8,4", "dlrm --hidden=8", "dcn --hidden=8 --cross-rank=3"]
+    "line",
+    ["linear --dim=1", "fm", "deepfm --hidden=8,4", "dlrm --hidden=8", "dcn --hidden=8 --cross-rank=3"],
 )
 def test_each_network_learns_and_its_file_is_a_model_like_any_other(kjt, train, measure, line):
     network, *sizes = line.split()
@@ -240,7 +241,11 @@ def test_bad_usage(kjt, line, message):
 
 
 def test_tables_alone_do_not_score(kjt, model):
-    for line in (f"eval {model} rows.csv", f"predict {model} rows.csv", f"train rows.csv --resume={model} -o new"):
+    for line in (
+        f"eval {model} rows.csv",
+        f"predict {model} rows.csv",
+        f"train rows.csv --resume={model} -o new",
+    ):
         assert "no network" in kjt.fails(1, *line.split())
 
 
@@ -286,7 +291,9 @@ def test_lines_say_which_rows_were_scored(kjt, train):
     predict = "predict", "model", "later.csv"
     assert "line 3" in kjt.fails(1, *predict, "-o", "scores.txt")
     assert b"--lines gives each its line" in kjt.succeeds(*predict, "--skip-bad-rows").stderr
-    assert kjt.succeeds(*predict, "--skip-bad-rows", "--lines").stdout.decode() == f"2\t{first}\n4\t{second}\n"
+    assert (
+        kjt.succeeds(*predict, "--skip-bad-rows", "--lines").stdout.decode() == f"2\t{first}\n4\t{second}\n"
+    )
 
 
 def test_another_spec_reads_other_columns(kjt, train, measure):

@@ -126,11 +126,11 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
         const char *option;
         void (*run)(input *in);
     } targets[] = {
-        {"--arrow", fuzz_arrow},           {"--bytes", fuzz_bytes},     {"--description", fuzz_description},
-        {"--model", fuzz_model},           {"--rows", fuzz_rows},       {"--spec", fuzz_spec},
-        {"--vocabulary", fuzz_vocabulary}, {"--jsonl", fuzz_jsonl},     {"--libffm", fuzz_libffm},
-        {"--libsvm", fuzz_libsvm},         {"--archive", fuzz_archive}, {"--sides", fuzz_sides},
-        {"--times", fuzz_times},           {"--ranker", fuzz_ranker},
+        {"--arrow", fuzz_arrow},   {"--bytes", fuzz_bytes},           {"--description", fuzz_description},
+        {"--delta", fuzz_delta},   {"--model", fuzz_model},           {"--rows", fuzz_rows},
+        {"--spec", fuzz_spec},     {"--vocabulary", fuzz_vocabulary}, {"--jsonl", fuzz_jsonl},
+        {"--libffm", fuzz_libffm}, {"--libsvm", fuzz_libsvm},         {"--archive", fuzz_archive},
+        {"--sides", fuzz_sides},   {"--times", fuzz_times},           {"--ranker", fuzz_ranker},
     };
     for (int64_t i = 0; i < COUNT(targets); i++)
         if (*argc > 1 && strcmp((*argv)[1], targets[i].option) == 0)

@@ -20,6 +20,7 @@ typedef struct input {
 void fuzz_archive(input *in);
 void fuzz_arrow(input *in);
 void fuzz_bytes(input *in);
+void fuzz_delta(input *in);
 void fuzz_description(input *in);
 void fuzz_jsonl(input *in);
 void fuzz_libffm(input *in);
@@ -63,6 +64,10 @@ void compare_readings(const kjt_spec *spec, kjt_file_desc file);
 
 /* Repeats the second half of a text, which is not empty, until several threads would share it. */
 void lengthen(kjt_file_desc *file);
+
+/* An edit that changes the header's length would never get past the stated size, so that is usually mended.
+ */
+void write_safetensors(const input *in, int file);
 
 /* Gives each join a table without keys, for this run, so that the file which it names is never opened. */
 void store_empty_sides(const kjt_spec *spec);

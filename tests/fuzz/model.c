@@ -20,15 +20,12 @@ static int64_t end_of_header(const input *in)
     return at;
 }
 
-/* An edit that changes the header's length would never get past the stated size, so that is usually mended.
- */
-static void write_file(const input *in, int file)
+void write_safetensors(const input *in, int file)
 {
     HOLDS(write(file, in->data, (size_t)in->size) == in->size);
     const int64_t header_size = end_of_header(in) - (int64_t)sizeof header_size;
     if (in->size > (int64_t)sizeof header_size && in->data[0] != 1)
         HOLDS(pwrite(file, &header_size, sizeof header_size, 0) == sizeof header_size);
-    HOLDS(close(file) == 0);
 }
 
 /* These fit the dumps in tests/model/stored. */
@@ -93,7 +90,9 @@ static void resume(const char *path)
 void fuzz_model(input *in)
 {
     char path[] = "/dev/shm/kjt-fuzz-XXXXXX"; /* in memory, since saving syncs */
-    write_file(in, mkstemp(path));
+    const int file = mkstemp(path);
+    write_safetensors(in, file);
+    HOLDS(close(file) == 0);
     kjt_load_options options = {.struct_size = sizeof options};
     if (in->size > 0 && !memmem(in->data, (size_t)in->size, "kjt.spec", 8))
         options.spec = dump_spec((uint8_t)in->data[0] / 8);

@@ -46,7 +46,7 @@ def shell(installed, tmp_path, monkeypatch):
     "block",
     examples(
         "sh",
-        [ROOT / "docs" / f"{name}.md" for name in ("cli", "models", "ranking", "sharding", "vocabularies")],
+        [ROOT / "docs" / f"{name}.md" for name in ("cli", "live", "models", "ranking", "sharding", "vocabularies")],
     ),
 )
 def test_commands_run(shell, block):
@@ -100,6 +100,7 @@ def test_links_and_names_exist(page):
         "KJT_ISA",
         "KJT_TEST_DATA",
         "KJT_BUILD_DIR",
+        "kjt_lineage",
         "kjt_unicode_version",
     }  # TorchRec's, the environment's, and a key of metadata
     assert [

@@ -96,7 +96,11 @@ class Network:
         return logits if self.shape["kind"] in ("linear", "fm") else logits + self.top(dense, fields)
 
     def scores(self, logits):
-        return logits.sigmoid() if self.shape["binary"] else self.shape["label_mean"] + self.shape["label_scale"] * logits
+        return (
+            logits.sigmoid()
+            if self.shape["binary"]
+            else self.shape["label_mean"] + self.shape["label_scale"] * logits
+        )
 
     def loss(self, logits, labels):
         if self.shape["binary"]:
@@ -116,7 +120,9 @@ def test_scores_and_gradients(kind, binary, dense, dim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     log = Log(binary, dense, dim)
     options = [f"--network={kind}", "--epochs=2", "--l2=0.03", *(["--hidden=37,9"] if kind[0] == "d" else [])]
-    output_of("src/cli/kjt", "train", "log.csv", "--spec=spec.json", "--valid=log.csv", "-o", "model", *options)
+    output_of(
+        "src/cli/kjt", "train", "log.csv", "--spec=spec.json", "--valid=log.csv", "-o", "model", *options
+    )
 
     network = Network("model")
     assert network.get("field_scale")[-1] < 1

@@ -33,7 +33,9 @@ def train_and_score(users, items, labels):
     return scores, json.loads(kjt("eval", "model", "log.csv"))
 
 
-@pytest.mark.parametrize(("ids", "distinct_scores"), [(2, range(2, 5)), (6, range(20, 37)), (200, range(2000, 9000))])
+@pytest.mark.parametrize(
+    ("ids", "distinct_scores"), [(2, range(2, 5)), (6, range(20, 37)), (200, range(2000, 9000))]
+)
 def test_auc_and_log_loss_with_many_ties_and_with_few(ids, distinct_scores):
     rng = np.random.default_rng(ids)
     users, items = rng.integers(ids, size=(2, 9000))
@@ -49,7 +51,9 @@ def test_rmse():
     users, items = rng.integers(20, size=(2, 5000))
     labels = rng.poisson(100 + 5 * users)
     scores, measured = train_and_score(users, items, labels)
-    assert measured == pytest.approx({"rows": 5000, "rmse": root_mean_squared_error(labels, scores)}, rel=1e-7)
+    assert measured == pytest.approx(
+        {"rows": 5000, "rmse": root_mean_squared_error(labels, scores)}, rel=1e-7
+    )
     assert measured["rmse"] < labels.std() / 2
 
 

@@ -47,10 +47,12 @@ def describe(package):
         found = getattr(package, name)
         if inspect.ismodule(found):
             yield from (f"{name}.{each}{signature(getattr(found, each))}" for each in found.__all__)
+        elif inspect.isclass(found) and issubclass(found, Exception):
+            yield f"{name}({found.__base__.__name__})"
         elif isinstance(found, enum.EnumType):
             yield from (f"{name}.{each.name} = {each.value!r}" for each in found)
         else:
-            if name != "Rows":  # only a Reader makes them
+            if name not in ("Rows", "Snapshot"):  # only a Reader or a LiveModel makes them
                 yield name + signature(found.__init__ if inspect.isclass(found) else found)
             if inspect.isclass(found):
                 yield from members(name, examples.get(name, found))

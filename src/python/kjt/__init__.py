@@ -12,11 +12,12 @@ from ._configs import (
     RowLayout,
     Vocabulary,
 )
-from ._files import init, load, save, verify
+from ._files import apply, diff, init, load, save, verify
 from ._fitting import Epoch, Metrics, Trained, evaluate, predict, train
 from ._functional import embedding, embedding_bag
 from ._jagged import JaggedTensor
 from ._keyed import KeyedTensor
+from ._live import AlreadyAppliedError, LiveModel, Snapshot
 from ._proposing import propose_spec
 from ._ranking import Ranker
 from ._reading import Encoder, Reader, Rows
@@ -25,6 +26,7 @@ from ._torchrec_models import save_ranker
 from ._training import Optimizer
 
 __all__ = [
+    "AlreadyAppliedError",
     "BadIdPolicy",
     "DataType",
     "EmbeddingBagCollection",
@@ -36,6 +38,7 @@ __all__ = [
     "JaggedTensor",
     "KeyedJaggedTensor",
     "KeyedTensor",
+    "LiveModel",
     "Metrics",
     "Optimizer",
     "PoolingType",
@@ -43,8 +46,11 @@ __all__ = [
     "Reader",
     "RowLayout",
     "Rows",
+    "Snapshot",
     "Trained",
     "Vocabulary",
+    "apply",
+    "diff",
     "embedding",
     "embedding_bag",
     "evaluate",

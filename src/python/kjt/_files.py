@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+import os
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +16,7 @@ from ._arrays import Array, ArrayLike, Front, to_floats, to_numpy
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import EmbeddingBagCollection, EmbeddingCollection
 from ._configs import EmbeddingBagConfig, EmbeddingConfig, Vocabulary
-from ._locks import Guard, holding
+from ._locks import Guard, Locked, holding
 from ._lookups import Collection, Pooled, Sequences
 from ._native import WrongType
 from ._reading import Path, SavedSpec, Spec, existing, parse_spec, to_path
@@ -74,6 +77,61 @@ def other_parts(
     return None if spec is None else parse_spec(spec), extras, list(metadata), list(metadata.values())
 
 
+def handles_of(collections: list[Collection]) -> tuple[_native.Collection | None, _native.Collection | None]:
+    """The pooled one, and the other."""
+    handles = {isinstance(each, Pooled): each._bind().handle for each in collections}
+    return handles.get(True), handles.get(False)
+
+
+class Baseline(Locked):
+    """What the next delta starts from. The collections hold it, from their latest save or load on."""
+
+    def __init__(
+        self,
+        collections: list[Collection],
+        spec: Spec | None = None,
+        extra: Mapping[str, ArrayLike] | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
+        self._create_lock()
+        self._owners = [weakref.ref(each) for each in collections]
+        self._given = spec, extra, metadata
+        self._tracker: _native.Tracker | str
+        try:
+            parts = other_parts(collections[0], spec, extra, metadata)
+            self._tracker = _native.tracker_create(*handles_of(collections), *parts)
+        except (ValueError, OSError, MemoryError) as failure:  # of no concern to those who write no delta
+            self._tracker = str(failure)
+        for each in collections:
+            each._baseline = self
+
+    def save_delta(
+        self,
+        path: Path,
+        spec: Spec | None,
+        extra: Mapping[str, ArrayLike] | None,
+        metadata: Mapping[str, str] | None,
+    ) -> None:
+        collections = [
+            owner for each in self._owners if (owner := each()) is not None and owner._baseline is self
+        ]
+        if len(collections) < len(self._owners):
+            raise ValueError(
+                "the base has two collections, and one is gone or was saved alone; save a new base"
+            )
+        if isinstance(self._tracker, str):
+            raise ValueError(f"the latest save or load cannot be a base: {self._tracker}")
+        with self._lock, holding([guard.reading for guard in guards_of(collections)]):
+            given = (
+                self._given[0] if spec is None else spec,
+                self._given[1] if extra is None else extra,
+                self._given[2] if metadata is None else metadata,
+            )
+            parts = other_parts(collections[0], *given)
+            _native.tracker_save_delta(self._tracker, to_path(path), *handles_of(collections), *parts)
+            self._given = given
+
+
 def save(
     collection: Collection | Sequence[Collection],
     path: Path,
@@ -111,11 +169,33 @@ def save(
     recorded = None if batch is None else handle_of(batch, "batch")
     with holding([guard.reading for guard in guards_of(collections)]):
         _native.model_save(to_path(path), ebc, ec, *parts, recorded, pooled, sequences, None)
+        Baseline(collections, spec, extra, metadata)
 
 
 def init(spec: Spec, path: Path, *, seed: int = 0) -> None:
     """Writes a model with the spec's tables drawn from the seed. It streams, so they may exceed memory."""
     _native.model_init(parse_spec(spec), to_path(path), seed)
+
+
+def refuse_to_replace(path: str, inputs: Iterable[object], output: str) -> None:
+    for each in inputs if os.path.exists(path) else ():
+        if isinstance(each, str | os.PathLike) and os.path.exists(each) and os.path.samefile(each, path):
+            raise ValueError(f"the {output} would replace the input {to_path(each)}")
+
+
+def open_model(path: Path, spec: Spec | None, prefix: str | None, mmap: bool) -> _native.Model:
+    return _native.model_load(existing(path), None if spec is None else parse_spec(spec), prefix, bool(mmap))
+
+
+def read_parts(model: _native.Model, front: Front) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
+    """Copies of its spec, extras and metadata."""
+    text, _, _, extras, keys, values = _native.model_parts(model)
+    spec = json.loads(text)
+    return (
+        SavedSpec(spec, _native.model_spec(model)) if "joins" in spec else spec,
+        {name: _extras.read(front, dtype, shape, data) for name, dtype, shape, data in extras},
+        dict(zip(keys, values, strict=True)),
+    )
 
 
 def _config(table: dict[str, Any]) -> EmbeddingBagConfig | EmbeddingConfig:
@@ -141,11 +221,9 @@ def load_as(
     mmap: bool,
     front: Front | None = None,
 ) -> Loaded:
-    model = _native.model_load(existing(path), None if spec is None else parse_spec(spec), prefix, bool(mmap))
-    text, tables, position_weights, extras, metadata_keys, metadata_values = _native.model_parts(model)
-    saved = json.loads(text)
-    if "joins" in saved:
-        saved = SavedSpec(saved, _native.model_spec(model))
+    model = open_model(path, spec, prefix, mmap)
+    saved, extra, metadata = read_parts(model, front or pooled_type._front)
+    _, tables, position_weights, *_ = _native.model_parts(model)
     bags: list[EmbeddingBagConfig] = []
     sequences: list[EmbeddingConfig] = []
     weights: dict[type, dict[str, Array | Filled]] = {EmbeddingBagConfig: {}, EmbeddingConfig: {}}
@@ -169,11 +247,10 @@ def load_as(
         )
     if sequences:
         collections.append(sequences_type(sequences, weights=weights[EmbeddingConfig]))
-    front = front or pooled_type._front
-    extra = {name: _extras.read(front, dtype, shape, data) for name, dtype, shape, data in extras}
-    metadata = dict(zip(metadata_keys, metadata_values, strict=True))
     for each in collections:
         each.spec, each.extra, each.metadata = saved, extra, metadata
+    if not mmap:
+        Baseline(collections)
     return collections[0] if len(collections) == 1 else tuple(collections)
 
 
@@ -194,3 +271,26 @@ def verify(path: Path, tolerance: float | None = None) -> float:
     is above the tolerance, by default what rounding explains; and KeyError if there is nothing to check.
     """
     return _native.model_verify(existing(path), tolerance)
+
+
+def diff(old: Path, new: Path, path: Path, *, spec: Spec | None = None, prefix: str | None = None) -> None:
+    """Writes the delta between two models, as `kjt diff` does. `spec` and `prefix` are as for `load`."""
+    refuse_to_replace(to_path(path), [old, new], "delta")
+    _native.model_diff(
+        open_model(old, spec, prefix, True), open_model(new, spec, prefix, True), to_path(path)
+    )
+
+
+def apply(
+    model: Path,
+    deltas: Path | Iterable[Path],
+    path: Path,
+    *,
+    spec: Spec | None = None,
+    prefix: str | None = None,
+) -> list[str]:
+    """Folds deltas into a model, as `kjt apply` does. Returns those that it had already, and passed over."""
+    paths = [existing(each) for each in ([deltas] if isinstance(deltas, str | os.PathLike) else deltas)]
+    refuse_to_replace(to_path(path), paths, "model")
+    skipped = _native.model_apply(open_model(model, spec, prefix, True), paths, to_path(path))
+    return list(compress(paths, skipped))

@@ -14,9 +14,10 @@ import numpy as np
 
 from . import _arrow, _native
 from ._arrays import Array, to_ids
+from ._files import open_model, refuse_to_replace
 from ._proposing import Proposal, propose_spec
 from ._ranking import require_rank
-from ._reading import Counts, ParsedSpec, Path, Reader, Source, Spec, existing, parse_spec, to_path
+from ._reading import Counts, ParsedSpec, Path, Reader, Source, Spec, parse_spec, to_path
 
 _NETWORKS = (None, "linear", "fm", "deepfm", "dlrm", "dcn")  # in the order of kjt_network
 
@@ -58,10 +59,6 @@ def _open(spec: _native.Spec, source: Source, labels: bool, options: Mapping[str
     return Reader(ParsedSpec(spec), source, 1, dense=True, labels=labels, **options)
 
 
-def _load(path: Path, spec: Spec | None, *, mmap: bool) -> _native.Model:
-    return _native.model_load(existing(path), None if spec is None else parse_spec(spec), None, mmap)
-
-
 def _warn_of_skipped_rows(reader: Reader[Array]) -> None:
     counts = Counts(*_native.reader_counts(reader._handle()))
     if counts.bad_rows:
@@ -76,12 +73,6 @@ def _propose(source: Source, **options: Any) -> Proposal:
     ):
         raise ValueError("a pipe cannot be read twice, first to propose a spec, so give a spec or its bytes")
     return propose_spec(source, vocabulary=True, **options)
-
-
-def _refuse_to_replace(path: str, inputs: Iterable[object]) -> None:
-    for each in inputs if os.path.exists(path) else ():
-        if isinstance(each, str | os.PathLike) and os.path.exists(each) and os.path.samefile(each, path):
-            raise ValueError(f"the model would replace the input {to_path(each)}")
 
 
 def train(
@@ -121,7 +112,7 @@ def train(
         raise ValueError(f"network is {network!r}, not one of {', '.join(map(str, _NETWORKS[1:]))}")
     if l2 is not None and l2 < 0:
         raise ValueError(f"l2 is {l2}, but cannot be negative")
-    _refuse_to_replace(path, [source, valid, spec, *side_files])
+    refuse_to_replace(path, [source, valid, spec, *side_files], "model")
     reasons = ""
     if spec is None and resume is None:
         spec = _propose(source, label=label, header=header, joins=side_files, **file_options)
@@ -129,13 +120,17 @@ def train(
     elif side_files or header is not None:
         raise ValueError("joins and header are for proposing a spec, but there is one already")
 
-    model = None if resume is None else _load(resume, spec, mmap=False)
+    model = None if resume is None else open_model(resume, spec, None, mmap=False)
     parsed = parse_spec(spec or {}) if model is None else _native.model_spec(model)
     rows = _open(parsed, source, True, file_options)
     held_out = None if valid is None else _open(parsed, valid, True, file_options)
 
-    def on_epoch(trial: int, name: str, l2: float, couples: int, epoch: int, best: bool, held_out: _native.Metrics) -> bool:
-        answer = progress and progress(Epoch(trial, name, max(l2, 0), couples, epoch, best, Metrics(*_defined(held_out))))
+    def on_epoch(
+        trial: int, name: str, l2: float, couples: int, epoch: int, best: bool, held_out: _native.Metrics
+    ) -> bool:
+        answer = progress and progress(
+            Epoch(trial, name, max(l2, 0), couples, epoch, best, Metrics(*_defined(held_out)))
+        )
         return answer is None or bool(answer)
 
     def on_warning(text: bytes) -> None:
@@ -171,7 +166,7 @@ def train(
 def evaluate(model: Path, source: Source, *, spec: Spec | None = None, **file_options: Any) -> Metrics:
     """Measures a trained model on labelled rows, as `kjt eval` does."""
     require_rank("kjt.evaluate")
-    loaded = _load(model, spec, mmap=True)
+    loaded = open_model(model, spec, None, mmap=True)
     reader = _open(_native.model_spec(loaded), source, True, file_options)
     metrics = _native.evaluate(loaded, reader._handle(), _native.get_num_threads())
     _warn_of_skipped_rows(reader)
@@ -183,7 +178,7 @@ def predict(
 ) -> Array | tuple[Array, Array]:
     """A float32 score for each sample, as `kjt predict` gives. With `lines`, also where each begins."""
     require_rank("kjt.predict")
-    loaded = _load(model, spec, mmap=True)
+    loaded = open_model(model, spec, None, mmap=True)
     reader = _open(_native.model_spec(loaded), source, False, file_options)
     batches = _native.predict(loaded, reader._handle(), _native.get_num_threads())
     _warn_of_skipped_rows(reader)

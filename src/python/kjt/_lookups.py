@@ -39,6 +39,7 @@ from ._native import WrongType
 from ._vocabularies import GrowingTable, VocabularyView
 
 if TYPE_CHECKING:
+    from ._files import Baseline
     from ._training import Optimizer
 
 
@@ -77,6 +78,57 @@ def _to_write(out: Held) -> Array:
 def _written(out: Held, target: Array) -> Held:
     """The caller's output itself, if results can be cut from that."""
     return target if is_dlpack(out) else out
+
+
+def layout_of(outputs: list[tuple[str, str, int]]) -> tuple[Blocks, list[str]]:
+    """From the name, feature and dim of each output."""
+    blocks = Blocks((name for name, _, _ in outputs), (dim for _, _, dim in outputs))
+    return blocks, [feature for _, feature, _ in outputs]
+
+
+def pool(
+    bound: Bound, kind: type[KeyedTensor[A]], features: KeyedJaggedTensor[Any], out: Held | None
+) -> KeyedTensor[A]:
+    batch = handle_of(features, "features")
+    if out is None:
+        return kind._of(bound.blocks, bound.forward(bound.handle, batch, None))
+    target = _to_write(out)
+    bound.forward(bound.handle, batch, target)
+    return kind._of(bound.blocks, _written(out, target))
+
+
+def _gather_rows(bound: Bound, batch: _native.Tensor, compact: bool, out: Held | None) -> list[Held]:
+    target = None if out is None else _to_write(out)
+    scalars, counts = bound.forward(bound.handle, batch, compact, target)
+    out = None if target is None else _written(out, target)
+    outputs, first = [], 0
+    for dim, count in zip(bound.blocks.widths, counts.tolist(), strict=True):
+        end = first + (count * dim if out is None else count)
+        outputs.append(scalars[first:end].reshape(-1, dim) if out is None else out[first:end])
+        first = end
+    return outputs
+
+
+def gather(
+    bound: Bound,
+    kind: type[JaggedTensor[A]],
+    features: KeyedJaggedTensor[Any],
+    compact: bool,
+    out: Held | None,
+    with_ids: bool = False,
+) -> dict[str, JaggedTensor[A]]:
+    batch = handle_of(features, "features")
+    outputs = _gather_rows(bound, batch, compact, out)
+    places, results = features.index_per_key(), {}
+    for name, feature, rows in zip(bound.blocks.keys, bound.features, outputs, strict=True):
+        _, _, offsets, inverse = _native.tensor_at(batch, places[feature])
+        if inverse is not None and not compact:
+            offsets, inverse = np.append(0, np.diff(offsets)[inverse].cumsum()), None
+        ids = None
+        if with_ids:
+            ids = (features[feature] if compact else features[feature].expand())._values
+        results[name] = kind._of(rows, ids, offsets, inverse, features._count_dtype)
+    return results
 
 
 class Holder(ABC):
@@ -130,6 +182,7 @@ class Collection(Holder):
     """What both collections do alike. `spec`, `extra` and `metadata` are those of the file it came from."""
 
     _native_forward: ClassVar[Callable[..., Any]]
+    _baseline: Baseline | None = None
 
     def _set_up(
         self,
@@ -192,10 +245,10 @@ class Collection(Holder):
         if bound is None or bound.state != state:
             tables = {each.name: self._bind_table(each) for each in self._configs}
             handle, outputs = self._create([each.handle for each in tables.values()])
-            blocks = Blocks((name for name, _, _ in outputs), (dim for _, _, dim in outputs))
-            features = [feature for _, feature, _ in outputs]
+            if bound and bound.tables != tables and not self._optimizers:
+                self._baseline = None  # it would keep the old weights alive, and nothing trains
             forward = self._guard.for_reading(type(self)._native_forward)
-            bound = self._bound = Bound(state, handle, blocks, features, tables, forward)
+            bound = self._bound = Bound(state, handle, *layout_of(outputs), tables, forward)
         return bound
 
     def _bind_table(self, config: BaseEmbeddingConfig) -> BoundTable:
@@ -286,7 +339,7 @@ class Collection(Holder):
         return VocabularyView(self._growing[name], self._front)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_bound": None, "_optimizers": {}}
+        return {**self.__dict__, "_bound": None, "_optimizers": {}, "_baseline": None}
 
     @property
     def device(self) -> Device:
@@ -355,12 +408,7 @@ class Pooled(Collection, Generic[A]):
 
         If out is given, the rows are written there, as its float32, float16 or bfloat16.
         """
-        bound, batch = self._bind(), handle_of(features, "features")
-        if out is None:
-            return self._keyed_type._of(bound.blocks, bound.forward(bound.handle, batch, None))
-        target = _to_write(out)
-        bound.forward(bound.handle, batch, target)
-        return self._keyed_type._of(bound.blocks, _written(out, target))
+        return pool(self._bind(), self._keyed_type, features, out)
 
     def _look_up(self, features: KeyedJaggedTensor[Any], compact: bool) -> list[Array]:
         """The result's bare matrix."""
@@ -402,33 +450,11 @@ class Sequences(Collection, Generic[A]):
         If compact, there is a sequence for each stored bag, and the results carry the inverse indices. If out
         is given, the results are its first rows, one feature after another.
         """
-        bound, batch = self._bind(), handle_of(features, "features")
-        outputs = self._gather(bound, batch, bool(compact), out)
-        places, results = features.index_per_key(), {}
-        for name, feature, rows in zip(bound.blocks.keys, bound.features, outputs, strict=True):
-            _, _, offsets, inverse = _native.tensor_at(batch, places[feature])
-            if inverse is not None and not compact:
-                offsets, inverse = np.append(0, np.diff(offsets)[inverse].cumsum()), None
-            ids = None
-            if self._need_indices:
-                ids = (features[feature] if compact else features[feature].expand())._values
-            results[name] = self._jagged_type._of(rows, ids, offsets, inverse, features._count_dtype)
-        return results
-
-    def _gather(self, bound: Bound, batch: _native.Tensor, compact: bool, out: Held | None) -> list[Held]:
-        target = None if out is None else _to_write(out)
-        scalars, counts = bound.forward(bound.handle, batch, compact, target)
-        out = None if target is None else _written(out, target)
-        outputs, first = [], 0
-        for dim, count in zip(bound.blocks.widths, counts.tolist(), strict=True):
-            end = first + (count * dim if out is None else count)
-            outputs.append(scalars[first:end].reshape(-1, dim) if out is None else out[first:end])
-            first = end
-        return outputs
+        return gather(self._bind(), self._jagged_type, features, bool(compact), out, self._need_indices)
 
     def _look_up(self, features: KeyedJaggedTensor[Any], compact: bool) -> list[Array]:
         """The results' bare matrices."""
-        return self._gather(self._bind(), handle_of(features, "features"), compact, None)
+        return _gather_rows(self._bind(), handle_of(features, "features"), compact, None)
 
     def need_indices(self) -> bool:
         return self._need_indices

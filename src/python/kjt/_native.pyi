@@ -44,6 +44,15 @@ class Ranker: ...
 @final
 class Scorer: ...
 
+@final
+class Tracker: ...
+
+@final
+class Live: ...
+
+@final
+class Snapshot: ...
+
 class WrongType(TypeError, ValueError): ...
 
 version: str
@@ -251,6 +260,42 @@ def model_save(
     optimizer: Optimizer | None,
     /,
 ) -> None: ...
+def tracker_create(
+    ebc: Collection | None,
+    ec: Collection | None,
+    spec: Spec | None,
+    extras: Sequence[tuple[str, str, _Array, _Array]],
+    metadata_keys: Sequence[str],
+    metadata_values: Sequence[str],
+    /,
+) -> Tracker: ...
+def tracker_save_delta(
+    tracker: Tracker,
+    path: str,
+    ebc: Collection | None,
+    ec: Collection | None,
+    spec: Spec | None,
+    extras: Sequence[tuple[str, str, _Array, _Array]],
+    metadata_keys: Sequence[str],
+    metadata_values: Sequence[str],
+    /,
+) -> None: ...
+def model_diff(old: Model, new: Model, path: str, /) -> None: ...
+def model_apply(model: Model, deltas: Sequence[str], path: str, /) -> list[bool]:
+    """For each delta, whether it was passed over."""
+
+def model_outputs(model: Model, /) -> tuple[list[_Output], list[_Output]]:
+    """The pooled ones, and the sequences."""
+
+def live_open(path: str, spec: Spec | None, prefix: str | None, mmap: bool, /) -> Live: ...
+def live_apply(live: Live, path: str, /) -> str | None:
+    """Gives a message if the delta was already applied."""
+
+def live_enter(live: Live, /) -> tuple[int, Model, Collection | None, Collection | None, Snapshot]:
+    """The deltas so far, and handles that are valid until the snapshot is left or dropped."""
+
+def live_leave(snapshot: Snapshot, /) -> None: ...
+def is_spec_of(spec: Spec, model: Model, /) -> bool: ...
 def model_init(spec: Spec, path: str, seed: int, /) -> None: ...
 def model_load(path: str, spec: Spec | None, prefix: _Text, mmap: bool, /) -> Model: ...
 def model_verify(path: str, tolerance: float | None, /) -> float: ...
@@ -352,9 +397,9 @@ def vocabulary_replace(table: Table, prepared: Table, reassigned: _Array, /) -> 
 
 _Ranking: TypeAlias = tuple[_Array | None, _Array]
 
-def ranker_create(model: Model, /) -> Ranker: ...
-def ranker_describe(ranker: Ranker, /) -> tuple[str, bool, list[str]]:
-    """Its network, whether it gives probabilities, and the names of its lookup's outputs."""
+def ranker_create(live: Live, /) -> Ranker: ...
+def ranker_describe(ranker: Ranker, /) -> tuple[str, bool]:
+    """Its network, and whether it gives probabilities."""
 
 def scorer_create(ranker: Ranker, threads: int, /) -> Scorer:
     """The caller keeps the ranker alive, and the scorer to one thread at a time."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -13,8 +12,9 @@ import numpy as np
 from . import _arrow, _native
 from ._arrays import Array, to_numpy
 from ._batch import handle_of
+from ._live import LiveModel
 from ._native import WrongType
-from ._reading import Encoder, Path, Spec, _fields, _missing_keys, existing, parse_spec
+from ._reading import Encoder, Path, Spec, _fields, _missing_keys
 
 Fields: TypeAlias = Mapping[str, Any]
 Candidates: TypeAlias = Iterable[Fields] | Fields | _arrow.ArrowData  # rows, or a dict of columns
@@ -108,14 +108,19 @@ def _arrow_columns(table: _arrow.ArrowData) -> Fields:
 class _Scorer:
     """One thread's."""
 
-    def __init__(self, ranker: _native.Ranker, spec: _native.Spec, threads: int) -> None:
+    def __init__(self, ranker: _native.Ranker, live: LiveModel, threads: int) -> None:
         self.handle = _native.scorer_create(ranker, threads)
-        self._ranker, self._spec = ranker, spec
+        self._ranker, self._live = ranker, live
+        self._encoding: tuple[_native.Spec, Encoder[Array]] | None = None
         self._used_encoder = False
 
-    @cached_property
     def _encoder(self) -> Encoder[Array]:
-        return Encoder._of(self._spec)
+        """For the spec and side tables as they are now."""
+        with self._live.snapshot() as now:
+            if self._encoding is None or not _native.is_spec_of(self._encoding[0], now._model()):
+                spec = _native.model_spec(now._model())
+                self._encoding = spec, Encoder._of(spec)
+        return self._encoding[1]
 
     def rank(self, candidates: Candidates, shared: Fields | None, k: int | None) -> _Ranking:
         if _arrow.is_arrow(candidates):
@@ -140,24 +145,31 @@ class _Scorer:
 
     def _rank_rows(self, rows: Iterable[Fields], shared: Fields | None, k: int | None) -> _Ranking:
         self._used_encoder = True
-        features, dense = self._encoder(rows, shared)
-        return _native.scorer_rank_batch(self.handle, handle_of(features, "features"), dense, k)
+        while True:  # again, if a delta has changed the spec in between
+            encoder = self._encoder()
+            features, dense = encoder(rows, shared)
+            ranking = _native.scorer_rank_batch(self.handle, handle_of(features, "features"), dense, k)
+            if self._encoder() is encoder:
+                return ranking
 
     def missing_keys(self) -> dict[str, int]:
-        if self._used_encoder:
-            return dict(self._encoder.missing_keys)
-        return _missing_keys(_native.spec_joins(self._spec), _native.scorer_missing_keys, self.handle)
+        if self._used_encoder and self._encoding:
+            return dict(self._encoding[1].missing_keys)
+        with self._live.snapshot() as now:
+            joins = _native.spec_joins(_native.model_spec(now._model()))
+        return _missing_keys(joins, _native.scorer_missing_keys, self.handle)
 
 
 class Ranker:
     """Scores candidates with a model that holds a network. Any number of threads may share one.
 
-    `spec`, `prefix` and `mmap` are as for `load`. Each call uses up to `threads` threads, or for 0 the default.
+    It takes a path, with `spec`, `prefix` and `mmap` as for `load`, or a LiveModel, whose deltas it follows.
+    Each call uses up to `threads` threads, or for 0 the default.
     """
 
     def __init__(
         self,
-        path: Path,
+        path: Path | LiveModel,
         *,
         spec: Spec | None = None,
         prefix: str | None = None,
@@ -165,20 +177,22 @@ class Ranker:
         threads: int = 1,
     ) -> None:
         require_rank("kjt.Ranker")
-        parsed = None if spec is None else parse_spec(spec)
-        model = _native.model_load(existing(path), parsed, prefix, bool(mmap))
+        if isinstance(path, LiveModel) and (spec is not None or prefix is not None or mmap):
+            raise ValueError("give spec, prefix and mmap to the LiveModel")
+        self.live = (
+            path if isinstance(path, LiveModel) else LiveModel(path, spec=spec, prefix=prefix, mmap=mmap)
+        )
         try:
-            self._handle = _native.ranker_create(model)
+            self._handle = _native.ranker_create(self.live._handle)
         except KeyError as absent:
-            raise ValueError(f"{existing(path)}: {absent.args[0]}") from None
-        self.network, self.gives_probabilities, self._outputs = _native.ranker_describe(self._handle)
-        self._spec, self._threads = _native.model_spec(model), threads
+            raise ValueError(f"{path}: {absent.args[0]}") from None
+        self._outputs, self._threads = list(self.live._layouts[0][0].keys), threads
         self._own = threading.local()
         self._scorer()  # checks the number of threads
 
     def _scorer(self) -> _Scorer:
         if not hasattr(self._own, "scorer"):
-            self._own.scorer = _Scorer(self._handle, self._spec, self._threads)
+            self._own.scorer = _Scorer(self._handle, self.live, self._threads)
         scorer: _Scorer = self._own.scorer
         return scorer
 
@@ -197,6 +211,18 @@ class Ranker:
         positions, scores = self._scorer().rank(candidates, shared, k)
         assert positions is not None
         return positions, scores
+
+    def apply(self, delta: Path) -> None:
+        """As LiveModel.apply. Other threads go on scoring."""
+        self.live.apply(delta)
+
+    @property
+    def network(self) -> str:
+        return _native.ranker_describe(self._handle)[0]
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return _native.ranker_describe(self._handle)[1]
 
     @property
     def missing_keys(self) -> dict[str, int]:

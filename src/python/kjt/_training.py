@@ -255,11 +255,32 @@ class Optimizer(Locked):
         """Writes what kjt.save does for the collections, and with it the optimizer's settings and state."""
         with self._between_admissions():
             handle = self._current()
-            handles = {isinstance(each, Pooled): each._bind().handle for each in self._collections}
             parts = _files.other_parts(self._collections[0], spec, extra, metadata)
             _native.model_save(
-                to_path(path), handles.get(True), handles.get(False), *parts, None, None, None, handle
+                to_path(path), *_files.handles_of(self._collections), *parts, None, None, None, handle
             )
+            _files.Baseline(self._collections, spec, extra, metadata)
+
+    def save_delta(
+        self,
+        path: Path,
+        spec: Spec | None = None,
+        extra: Mapping[str, ArrayLike] | None = None,
+        *,
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
+        """Writes what has changed in the model since its last save, load or delta, without the optimizer's state.
+
+        The other arguments are as for `save`, and default to those last given.
+        """
+        with self._lock:
+            self._current()
+            baseline, *others = {each._baseline for each in self._collections}
+            if baseline is None or others:
+                raise ValueError(
+                    "a delta needs a base: first save or load the optimizer's collections, together"
+                )
+            baseline.save_delta(path, spec, extra, metadata)
 
     def load(self, path: Path) -> None:
         """Resumes from a checkpoint of the same tables. Its settings replace the optimizer's.
@@ -284,3 +305,5 @@ class Optimizer(Locked):
             each.spec, each.extra, each.metadata = stored.spec, stored.extra, stored.metadata
             if isinstance(each, Pooled):
                 each._set_position_weights(positions)
+        with self._between_admissions():
+            _files.Baseline(self._collections)

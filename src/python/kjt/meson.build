@@ -8,6 +8,7 @@ python_sources = [
   '_configs.py',
   '_extras.py',
   '_files.py',
+  '_live.py',
   '_foreign.py',
   '_fitting.py',
   '_functional.py',

@@ -29,7 +29,8 @@ typedef struct kjtpy_function {
 extern const kjtpy_function kjtpy_tensor_functions[], kjtpy_reshape_functions[], kjtpy_table_functions[],
     kjtpy_lookup_functions[], kjtpy_transform_functions[], kjtpy_exchange_functions[],
     kjtpy_reader_functions[], kjtpy_model_functions[], kjtpy_train_functions[], kjtpy_gradient_functions[],
-    kjtpy_vocabulary_functions[], kjtpy_propose_functions[], kjtpy_descriptor_functions[];
+    kjtpy_vocabulary_functions[], kjtpy_propose_functions[], kjtpy_live_functions[],
+    kjtpy_descriptor_functions[];
 /* Only with libkjt-rank. */
 extern const kjtpy_function kjtpy_rank_functions[], kjtpy_fit_functions[];
 
@@ -94,10 +95,15 @@ typedef enum kjtpy_kind {
     KJTPY_GRADIENT,
     KJTPY_RANKER,
     KJTPY_SCORER,
+    KJTPY_TRACKER,
+    KJTPY_LIVE,
+    KJTPY_SNAPSHOT,
 } kjtpy_kind;
 
 /* Takes over the object, even if it fails. */
 PyObject *kjtpy_wrap(kjtpy_kind kind, void *object);
+/* For an object that is another's, or None for NULL. */
+PyObject *kjtpy_borrow(kjtpy_kind kind, const void *object);
 void *kjtpy_unwrap(kjtpy_kind kind, PyObject *handle);
 void *kjtpy_unwrap_optional(kjtpy_kind kind, PyObject *handle);
 /* An array of pointers. */
@@ -110,6 +116,10 @@ PyObject *kjtpy_new_block(kjtpy_call *call, int64_t size, void **data);
 kjt_workspace *kjtpy_workspace(kjtpy_call *call);
 /* A matrix from the list for each of the collection's outputs, or NULL without either (model.c). */
 const kjt_matrix *kjtpy_output_matrices(kjtpy_call *call, PyObject *list, const kjt_ec *ec, const char *what);
+/* From an ebc, an ec, a spec, extras, and the keys and values of metadata (model.c). */
+kjt_model_desc kjtpy_describe_model(kjtpy_call *call, PyObject *const *args);
+/* From a spec, a prefix and whether to map (model.c). */
+kjt_load_options kjtpy_describe_loading(PyObject *const *args);
 /* From a path or bytes, then separator, quote, encoding, decimal and escape. The caller keeps the bytes alive
  * (reader.c). */
 kjt_file_desc kjtpy_describe_file(kjtpy_call *call, PyObject *const *args);

@@ -181,6 +181,9 @@ static const char *const kind_names[] = {
     [KJTPY_GRADIENT] = "kjt_gradient",
     [KJTPY_RANKER] = "kjt_ranker",
     [KJTPY_SCORER] = "kjt_scorer",
+    [KJTPY_TRACKER] = "kjt_tracker",
+    [KJTPY_LIVE] = "kjt_live",
+    [KJTPY_SNAPSHOT] = "kjt_snapshot",
 };
 
 /* An Arrow stream's release may wait for threads that need the GIL. */
@@ -205,6 +208,9 @@ static void free_object(kjtpy_kind kind, void *object)
     case KJTPY_REQUEST: kjt_request_free(object); break;
     case KJTPY_OPTIMIZER: kjt_optimizer_free(object); break;
     case KJTPY_GRADIENT: kjt_gradient_free(object); break;
+    case KJTPY_TRACKER: kjt_tracker_free(object); break;
+    case KJTPY_LIVE: kjt_live_free(object); break;
+    case KJTPY_SNAPSHOT: kjt_live_leave(object); break;
     case KJTPY_READER: free_reader(object); break;
 #ifdef KJTPY_HAVE_RANK
     case KJTPY_RANKER: kjt_ranker_free(object); break;
@@ -229,6 +235,11 @@ PyObject *kjtpy_wrap(kjtpy_kind kind, void *object)
     else
         free_object(kind, object);
     return handle;
+}
+
+PyObject *kjtpy_borrow(kjtpy_kind kind, const void *object)
+{
+    return object ? PyCapsule_New((void *)object, kind_names[kind], NULL) : Py_NewRef(Py_None);
 }
 
 void *kjtpy_unwrap(kjtpy_kind kind, PyObject *handle)

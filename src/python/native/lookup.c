@@ -65,6 +65,25 @@ static PyObject *append_output(PyObject *list, const kjt_output *output)
     return kjtpy_append(list, Py_BuildValue("ssL", output->name, output->feature, (long long)output->dim));
 }
 
+static PyObject *list_outputs(const kjt_ebc *ebc, const kjt_ec *ec)
+{
+    PyObject *outputs = PyList_New(0);
+    for (int64_t i = 0; outputs && ebc && i < kjt_ebc_num_outputs(ebc); i++)
+        outputs = append_output(outputs, kjt_ebc_output(ebc, i));
+    for (int64_t i = 0; outputs && ec && i < kjt_ec_num_outputs(ec); i++)
+        outputs = append_output(outputs, kjt_ec_output(ec, i));
+    return outputs;
+}
+
+static PyObject *model_outputs(kjtpy_call *call, PyObject *const *args)
+{
+    (void)call;
+    const kjt_model *model = kjtpy_unwrap(KJTPY_MODEL, args[0]);
+    return model ? Py_BuildValue("NN", list_outputs(kjt_model_ebc(model), NULL),
+                                 list_outputs(NULL, kjt_model_ec(model)))
+                 : NULL;
+}
+
 static PyObject *ebc_create(kjtpy_call *call, PyObject *const *args)
 {
     kjt_collection_desc desc = describe(call, args[0]);
@@ -77,9 +96,7 @@ static PyObject *ebc_create(kjtpy_call *call, PyObject *const *args)
     kjt_ebc *ebc = NULL;
     if (!KJTPY_OK(call, kjt_ebc_create(&desc, &ebc, &call->err)))
         return NULL;
-    PyObject *outputs = PyList_New(0);
-    for (int64_t i = 0; outputs && i < kjt_ebc_num_outputs(ebc); i++)
-        outputs = append_output(outputs, kjt_ebc_output(ebc, i));
+    PyObject *outputs = list_outputs(ebc, NULL);
     return Py_BuildValue("NN", kjtpy_wrap(KJTPY_EBC, ebc), outputs);
 }
 
@@ -103,9 +120,7 @@ static PyObject *ec_create(kjtpy_call *call, PyObject *const *args)
     kjt_ec *ec = NULL;
     if (!KJTPY_OK(call, kjt_ec_create(&desc, &ec, &call->err)))
         return NULL;
-    PyObject *outputs = PyList_New(0);
-    for (int64_t i = 0; outputs && i < kjt_ec_num_outputs(ec); i++)
-        outputs = append_output(outputs, kjt_ec_output(ec, i));
+    PyObject *outputs = list_outputs(NULL, ec);
     return Py_BuildValue("NN", kjtpy_wrap(KJTPY_EC, ec), outputs);
 }
 
@@ -148,6 +163,7 @@ const kjtpy_function kjtpy_lookup_functions[] = {
     {"get_num_threads", get_num_threads, 0},
     {"bad_ids", bad_ids, 0},
     {"unknown_ids", unknown_ids, 0},
+    {"model_outputs", model_outputs, 1},
     {"ebc_create", ebc_create, 4},
     {"ebc_forward", ebc_forward, 3},
     {"ec_create", ec_create, 1},

@@ -50,23 +50,29 @@ const kjt_matrix *kjtpy_output_matrices(kjtpy_call *call, PyObject *list, const 
     return matrices;
 }
 
-static PyObject *model_save(kjtpy_call *call, PyObject *const *args)
+kjt_model_desc kjtpy_describe_model(kjtpy_call *call, PyObject *const *args)
 {
-    const char *path = kjtpy_path(call, args[0]);
-    const kjtpy_names metadata_keys = kjtpy_texts(call, args[5], "metadata");
-    const kjtpy_names metadata_values = kjtpy_texts(call, args[6], "metadata");
+    const kjtpy_names metadata_keys = kjtpy_texts(call, args[4], "metadata");
+    const kjtpy_names metadata_values = kjtpy_texts(call, args[5], "metadata");
     kjt_model_desc desc = {
         .struct_size = sizeof desc,
-        .ebc = kjtpy_unwrap_optional(KJTPY_EBC, args[1]),
-        .ec = kjtpy_unwrap_optional(KJTPY_EC, args[2]),
-        .spec = kjtpy_unwrap_optional(KJTPY_SPEC, args[3]),
+        .ebc = kjtpy_unwrap_optional(KJTPY_EBC, args[0]),
+        .ec = kjtpy_unwrap_optional(KJTPY_EC, args[1]),
+        .spec = kjtpy_unwrap_optional(KJTPY_SPEC, args[2]),
         .metadata_keys = metadata_keys.names,
         .metadata_values = metadata_values.names,
         .num_metadata = kjti_min(metadata_keys.count, metadata_values.count),
-        .recorded_batch = kjtpy_unwrap_optional(KJTPY_TENSOR, args[7]),
-        .recorded_pooled = kjtpy_matrix(call, args[8], "expected"),
     };
-    desc.extras = describe_extras(call, args[4], &desc.num_extras);
+    desc.extras = describe_extras(call, args[3], &desc.num_extras);
+    return desc;
+}
+
+static PyObject *model_save(kjtpy_call *call, PyObject *const *args)
+{
+    const char *path = kjtpy_path(call, args[0]);
+    kjt_model_desc desc = kjtpy_describe_model(call, &args[1]);
+    desc.recorded_batch = kjtpy_unwrap_optional(KJTPY_TENSOR, args[7]);
+    desc.recorded_pooled = kjtpy_matrix(call, args[8], "expected");
     desc.recorded_sequences = kjtpy_output_matrices(call, args[9], desc.ec, "expected");
     const kjt_optimizer *optimizer = kjtpy_unwrap_optional(KJTPY_OPTIMIZER, args[10]);
     kjt_model *model = NULL;
@@ -87,15 +93,20 @@ static PyObject *model_init(kjtpy_call *call, PyObject *const *args)
     Py_RETURN_NONE;
 }
 
+kjt_load_options kjtpy_describe_loading(PyObject *const *args)
+{
+    return (kjt_load_options){
+        .struct_size = sizeof(kjt_load_options),
+        .spec = kjtpy_unwrap_optional(KJTPY_SPEC, args[0]),
+        .prefix = kjtpy_text(args[1], "prefix"),
+        .flags = args[2] == Py_True ? 0 : KJT_LOAD_COPY,
+    };
+}
+
 static PyObject *model_load(kjtpy_call *call, PyObject *const *args)
 {
     const char *path = kjtpy_path(call, args[0]);
-    const kjt_load_options options = {
-        .struct_size = sizeof options,
-        .spec = kjtpy_unwrap_optional(KJTPY_SPEC, args[1]),
-        .prefix = kjtpy_text(args[2], "prefix"),
-        .flags = args[3] == Py_True ? 0 : KJT_LOAD_COPY,
-    };
+    const kjt_load_options options = kjtpy_describe_loading(&args[1]);
     kjt_model *model = NULL;
     (void)KJTPY_OK_UNLOCKED(call, kjt_model_load(path, &options, &model, &call->err));
     return kjtpy_wrap(KJTPY_MODEL, model);

@@ -64,13 +64,13 @@ static bool run_signal_handlers(void)
 static int fill(PyObject *module)
 {
     const kjtpy_function *const lists[] = {
-        kjtpy_tensor_functions, kjtpy_reshape_functions,   kjtpy_table_functions,
-        kjtpy_lookup_functions, kjtpy_transform_functions, kjtpy_exchange_functions,
-        kjtpy_reader_functions, kjtpy_propose_functions,   kjtpy_model_functions,
-        kjtpy_train_functions,  kjtpy_gradient_functions,  kjtpy_vocabulary_functions,
-        kjtpy_descriptor_functions,
+        kjtpy_tensor_functions,     kjtpy_reshape_functions,   kjtpy_table_functions,
+        kjtpy_lookup_functions,     kjtpy_transform_functions, kjtpy_exchange_functions,
+        kjtpy_reader_functions,     kjtpy_propose_functions,   kjtpy_model_functions,
+        kjtpy_train_functions,      kjtpy_gradient_functions,  kjtpy_vocabulary_functions,
+        kjtpy_descriptor_functions, kjtpy_live_functions,
 #ifdef KJTPY_HAVE_RANK
-        kjtpy_rank_functions,   kjtpy_fit_functions,
+        kjtpy_rank_functions,       kjtpy_fit_functions,
 #endif
     };
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)

@@ -9,9 +9,9 @@
 
 static PyObject *ranker_create(kjtpy_call *call, PyObject *const *args)
 {
-    const kjt_model *model = kjtpy_unwrap(KJTPY_MODEL, args[0]);
+    kjt_live *live = kjtpy_unwrap(KJTPY_LIVE, args[0]);
     kjt_ranker *ranker = NULL;
-    (void)KJTPY_OK_UNLOCKED(call, kjt_ranker_create(model, &ranker, &call->err));
+    (void)KJTPY_OK_UNLOCKED(call, kjt_ranker_create_live(live, &ranker, &call->err));
     return kjtpy_wrap(KJTPY_RANKER, ranker);
 }
 
@@ -21,12 +21,8 @@ static PyObject *ranker_describe(kjtpy_call *call, PyObject *const *args)
     const kjt_ranker *ranker = kjtpy_unwrap(KJTPY_RANKER, args[0]);
     if (!ranker)
         return NULL;
-    const kjt_ebc *ebc = kjt_model_ebc(kjt_ranker_model(ranker));
-    PyObject *outputs = PyList_New(0);
-    for (int64_t i = 0; outputs && i < kjt_ebc_num_outputs(ebc); i++)
-        outputs = kjtpy_append(outputs, PyUnicode_FromString(kjt_ebc_output(ebc, i)->name));
-    return Py_BuildValue("sNN", kjt_network_name(kjt_ranker_network(ranker)),
-                         PyBool_FromLong(kjt_ranker_gives_probabilities(ranker)), outputs);
+    return Py_BuildValue("sN", kjt_network_name(kjt_ranker_network(ranker)),
+                         PyBool_FromLong(kjt_ranker_gives_probabilities(ranker)));
 }
 
 static PyObject *scorer_create(kjtpy_call *call, PyObject *const *args)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import torch
 
 from .. import (
+    AlreadyAppliedError,
     BadIdPolicy,
     DataType,
     EmbeddingBagConfig,
@@ -18,11 +19,15 @@ from .. import (
     Ranker,
     RowLayout,
     Rows,
+    Snapshot,
     Trained,
     Vocabulary,
     _files,
+    _live,
     _reading,
     _torchrec,
+    apply,
+    diff,
     evaluate,
     get_num_threads,
     init,
@@ -40,6 +45,7 @@ from .. import (
     verify,
 )
 from .._foreign import Foreign
+from .._torch_front import TORCH_FRONT
 from ._functional import embedding, embedding_bag
 from ._optimizer import Optimizer
 from .modules.embedding_configs import (
@@ -91,6 +97,7 @@ from .sparse.jagged_tensor import (
 
 __all__ = [
     "DATA_TYPE_NUM_BITS",
+    "AlreadyAppliedError",
     "BadIdPolicy",
     "BaseEmbeddingConfig",
     "BaseFeatureProcessor",
@@ -114,6 +121,7 @@ __all__ = [
     "KTRegroupAsDict",
     "KeyedJaggedTensor",
     "KeyedTensor",
+    "LiveModel",
     "Metrics",
     "Optimizer",
     "PermuteMultiEmbedding",
@@ -125,10 +133,13 @@ __all__ = [
     "Reader",
     "RowLayout",
     "Rows",
+    "Snapshot",
     "Trained",
     "Vocabulary",
+    "apply",
     "apply_feature_processors_to_kjt",
     "data_type_to_dtype",
+    "diff",
     "dtype_to_data_type",
     "embedding",
     "embedding_bag",
@@ -168,6 +179,12 @@ class Reader(_reading.Reader[torch.Tensor]):
 
 class Encoder(_reading.Encoder[torch.Tensor]):
     _batch_type = KeyedJaggedTensor
+
+
+class LiveModel(_live.LiveModel):
+    _front = TORCH_FRONT
+    _keyed_type = KeyedTensor
+    _jagged_type = JaggedTensor
 
 
 def load(
