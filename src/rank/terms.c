@@ -40,7 +40,7 @@ KJTI_ALWAYS_INLINE void add_pairs(const kjti_network *network, kjti_sample_rows 
     moments shared = {0};
     add_fields(&shared, network, samples.fields.data + first, samples.order, 0, samples.order.num_shared,
                count);
-    const eight kept = {first > 0, 1, 1, 1, 1, 1, 1, 1};
+    const eight kept = {(float)(first > 0), 1, 1, 1, 1, 1, 1, 1};
     for (int64_t row = 0; row < samples.rows; row++) {
         eight x;
         moments all = shared;
@@ -161,10 +161,11 @@ KJTI_ALWAYS_INLINE void take_eight_dots(kjti_rows_of inputs, int64_t rows, int64
 #pragma GCC unroll 8
         for (int i = 0; i < LANES; i++)
             sums[i] = *(const eight *)(x + left[i]) * *(const eight *)(x + right[i]);
-        for (int64_t column = LANES; column < dim; column += LANES)
+        for (int64_t column = LANES; column < dim; column += LANES) {
 #pragma GCC unroll 8
             for (int i = 0; i < LANES; i++)
                 sums[i] += *(const eight *)(x + left[i] + column) * *(const eight *)(x + right[i] + column);
+        }
 #pragma GCC unroll 4
         for (int i = 0; i < LANES; i += 2)
             add_neighbours(&sums[i], &sums[i + 1]);

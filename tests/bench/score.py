@@ -25,7 +25,7 @@ USER_DENSE, ITEM_DENSE = ("age", "visits"), ("price", "stars")
 
 
 class Shop:
-    """Users and items, as columns. Ids are random 63-bit numbers, which the model's vocabularies translate."""
+    """Users and items, as columns. Ids are random 63-bit numbers, which vocabularies translate."""
 
     def __init__(self, rows):
         self.rng, self.rows = np.random.default_rng(5), rows

@@ -38,23 +38,24 @@ static kjt_model *train(kjt_network network)
 
 /* ---- Edits ---- */
 
-/* Now and then, with one of its words or numbers replaced. */
+/* Now and then, with some of its words or numbers replaced. */
 static const char *edit_text(input *in, const char *text)
 {
     static const char *const words[] = {"",  "true", "false",  "null",   "[]",     "[2]",  "a",
                                         "b", "y",    "dlrm",   "dcn",    "fm",     "1e38", "-1",
                                         "0", "1",    "2",      "3",      "4",      "8192", "2, 2",
                                         "]", "\"",   "deepfm", "linear", "\\u0000"};
-    if (draw(in, 4) < 3)
-        return text;
-    const char *word = text + draw(in, (int64_t)strlen(text) % 256 + 1);
     const char *separators = " ,:\"[]{}";
-    while (word > text && !strchr(separators, word[-1]))
-        word--;
-    char *edited = scratch(MOST_TEXT, 1);
-    (void)snprintf(edited, MOST_TEXT, "%.*s%s%s", (int)(word - text), text, words[draw(in, COUNT(words))],
-                   word + strcspn(word, separators));
-    return edit_text(in, edited);
+    while (draw(in, 4) == 3) {
+        const char *word = text + draw(in, (int64_t)strlen(text) % 256 + 1);
+        while (word > text && !strchr(separators, word[-1]))
+            word--;
+        char *edited = scratch(MOST_TEXT, 1);
+        (void)snprintf(edited, MOST_TEXT, "%.*s%s%s", (int)(word - text), text, words[draw(in, COUNT(words))],
+                       word + strcspn(word, separators));
+        text = edited;
+    }
+    return text;
 }
 
 static const kjt_extra *draw_extra(input *in, const char *name, int64_t rows, int64_t cols)

@@ -58,6 +58,6 @@ class Installation:
         return run(*CC, "-E", *self.header_flags(header), "-", input=f"#include <kjt/{header}>\n")
 
     def declared_functions(self, header):
-        text = self.preprocess(header)
-        not_in_the_library = re.findall(r"(?:static inline|typedef)\s[\w\s*"#/.-]+?(kjt_\w+)\(", text)
+        text = re.sub(r"\n# \d+ .*\n", " ", self.preprocess(header))  # line markers split a line at `bool`
+        not_in_the_library = re.findall(r"(?:static inline|typedef) [\w *]+?(kjt_\w+)\(", text)
         return set(re.findall(r"\b(kjt_\w+)\(", text)) - set(not_in_the_library)

@@ -1,4 +1,4 @@
-"""The DLRM of docs/examples: trained and scored by TorchRec, and scored again by `kjt predict` from the raw rows."""
+"""The DLRM of docs/examples: scored by TorchRec, and again by `kjt predict` from the raw rows."""
 
 import os
 import random

@@ -8,5 +8,5 @@ if have_rank
     [kjt_rank_internal, reading_support],
   ]}
   executable('one_step', 'one_step.c', dependencies: kjt_rank_internal, include_directories: private_includes)
-  suites += {'ranker': [files('shop.c', 'test_ranker.c', 'test_ranker_files.c'), [kjt_rank_internal, reading_support]]}
+  suites += {'ranker': [files('shop.c', 'test_ranker.c', 'test_ranker_files.c', 'test_torchrec.c'), [kjt_rank_internal, reading_support]]}
 endif

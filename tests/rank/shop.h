@@ -26,7 +26,7 @@ enum {
 };
 
 /* Enters a folder, and trains "model" there. It has couples. */
-void train_shop(shop_spec spec, kjt_network network);
+void train_shop(shop_spec which, kjt_network network);
 
 const char *metadata_of(const kjt_model *model, const char *key);
 

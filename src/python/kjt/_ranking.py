@@ -89,9 +89,9 @@ def _columns_of(rows: list[Fields]) -> dict[str, Column] | None:
         return None
     lacking = (type(None), list, tuple)  # an empty list is no field either
     for column in columns.values():
-        if not set(map(type, column)).isdisjoint(lacking):
-            if any(type(cell) in lacking and not cell for cell in column):
-                return None
+        may_lack = not set(map(type, column)).isdisjoint(lacking)
+        if may_lack and any(type(cell) in lacking and not cell for cell in column):
+            return None
     return columns
 
 
@@ -119,9 +119,10 @@ class _Scorer:
 
     def rank(self, candidates: Candidates, shared: Fields | None, k: int | None) -> _Ranking:
         if _arrow.is_arrow(candidates):
+            table: _arrow.ArrowData = candidates
             if not shared:
-                return self._rank_rows(candidates, None, k)
-            candidates = _arrow_columns(candidates)
+                return self._rank_rows(table, None, k)
+            candidates = _arrow_columns(table)
         if isinstance(candidates, Mapping):
             given = {name: _column(name, column) for name, column in candidates.items()}
             ranking = self._rank_columns(given, _count_rows(given), shared, k)
@@ -152,7 +153,7 @@ class _Scorer:
 class Ranker:
     """Scores candidates with a model that holds a network. Any number of threads may share one.
 
-    `spec`, `prefix` and `mmap` are as for `load`. Each call uses up to `threads` threads, or for 0 the default.
+    `spec`, `prefix` and `mmap` are as for `load`. A call uses up to `threads` threads; 0 means the default.
     """
 
     def __init__(
