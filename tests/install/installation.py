@@ -59,5 +59,5 @@ class Installation:
 
     def declared_functions(self, header):
         text = re.sub(r"\n# \d+ .*\n", " ", self.preprocess(header))  # line markers split a line at `bool`
-        not_in_the_library = re.findall(r"(?:static inline|typedef) [\w *]+?(kjt_\w+)\(", text)
-        return set(re.findall(r"\b(kjt_\w+)\(", text)) - set(not_in_the_library)
+        callbacks = re.findall(r"typedef [\w *]+?(kjt_\w+)\(", text)
+        return set(re.findall(r"\b(kjt_\w+)\(", text)) - set(callbacks)
