@@ -1,4 +1,4 @@
-"""A delta of 1% of a large model's rows, applied while a thread looks up. The peer loads the whole model again."""
+"""A delta of 1% of a large model's rows, applied while a thread looks up. The peer loads it all again."""
 
 import tempfile
 import threading
@@ -23,7 +23,9 @@ def write_chain(base, rows, changed, count):
     rng, optimizer, seconds = np.random.default_rng(0), kjt.Optimizer(kjt.load(base)), []
     deltas = [base.with_suffix(f".{n}") for n in range(count)]
     for delta in deltas:
-        optimizer.update(batch_of(rng.choice(rows, changed, replace=False)), np.ones((changed, DIM), np.float32))
+        optimizer.update(
+            batch_of(rng.choice(rows, changed, replace=False)), np.ones((changed, DIM), np.float32)
+        )
         seconds.append(timed(optimizer.save_delta, delta))
     return deltas, seconds
 
@@ -78,7 +80,11 @@ def apply_under_load(base, rows, deltas, mmap, pause):
 
 
 def delta(settings):
-    ways = {name: mmap for name, mmap in {"delta, owned": False, "delta, mapped": True}.items() if settings.wants(name)}
+    ways = {
+        name: mmap
+        for name, mmap in {"delta, owned": False, "delta, mapped": True}.items()
+        if settings.wants(name)
+    }
     rows, pause = (200_000, PAUSE / 20) if settings.quick else (2**32 // (DIM * 4), PAUSE)
     changed = rows // 100
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
@@ -88,7 +94,9 @@ def delta(settings):
         deltas, writing = write_chain(base, rows, changed, settings.rounds)
         small_deltas, _ = write_chain(small, rows // 8, changed, settings.rounds)
         size = deltas[0].stat().st_size
-        loading = timing_of("loading it all", Role.PEER, [timed(lambda: kjt.LiveModel(base, mmap=False)) for _ in range(3)])
+        loading = timing_of(
+            "loading it all", Role.PEER, [timed(lambda: kjt.LiveModel(base, mmap=False)) for _ in range(3)]
+        )
         kjt.set_num_threads(1)  # the other core applies
         for name, mmap in ways.items():
             seconds, before, during, memory = apply_under_load(base, rows, deltas, mmap, pause)

@@ -54,7 +54,7 @@ class World:
         return (rng.logistic(size=rows) < logits).astype(int), counts, ids
 
     def write(self, path, rows, for_vw):
-        """Returns the labels. for_vw adds the same rows in Vowpal Wabbit's format, with logs of the counts."""
+        """Returns the labels. for_vw adds the same rows for Vowpal Wabbit, with logs of the counts."""
         numbers = as_bytes(["", *map(str, range(1, MOST_COUNT + 1))])
         logs = as_bytes([f"{each:.3g}" for each in np.log1p(np.arange(MOST_COUNT + 1))])
         labels = []

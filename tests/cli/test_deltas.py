@@ -14,7 +14,9 @@ def tensors_of(path):
     data = Path(path).read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
     entries = json.loads(data[8:start])
-    return {name: data[start:][slice(*each["data_offsets"])] for name, each in entries.items() if name[:2] != "__"}
+    return {
+        name: data[start:][slice(*each["data_offsets"])] for name, each in entries.items() if name[:2] != "__"
+    }
 
 
 @pytest.fixture
@@ -79,12 +81,17 @@ def test_quantised_models_have_deltas_but_not_with_others(kjt):
 
 def test_dumps_of_torchrec(kjt):
     tables = [("a", 6, ["u", "i"]), ("b", 7, ["i"])]
-    tables = [{"name": name, "num_embeddings": rows, "embedding_dim": 8, "feature_names": keys} for name, rows, keys in tables]
+    tables = [
+        {"name": name, "num_embeddings": rows, "embedding_dim": 8, "feature_names": keys}
+        for name, rows, keys in tables
+    ]
     Path("spec.json").write_text(json.dumps({"tables": tables}))
     old = STORED / "torchrec_fp32.safetensors"
     data = bytearray(old.read_bytes())
     entries = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    (place,) = (each["data_offsets"][0] for name, each in entries.items() if name.endswith("embedding_bags.b.weight"))
+    (place,) = (
+        each["data_offsets"][0] for name, each in entries.items() if name.endswith("embedding_bags.b.weight")
+    )
     data[8 + int.from_bytes(data[:8], "little") + place] ^= 1
     Path("new").write_bytes(data)
     kjt("diff", old, "new", "--spec=spec.json", "-o", "delta")

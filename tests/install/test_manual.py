@@ -46,7 +46,10 @@ def shell(installed, tmp_path, monkeypatch):
     "block",
     examples(
         "sh",
-        [ROOT / "docs" / f"{name}.md" for name in ("cli", "live", "models", "ranking", "sharding", "vocabularies")],
+        [
+            ROOT / "docs" / f"{name}.md"
+            for name in ("cli", "live", "models", "ranking", "sharding", "vocabularies")
+        ],
     ),
 )
 def test_commands_run(shell, block):

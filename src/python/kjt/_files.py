@@ -25,6 +25,7 @@ from ._vocabularies import Filled
 Loaded: TypeAlias = Any  # a collection, or a pair of them: pooled, then sequence
 Output: TypeAlias = Any  # what a collection of kjt or TorchRec returns, or a pooled matrix
 
+_OtherParts: TypeAlias = tuple["_native.Spec | None", list[_extras.Extra], list[str], list[str]]
 _MODEL_FIELDS = ("tables", "weighted", "position_weights")
 
 
@@ -65,7 +66,7 @@ def other_parts(
     spec: Spec | None,
     extra: Mapping[str, ArrayLike] | None,
     metadata: Mapping[str, str] | None,
-) -> tuple[_native.Spec | None, list[_extras.Extra], list[str], list[str]]:
+) -> _OtherParts:
     """What a file holds beside its tables. Each part defaults to what the collection was loaded with."""
     if spec is None and first.spec and any(first.spec.get(part) for part in ("features", "dense", "labels")):
         inputs = first.spec.copy()
@@ -77,10 +78,15 @@ def other_parts(
     return None if spec is None else parse_spec(spec), extras, list(metadata), list(metadata.values())
 
 
-def handles_of(collections: list[Collection]) -> tuple[_native.Collection | None, _native.Collection | None]:
-    """The pooled one, and the other."""
+def whole_model(
+    collections: list[Collection],
+    spec: Spec | None,
+    extra: Mapping[str, ArrayLike] | None,
+    metadata: Mapping[str, str] | None,
+) -> tuple[_native.Collection | None, _native.Collection | None, *_OtherParts]:
+    """The pooled collection, the other, and the rest."""
     handles = {isinstance(each, Pooled): each._bind().handle for each in collections}
-    return handles.get(True), handles.get(False)
+    return handles.get(True), handles.get(False), *other_parts(collections[0], spec, extra, metadata)
 
 
 class Baseline(Locked):
@@ -98,8 +104,7 @@ class Baseline(Locked):
         self._given = spec, extra, metadata
         self._tracker: _native.Tracker | str
         try:
-            parts = other_parts(collections[0], spec, extra, metadata)
-            self._tracker = _native.tracker_create(*handles_of(collections), *parts)
+            self._tracker = _native.tracker_create(*whole_model(collections, spec, extra, metadata))
         except (ValueError, OSError, MemoryError) as failure:  # of no concern to those who write no delta
             self._tracker = str(failure)
         for each in collections:
@@ -127,8 +132,7 @@ class Baseline(Locked):
                 self._given[1] if extra is None else extra,
                 self._given[2] if metadata is None else metadata,
             )
-            parts = other_parts(collections[0], *given)
-            _native.tracker_save_delta(self._tracker, to_path(path), *handles_of(collections), *parts)
+            _native.tracker_save_delta(self._tracker, to_path(path), *whole_model(collections, *given))
             self._given = given
 
 

@@ -8,7 +8,7 @@ import stat
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ._proposing import Proposal, propose_spec
 from ._ranking import require_rank
 from ._reading import Counts, ParsedSpec, Path, Reader, Source, Spec, parse_spec, to_path
 
+_Option: TypeAlias = Any  # one of a Reader's keywords
 _NETWORKS = (None, "linear", "fm", "deepfm", "dlrm", "dcn")  # in the order of kjt_network
 
 
@@ -65,7 +66,7 @@ def _warn_of_skipped_rows(reader: Reader[Array]) -> None:
         warnings.warn(f"skipped {counts.bad_rows} bad rows; the first: {counts.first_bad_row}", stacklevel=3)
 
 
-def _propose(source: Source, **options: Any) -> Proposal:
+def _propose(source: Source, **options: _Option) -> Proposal:
     if _arrow.is_arrow(source):
         raise ValueError("a spec is proposed only for a file or bytes, so give one for Arrow data")
     if isinstance(source, str | os.PathLike) and (
@@ -98,7 +99,7 @@ def train(
     threads: int | None = None,
     memory: int | None = None,
     progress: Callable[[Epoch], bool | None] | None = None,
-    **file_options: Any,
+    **file_options: _Option,
 ) -> Trained:
     """Trains on a file, a folder, bytes or Arrow data as `kjt train` does, and saves the best epoch at path.
 
@@ -163,7 +164,7 @@ def train(
     return Trained(*_defined(metrics), reasons)
 
 
-def evaluate(model: Path, source: Source, *, spec: Spec | None = None, **file_options: Any) -> Metrics:
+def evaluate(model: Path, source: Source, *, spec: Spec | None = None, **file_options: _Option) -> Metrics:
     """Measures a trained model on labelled rows, as `kjt eval` does."""
     require_rank("kjt.evaluate")
     loaded = open_model(model, spec, None, mmap=True)
@@ -174,7 +175,7 @@ def evaluate(model: Path, source: Source, *, spec: Spec | None = None, **file_op
 
 
 def predict(
-    model: Path, source: Source, *, spec: Spec | None = None, lines: bool = False, **file_options: Any
+    model: Path, source: Source, *, spec: Spec | None = None, lines: bool = False, **file_options: _Option
 ) -> Array | tuple[Array, Array]:
     """A float32 score for each sample, as `kjt predict` gives. With `lines`, also where each begins."""
     require_rank("kjt.predict")

@@ -24,7 +24,7 @@ class _Holding(threading.local):
 
 
 class Snapshot:
-    """A live model between two deltas, for the length of a `with` block. It holds up `apply`, but no reader."""
+    """A live model between two deltas, for one `with` block. It holds up `apply`, but no reader."""
 
     def __init__(self, live: LiveModel) -> None:
         self._live = live
@@ -54,7 +54,7 @@ class Snapshot:
     def __call__(
         self, features: KeyedJaggedTensor[Any], *, compact: bool = False, out: Held | None = None
     ) -> _files.Output:
-        """What the model's collection gives. If it has both kinds, the pair, and `out` is for the pooled one."""
+        """What the model's collection gives. With both kinds: the pair, and `out` is for the pooled one."""
         self._model()
         live, results = self._live, list[Any]()
         if self._ebc is not None:
@@ -86,10 +86,10 @@ class Snapshot:
 
 
 class LiveModel:
-    """Any number of threads may call it while another applies deltas. They never wait, and each call sees one model.
+    """Threads may call it while another applies deltas. They never wait, and each call sees one model.
 
-    `spec` and `prefix` are as for `load`. A mapped base may be larger than memory, and keeps changed rows beside
-    it. Without `mmap`, they take the place of the old ones. The file is never changed.
+    `spec` and `prefix` are as for `load`. A mapped base may be larger than memory, and keeps changed rows
+    beside it. Without `mmap`, they take the place of the old ones. The file is never changed.
     """
 
     _front: ClassVar[Front] = Front()
@@ -109,7 +109,7 @@ class LiveModel:
     def __call__(
         self, features: KeyedJaggedTensor[Any], *, compact: bool = False, out: Held | None = None
     ) -> _files.Output:
-        """What the model's collection gives. If it has both kinds, the pair, and `out` is for the pooled one."""
+        """What the model's collection gives. With both kinds: the pair, and `out` is for the pooled one."""
         with Snapshot(self) as now:
             return now(features, compact=compact, out=out)
 

@@ -255,10 +255,8 @@ class Optimizer(Locked):
         """Writes what kjt.save does for the collections, and with it the optimizer's settings and state."""
         with self._between_admissions():
             handle = self._current()
-            parts = _files.other_parts(self._collections[0], spec, extra, metadata)
-            _native.model_save(
-                to_path(path), *_files.handles_of(self._collections), *parts, None, None, None, handle
-            )
+            model = _files.whole_model(self._collections, spec, extra, metadata)
+            _native.model_save(to_path(path), *model, None, None, None, handle)
             _files.Baseline(self._collections, spec, extra, metadata)
 
     def save_delta(
@@ -269,9 +267,9 @@ class Optimizer(Locked):
         *,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
-        """Writes what has changed in the model since its last save, load or delta, without the optimizer's state.
+        """Writes what has changed in the model since its last save, load or delta.
 
-        The other arguments are as for `save`, and default to those last given.
+        The other arguments are as for `save`, and default to those last given. The state is left out.
         """
         with self._lock:
             self._current()
