@@ -118,6 +118,7 @@ def test_a_batch_with_no_values_has_no_say_in_their_type():
         (("u", [4, 2, 1], [9, -6]), {}, "is 9"),
         (("ui", [4, 2, 1], [1, 1, 1]), {}, "2 keys"),
         (("u", [4, 2, 1], [1, 1]), {}, "3 values"),
+        (("u", [4], [1]), {"weights": torch.ones(2)}, "2 weights"),
         (("u", [4], [1]), {"inverse_indices": (["u"], tensor([[7]]))}, "inverse index 7"),
     ],
 )

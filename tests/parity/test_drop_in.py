@@ -194,7 +194,7 @@ def test_an_exchange_between_ranks(rng, form):
 def test_what_serves_a_gpu_is_idle():
     batch = batch_of(kjt)
     for container in (batch, batch["a"], keyed(kjt)):
-        container.record_stream(torch.Stream())
+        container.record_stream(torch.cpu.current_stream())
         assert container.pin_memory() is container.to("cpu", non_blocking=True) is container
 
 

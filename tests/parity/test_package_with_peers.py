@@ -206,13 +206,13 @@ def test_torch_has_every_name():
     module = "|".join(name for name in dir(torch.nn.Module()) if not name.startswith(("_", "forward")))
     of_module = re.compile(rf"Embedding(Bag)?Collection\.({module}|__call__|position_weights)\b")
     shared = types.SimpleNamespace(**vars(kjt.torch) | {"__all__": kjt.__all__})
-    ours = {re.split(r"[( ]", line)[0]: line for line in api["describe"](shared)}
+    ours = {line.partition("(")[0]: line for line in api["describe"](shared)}
     for line in api["RECORD"].read_text().replace("prefix=None, mmap=False)", "prefix=None)").splitlines():
         name, _, arguments = re.sub(r"\)(  # of the class)?$", "", line).partition("(")
         if not of_module.match(line) and name != "Optimizer.state":  # a dict, which can be called as well
             positional, _, keywords = arguments.partition(", *")
-            assert ours[name.split()[0]].startswith(f"{name}({positional}" if arguments else name)
-            assert keywords in ours[name.split()[0]]
+            assert ours[name].startswith(f"{name}({positional}" if arguments else name)
+            assert keywords in ours[name]
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,15 @@ def test_wrappers_resume_it_through_its_state(data):
     )
 
 
+def test_once_it_is_freed_its_tables_get_a_grad_again(data):
+    model = Model()
+    optimizer = kjt.Optimizer(model.ebc)
+    train(model, data[:1], optimizer)
+    del optimizer
+    model(data[0]).backward()
+    assert model.ebc.embedding_bags["a"].weight.grad.any()
+
+
 def test_its_group_and_its_own_calls_agree(data, tmp_path):
     model, steps = Model(), []
     optimizer = kjt.Optimizer(model.ebc, "adagrad", 0.1)
@@ -245,7 +254,13 @@ def test_a_quantiser_that_passes_over_them_is_noticed(data):
 
 class Lender:
     def __init__(self, tensor):
-        self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
+        self._tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self._tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._tensor.__dlpack_device__()
 
 
 @pytest.mark.parametrize("lend", [Lender, torch.utils.dlpack.to_dlpack])
