@@ -9,12 +9,12 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 ln -s "$here/../../include" include
 read -ra flags <<<"-std=c11 -Iinclude $(pkg-config --cflags mpi-c)"
-echo '#include <kjt/shard.h>' >interface.c
+printf '#include <kjt/%s.h>\n' rank shard >interface.c
 
 # Each public symbol with its version and library, each constant with its value, and each field with its
 # place. abidiff overlooks any other change in a struct that may grow, and in the callbacks that it holds.
 {
-    for library in "$build"/src/{libkjt,libkjt-io,shard/libkjt-mpi}.so; do
+    for library in "$build"/src/{libkjt,libkjt-io,rank/libkjt-rank,shard/libkjt-mpi}.so; do
         soname=$(objdump -p "$library" | awk '$1 == "SONAME" { print $2 }')
         nm --dynamic --defined-only "$library" | awk -v soname="$soname" '$3 ~ /^kjt_/ { print $3, soname }'
     done

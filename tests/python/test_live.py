@@ -228,6 +228,7 @@ def test_a_snapshot_lasts_for_its_block():
         now(batch())
 
 
+@pytest.mark.filterwarnings("ignore:on the held-out rows")
 def test_a_ranker_follows_rows_side_rows_and_a_new_network():
     def write_day(liked, genres):
         rows = [(int((user + item) % 3 == liked), user, item) for user in range(10) for item in range(30)] * 3
