@@ -353,7 +353,8 @@ static kjt_status add_run(run *samples)
 /* Runs turn from one column to the next too often for the processor to foresee their reads. */
 static void prefetch_values(const table *given, int64_t first, int64_t end)
 {
-    for (const kjt_column *column = given->columns; column < given->columns + given->num_columns; column++) {
+    for (int64_t c = 0; c < given->num_columns; c++) {
+        const kjt_column *column = &given->columns[c];
         const int64_t size = column->texts ? 0 : kjti_type_size(column->values.type);
         const int64_t start = size * first_value(column->offsets, first);
         const int64_t stop = kjti_min(size * first_value(column->offsets, end), start + MOST_PREFETCHED);
