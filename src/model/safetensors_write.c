@@ -193,6 +193,14 @@ static kjt_status write_data(kjti_tensor_writer *writer, bool rehearses, kjt_err
 
 /* ---- The file ---- */
 
+static uint64_t sum_of_checksums(const kjti_contents *contents)
+{
+    uint64_t sum = 0;
+    for (int64_t i = 0; i < contents->num_tensors; i++)
+        sum += contents->tensors[i].checksum;
+    return sum;
+}
+
 static kjt_status write_file(kjti_tensor_writer *writer, char *header, kjt_error *err)
 {
     const bool goes_back = kjti_sink_can_rewrite(writer->sink);
@@ -200,7 +208,11 @@ static kjt_status write_file(kjti_tensor_writer *writer, char *header, kjt_error
         KJTI_TRY(write_data(writer, true, err));
     KJTI_TRY(print_header(writer, !goes_back, header, err));
     KJTI_TRY(kjti_sink_write(writer->sink, header, writer->data_start, err));
+    const uint64_t promised = sum_of_checksums(writer->contents);
     KJTI_TRY(write_data(writer, false, err));
+    if (!goes_back && sum_of_checksums(writer->contents) != promised)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the tensors changed while they went into a pipe, so what it got is damaged");
     if (!goes_back)
         return KJT_OK;
     KJTI_TRY(print_header(writer, true, header, err));

@@ -36,6 +36,22 @@ static kjt_status write_bytes(model_writer *writer, const void *bytes, int64_t s
     return KJT_OK;
 }
 
+/* Python lets another thread train meanwhile. The file then mixes two steps, but its checksums must still be
+ * those of what it holds, so the bytes are read only once. */
+static kjt_status write_copy(model_writer *writer, const void *bytes, int64_t size, kjt_error *err)
+{
+    if (writer->model->mapping)
+        return write_bytes(writer, bytes, size, err);
+    for (int64_t start = 0, part = 0; start < size; start += part) {
+        part = kjti_min(size - start, FETCHED_BYTES - writer->done % FETCHED_BYTES);
+        void *copy = kjti_buffer_reuse(&writer->chunk, part, 1, err);
+        if (!copy)
+            return KJT_ERR_NO_MEMORY;
+        KJTI_TRY(write_bytes(writer, memcpy(copy, (const char *)bytes + start, (size_t)part), part, err));
+    }
+    return KJT_OK;
+}
+
 /* Padding is never read: it may hold anything, and the last row need not have any. */
 static kjt_status write_rows(model_writer *writer, int64_t index, int64_t first, int64_t count,
                              kjt_error *err)
@@ -47,7 +63,7 @@ static kjt_status write_rows(model_writer *writer, int64_t index, int64_t first,
     const uint8_t *source = from->data + first * from->stride;
     const bool converts = plan->convert && kjti_needs_conversion(&table->desc, &plan->tables[index]);
     if (!converts && from->stride == from->size && stride == from->size)
-        return write_bytes(writer, source, count * stride, err);
+        return write_copy(writer, source, count * stride, err);
 
     char *rows = kjti_buffer_reuse(&writer->chunk, count, (size_t)stride, err);
     if (!rows)
@@ -109,7 +125,7 @@ static kjt_status write_tensor(model_writer *writer, const kjti_stored *stored, 
     }
     if (writer->plan->fetch && state >= 0 && state < writer->plan->num_state)
         return write_fetched(writer, &stored->tensor, num_tables + state, err);
-    return write_bytes(writer, stored->tensor.data, stored->tensor.size, err);
+    return write_copy(writer, stored->tensor.data, stored->tensor.size, err);
 }
 
 /* Converted tables exist only in the new file, so it is loaded to find what they give for the batch. */
