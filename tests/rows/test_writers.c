@@ -4,6 +4,7 @@
 
 #include <zlib.h>
 
+#include "rows/parquet/places.h"
 #include "support/reading.h"
 
 enum {
@@ -267,8 +268,10 @@ static const char OTHER_FILES[][2][16] = {
 TEST_EACH(other_files_are_named, COUNT(OTHER_FILES))
 {
     const kjt_spec *spec = HASHED_A("seed" : 0);
-    FAILS(try_reading(spec, TEXT(OTHER_FILES[_i][0], .size = 16)), KJT_ERR_FORMAT, OTHER_FILES[_i][1]);
-    FAILS(try_reading(spec, TEXT(OTHER_FILES[_i][0], .size = 16, .encoding = "latin1")), KJT_ERR_FORMAT,
+    const bool is_left_out = !KJTI_HAVE_PARQUET && strcmp(OTHER_FILES[_i][1], "Parquet") == 0;
+    const kjt_status status = is_left_out ? KJT_ERR_UNSUPPORTED : KJT_ERR_FORMAT;
+    FAILS(try_reading(spec, TEXT(OTHER_FILES[_i][0], .size = 16)), status, OTHER_FILES[_i][1]);
+    FAILS(try_reading(spec, TEXT(OTHER_FILES[_i][0], .size = 16, .encoding = "latin1")), status,
           OTHER_FILES[_i][1]);
     SAME(ids_of(spec, TEXT("PAR1,a\n1,war\n")), I64(WAR));
 }
