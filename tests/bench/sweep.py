@@ -36,10 +36,13 @@ def sweep(settings):
         ebc = pooled_collection(TABLES, dim)
         modules = {}
         for (batch_size, length), given in batches.items():
+            name = f"sweep, dim {dim}, batch {batch_size}, length {length}"
+            if not settings.wants(name):
+                continue
             contenders = our_pooling(ebc, given, settings.threads)
             if settings.peers:
                 contenders += peers().pooled(ebc, given, settings.threads, modules, slow_ones=False)
-            result = race(f"sweep, dim {dim}, batch {batch_size}, length {length}", contenders, settings)
+            result = race(name, contenders, settings)
             result.shape = (dim, batch_size, length)
             yield result
 
