@@ -40,7 +40,7 @@ class _TorchFront(Front):
 
     def is_meta(self, device: Device) -> bool:
         if device is None:
-            return bool(torch.get_default_device().type == "meta")
+            return bool(torch.empty(0).is_meta)
         return str(device) == "meta" or super().is_meta(device)
 
     def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> torch.Tensor:

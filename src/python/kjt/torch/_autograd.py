@@ -74,6 +74,7 @@ def _train_tables(
     dense = {}
     for optimizer, names in groups.items():
         if optimizer is not None:
+            collection._note_optimizer()
             optimizer._backward(collection, batch._handle, grads, compact, only=names)
             continue
         for name, used in zip(

@@ -75,7 +75,7 @@ class KeyedJaggedTensor(Loosable, _batch.KeyedJaggedTensor[Tensor]):
         inverse_indices: _batch.Inverse | None = None,
     ) -> None:
         if is_tracing() or (is_meta(values) and isinstance(offsets if lengths is None else lengths, Tensor)):
-            strides = stride_per_key_per_rank
+            strides = _batch_parts.read_strides(stride_per_key_per_rank, stride_per_key)
             self._loosen(
                 _batch_parts.create(keys, values, weights, lengths, offsets, strides, inverse_indices)
             )

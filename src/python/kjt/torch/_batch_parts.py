@@ -39,11 +39,29 @@ def _sizes(counts: Tensor) -> list[int]:
     return sizes
 
 
+def _are_alike(sizes: Sequence[int]) -> bool:
+    """Whatever values their symbols take."""
+    from torch.fx.experimental import symbolic_shapes  # noqa: PLC0415 (it imports SymPy)
+
+    return all(symbolic_shapes.statically_known_true(each == sizes[0]) for each in sizes)
+
+
 def _identity(size: int, like: Tensor) -> Tensor:
     return torch.arange(size, device=like.device)
 
 
 # ---- Ways to make one ----
+
+
+def read_strides(per_rank: ArrayLike, per_key: ArrayLike) -> ArrayLike:
+    """None unless they are variable. Equal strides per key are only a cache, as when there are values."""
+    if per_rank is not None:
+        return per_rank if len(per_rank) else None
+    if isinstance(per_key, Tensor):
+        return per_key[:, None]
+    if per_key is None or _are_alike(per_key):
+        return None
+    return [[each] for each in per_key]
 
 
 def create(
@@ -91,9 +109,7 @@ def _strides_of(bags: Sequence[JaggedParts]) -> Tensor:
 
 def from_jt_dict(jt_dict: Mapping[str, JaggedParts]) -> BatchParts:
     bags = list(jt_dict.values())
-    known = torch.fx.experimental.symbolic_shapes.statically_known_true
-    size = bags[0].lengths.shape[0]
-    is_plain = all(each.inverse is None and known(each.lengths.shape[0] == size) for each in bags)
+    is_plain = all(each.inverse is None for each in bags) and _are_alike([each.lengths.shape[0] for each in bags])
     return _join(list(jt_dict), bags, None if is_plain else _strides_of(bags))
 
 

@@ -19,6 +19,7 @@ from .._configs import EmbeddingBagConfig, EmbeddingConfig, PoolingType
 from .._lookups import Collection
 from ._autograd import Context, Lookup, scatter
 from ._errors import widened
+from ._releases import operator
 from ._tracing import fx_leaf, is_meta, is_tracing, refuse_jit_trace
 
 _P = ParamSpec("_P")
@@ -99,7 +100,7 @@ def _by_name(arguments: tuple[Any, ...]) -> dict[str, Any]:
     return given if given["mode"] else {key: each for key, each in given.items() if key not in only_for_bags}
 
 
-@torch.library.custom_op("kjt::embedding_bag", mutates_args=(), schema=f"({_ARGUMENTS}) -> Tensor")
+@operator("embedding_bag", f"({_ARGUMENTS}) -> Tensor")
 def _operator(*arguments: Any) -> Tensor:  # noqa: ANN401
     given = _by_name(arguments)
     return torch.from_numpy(
@@ -115,11 +116,7 @@ def _(
     return weight.new_empty((*shape, weight.shape[1]), dtype=torch.float32)
 
 
-@torch.library.custom_op(
-    "kjt::embedding_bag_backward",
-    mutates_args=(),
-    schema=f"(Tensor grad, bool[] wanted, {_ARGUMENTS}) -> Tensor[]",
-)
+@operator("embedding_bag_backward", f"(Tensor grad, bool[] wanted, {_ARGUMENTS}) -> Tensor[]")
 def _backward_operator(grad: Tensor, wanted: list[bool], *arguments: Any) -> list[Tensor]:  # noqa: ANN401
     given = _by_name(arguments)
     grads = _gradients_of(given, _bags_of(given), to_floats(grad, "grad"), wanted)

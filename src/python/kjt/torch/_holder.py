@@ -24,8 +24,9 @@ from .._vocabularies import VocabularyView
 from . import _clipping, _lookup_operator, _registry
 from ._batch import AnyBatch, own_batch
 from ._errors import widening
+from ._releases import is_dynamo_compiling
 from ._tables import VocabularyTable, make_table
-from ._tracing import is_dynamo_compiling, refuse_jit_trace, untraced_alone
+from ._tracing import refuse_jit_trace, untraced_alone
 from .modules.embedding_configs import _own_config, dtype_to_data_type
 
 _UNFOLLOWED = "a table's weight is pruned or parametrized, which kjt cannot follow"
@@ -144,7 +145,13 @@ class TorchHolder(Collection, torch.nn.Module):
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
         for name in self._growing:  # before any other table is converted
             self._modules[self._attribute][name]._refuse_conversion(fn)
-        return cast(Self, super()._apply(fn, recurse))
+        # A meta collection has real position weights, which to_empty would lose and no seed brings back.
+        is_blank = "position_weights" in self._modules and self.device.type == "meta"
+        positions = self.position_weights if is_blank else {}
+        kept = {name: to_floats(each, name).copy() for name, each in positions.items() if not each.is_meta}
+        super()._apply(fn, recurse)
+        self._set_position_weights(kept)
+        return self
 
     def _admitting(self) -> list[str]:
         """Only tables that learn. Others would get rows that stay random, at the cost of trained ones."""
@@ -253,7 +260,7 @@ class TorchHolder(Collection, torch.nn.Module):
     def named_modules(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
         """TorchRec's quantize_inference_model calls this just before it looks for the class in its list."""
         if not is_dynamo_compiling() and (inference := sys.modules.get("torchrec.inference.modules")):
-            inference.DEFAULT_QUANT_MAPPING.setdefault(torch.typename(self), type(self))
+            getattr(inference, "DEFAULT_QUANT_MAPPING", {}).setdefault(torch.typename(self), type(self))
         return super().named_modules(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:  # noqa: ANN401

@@ -28,6 +28,7 @@ from .._tables import FLOAT_TYPES, stored_bits
 from . import _autograd, _registry
 from ._errors import widening
 from ._operators import checked
+from ._releases import operator
 
 
 class Call(NamedTuple):
@@ -166,7 +167,7 @@ def _aligned(rows: Array) -> Tensor:
     return tensor.clone() if tensor.data_ptr() % 16 else tensor
 
 
-@torch.library.custom_op("kjt::lookup", mutates_args=(), schema=f"({_ARGUMENTS}) -> Tensor[]")
+@operator("lookup", f"({_ARGUMENTS}) -> Tensor[]")
 @widening
 def lookup(*arguments: Any) -> list[Tensor]:  # noqa: ANN401
     """The pooled matrix, or the rows of each sequence output."""
@@ -192,11 +193,7 @@ def _differentiable(call: Call) -> list[Tensor | None]:
     return [*call.tables, *call.positions, call.weights, call.anchor]
 
 
-@torch.library.custom_op(
-    "kjt::lookup_backward",
-    mutates_args=(),
-    schema=f"(Tensor?[] grads, bool[] wanted, int serial, {_ARGUMENTS}) -> Tensor[]",
-)
+@operator("lookup_backward", f"(Tensor?[] grads, bool[] wanted, int serial, {_ARGUMENTS}) -> Tensor[]")
 def _backward(grads: list[Tensor | None], wanted: list[bool], serial: int, *arguments: Any) -> list[Tensor]:  # noqa: ANN401
     """The wanted gradients. Those of fused tables go to their optimizers."""
     call = Call(*arguments)

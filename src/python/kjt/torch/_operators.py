@@ -16,6 +16,7 @@ from .._arrays import INT32, Held
 from .._batch import KeyedJaggedTensor
 from .._torch_front import TORCH_FRONT
 from ._errors import widening
+from ._releases import operator
 
 Stored: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor]  # positions, lengths, strides and inverse indices
 _STRUCTURE = "Tensor lengths, Tensor? strides, Tensor? inverse, str[] keys"
@@ -37,9 +38,7 @@ def _fresh(array: Held, dtype: torch.dtype = torch.int64) -> Tensor:
     return TORCH_FRONT.array(array).to(dtype, copy=True)
 
 
-@torch.library.custom_op(
-    "kjt::length_per_key", mutates_args=(), schema=f"({_STRUCTURE}, SymInt count) -> Tensor"
-)
+@operator("length_per_key", f"({_STRUCTURE}, SymInt count) -> Tensor")
 def length_per_key(lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int) -> Tensor:
     """Also checks the structure, against that count of entries."""
     batch = checked(np.empty(count, INT32), None, lengths, strides, inverse, keys)
@@ -51,9 +50,7 @@ def _(lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int
     return lengths.new_empty(len(keys), dtype=torch.int64)
 
 
-@torch.library.custom_op(
-    "kjt::expand", mutates_args=(), schema=f"({_STRUCTURE}, SymInt count) -> (Tensor, Tensor)"
-)
+@operator("expand", f"({_STRUCTURE}, SymInt count) -> (Tensor, Tensor)")
 def expand(
     lengths: Tensor, strides: Held, inverse: Tensor, keys: list[str], count: int
 ) -> tuple[Tensor, Tensor]:
@@ -78,11 +75,7 @@ def _stored(batch: KeyedJaggedTensor[Any], dtype: torch.dtype) -> tuple[Tensor, 
     )
 
 
-@torch.library.custom_op(
-    "kjt::select",
-    mutates_args=(),
-    schema=f"({_STRUCTURE}, SymInt count, Tensor samples) -> (Tensor, Tensor, Tensor, Tensor)",
-)
+@operator("select", f"({_STRUCTURE}, SymInt count, Tensor samples) -> (Tensor, Tensor, Tensor, Tensor)")
 def select(
     lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int, samples: Tensor
 ) -> Stored:
@@ -101,11 +94,7 @@ def _(lengths: Tensor, strides: Held, inverse: Held, keys: list[str], count: int
     )
 
 
-@torch.library.custom_op(
-    "kjt::dedup",
-    mutates_args=(),
-    schema=f"(Tensor values, Tensor? weights, {_STRUCTURE}, SymInt stride, int[] groups) -> Tensor[]",
-)
+@operator("dedup", f"(Tensor values, Tensor? weights, {_STRUCTURE}, SymInt stride, int[] groups) -> Tensor[]")
 def dedup(
     values: Tensor,
     weights: Held,

@@ -16,11 +16,13 @@ from .._arrays import INT64, Array, to_floats
 from .._lookups import Collection
 from .._training import Settings
 from . import _registry
-from ._tracing import is_dynamo_compiling
+from ._releases import is_dynamo_compiling
 
 # What a param_group may change between steps. The rest of the settings are in it too, but fixed.
 _TUNABLE = ("lr", "eps", "betas", "weight_decay")
 _FIXED = ("algorithm", "decay_mode", "max_gradient", "scale_grad_by_freq", "seed")
+# Options of torch's optimizers that no algorithm here has.
+_LACKING = ("momentum", "amsgrad", "maximize", "lr_decay")
 _GLOBAL_HOOKS = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
 
 
@@ -213,7 +215,10 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
 
     def _load(self, group: Mapping[str, Any], states: list[Mapping[str, Any]]) -> None:
         own, steps = self.settings, max(int(each.get("step", 0)) for each in states)
-        settings = replace(own, steps=steps, **{key: group[key] for key in _TUNABLE + _FIXED if key in group})
+        settings = replace(own, steps=steps, **_read_group(group))
+        known = ("step", *_training.ALGORITHMS[settings.algorithm])
+        if unused := [key for each in states for key in each if key not in known and each[key] is not None]:
+            raise ValueError(f"the state has '{unused[0]}', so it is of another algorithm")
         handle = self._current()
         # The same handle if it can be, so that whoever holds views of its state sees the new.
         if any(getattr(settings, name) != getattr(own, name) for name in _FIXED):
@@ -232,6 +237,17 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
         for target, values in copies:
             np.copyto(target, values)
         self._adopt(handle)
+
+
+def _read_group(group: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings in a saved param_group, which may be torch's."""
+    if lacking := [key for key in _LACKING if group.get(key)]:
+        raise ValueError(f"the state_dict has {lacking[0]}, which this optimizer lacks; resume with torch's")
+    settings = {key: group[key] for key in _TUNABLE + _FIXED if key in group}
+    tells_mode = "decoupled_weight_decay" in group or "betas" not in group  # an older torch's Adam does not
+    if group.get("weight_decay") and tells_mode:
+        settings.setdefault("decay_mode", "decoupled" if group.get("decoupled_weight_decay") else "l2")
+    return settings
 
 
 def _read_state(state: Mapping[str, Any], part: str, table: str, like: Array) -> Array:

@@ -25,14 +25,14 @@ from .._arrays import Device, Front
 from .._foreign import Foreign
 from .._torch_front import TORCH_FRONT
 from ._errors import InputError, widened, widening
+from ._releases import HAS_GRAPHS, is_dynamo_compiling
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T", bound=type)
 
-is_dynamo_compiling = torch.compiler.is_dynamo_compiling
 _count_modes = torch._C._len_torch_dispatch_stack
 _is_jit_tracing = torch._C._is_tracing
-_MODES = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
+_MODES = [getattr(torch._C._TorchDispatchModeKey, name) for name in ("FAKE", "PROXY") if HAS_GRAPHS]
 
 
 def is_tracing() -> bool:
@@ -47,8 +47,8 @@ def untraced_alone(function: _F) -> _F:
 
     Now it only inlines it into a caller's graph, or else runs it as it is.
     """
-    frames = torch._C._dynamo.eval_frame
-    if hasattr(frames, "set_code_exec_strategy"):  # since torch 2.7
+    if HAS_GRAPHS:
+        frames = torch._C._dynamo.eval_frame
         skip = frames._FrameAction.SKIP
         frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
     return function
@@ -131,6 +131,13 @@ class Loosable(metaclass=Proxyable):
         """From now on they are the same tensors for every caller, since torch knows those by identity."""
         raise NotImplementedError
 
+    def _entries_to_keep(self) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """Training may use the container later, and cannot use a tensor that inference mode made."""
+        if not torch.is_inference_mode_enabled():
+            return self._lend_entries()
+        with torch.inference_mode(False):
+            return self._lend_entries()
+
     @classmethod
     def _over(cls, parts: Foreign) -> Self:
         self = object.__new__(cls)
@@ -144,20 +151,20 @@ class Loosable(metaclass=Proxyable):
     def _for_tracing(self) -> Foreign:
         """The same tensors each time, since torch knows them by identity."""
         if self._kept_parts is None:
-            with _disable_current_modes():
+            with _disable_current_modes(), torch.inference_mode(False):
                 self._kept_parts = self._take_apart()
         return self._kept_parts
 
     @untraced_alone
     def values(self) -> torch.Tensor:
         if is_dynamo_compiling() or type(self._values) is np.ndarray:
-            return self._parts().values if is_tracing() else self._lend_entries()[0]
+            return self._parts().values if is_tracing() else self._entries_to_keep()[0]
         return self._values
 
     @untraced_alone
     def weights_or_none(self) -> torch.Tensor | None:
         if is_dynamo_compiling() or type(self._weights) is np.ndarray:
-            return self._parts().weights if is_tracing() else self._lend_entries()[1]
+            return self._parts().weights if is_tracing() else self._entries_to_keep()[1]
         return self._weights
 
     def weights(self) -> torch.Tensor:

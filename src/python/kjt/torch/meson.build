@@ -15,6 +15,7 @@ python_sources = [
   '_optimizer.py',
   '_pytrees.py',
   '_registry.py',
+  '_releases.py',
   '_tables.py',
   '_text.py',
   '_tracing.py',

@@ -22,7 +22,8 @@ from .._holder import TorchHolder
 from .._jagged import JaggedTensor
 from .._jagged_parts import JaggedParts
 from .._keyed import KeyedTensor
-from .._tracing import fx_leaf, is_dynamo_compiling, is_meta, is_tracing, untraced_alone
+from .._releases import is_dynamo_compiling
+from .._tracing import fx_leaf, is_meta, is_tracing, untraced_alone
 
 __all__ = [
     "EmbeddingBagCollection",

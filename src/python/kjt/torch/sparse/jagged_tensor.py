@@ -15,6 +15,7 @@ from .. import _pytrees
 from .._batch import KeyedJaggedTensor, own_batch
 from .._jagged import JaggedTensor
 from .._keyed import KeyedTensor
+from .._releases import HAS_GRAPHS
 from .._tracing import fx_leaf
 
 __all__ = [
@@ -31,7 +32,8 @@ __all__ = [
     "unflatten_kjt_list",
 ]
 
-_pytrees.register()
+if HAS_GRAPHS:
+    _pytrees.register()
 
 
 class ComputeKJTToJTDict(torch.nn.Module):
@@ -96,6 +98,15 @@ def permute_multi_embedding(
 ) -> list[Tensor]:
     """The same as KeyedTensor.regroup."""
     return KeyedTensor.regroup(keyed_tensors, groups)
+
+
+# Private in TorchRec, where they are other ways to the same result, but imported by its users.
+_regroup_keyed_tensors = _fbgemm_permute_pooled_embs = regroup_kts
+
+
+def _all_keys_used_once(keyed_tensors: Sequence[KeyedTensor], groups: Sequence[Sequence[str]]) -> bool:
+    used = [key for group in groups for key in group]
+    return sorted(used) == sorted({key for each in keyed_tensors for key in each._keys})
 
 
 def _kt_regroup_arguments(

@@ -1,0 +1,35 @@
+"""What depends on torch's release. Eager calls work since 2.1, but graphs need hooks that came with 2.7."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+HAS_GRAPHS = hasattr(torch.compiler, "is_exporting")
+
+is_dynamo_compiling: Callable[[], bool] = torch.compiler.is_dynamo_compiling if HAS_GRAPHS else lambda: False
+
+
+class _MissingOperator:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        pass
+
+    def __call__(self, *arguments: object) -> NoReturn:
+        raise RuntimeError(
+            f"kjt's graphs and lookups on the meta device need torch 2.7 or later, not {torch.__version__}"
+        )
+
+    def register_fake(self, function: Callable[..., Any]) -> None:
+        pass
+
+    def register_autograd(self, function: Callable[..., Any], setup_context: Callable[..., Any]) -> None:
+        pass
+
+
+def operator(name: str, schema: str) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a function torch.ops.kjt's of that name."""
+    if not HAS_GRAPHS:
+        return _MissingOperator
+    return torch.library.custom_op(f"kjt::{name}", mutates_args=(), schema=schema)  # type: ignore[no-any-return]
