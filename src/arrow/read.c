@@ -211,7 +211,8 @@ static kjti_value read_decimal(const kjti_arrow_layer *layer, int64_t index)
     int64_t scale = layer->scale;
     if (!read_digits(layer, index, &digits)) {
         const long double high = ldexpl(LOAD(__int128, element(layer, index) + 16), 128);
-        return kjti_float_value((double)((high + (long double)(unsigned __int128)digits) / powl(10, scale)), false);
+        return kjti_float_value((double)((high + (long double)(unsigned __int128)digits) / powl(10, scale)),
+                                false);
     }
     for (; scale > 0 && digits % 10 == 0; scale--)
         digits /= 10;

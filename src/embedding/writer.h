@@ -1,7 +1,7 @@
 /* The one writer of rows. Whatever changes a table's row does so through these calls.
  *
- * They mark what they change, for deltas. None can fail: the caller has checked that the table is writable and has the rows. Threads may write
- * distinct rows of one table at once.
+ * They mark what they change, for deltas. None can fail: the caller has checked that the table is writable
+ * and has the rows. Threads may write distinct rows of one table at once.
  */
 #ifndef KJTI_WRITER_H
 #define KJTI_WRITER_H

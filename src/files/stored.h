@@ -35,8 +35,8 @@ int64_t kjti_stored_total(const kjti_stored *stored);
 /* For a library that reads a file itself. It stays ours, and is -1 for memory. */
 int kjti_stored_descriptor(const kjti_stored *stored);
 
-/* Reads the first bytes of memory or of a regular file, if it has that many. It allocates nothing, and does not
- * open a pipe, whose writer would notice. */
+/* Reads the first bytes of memory or of a regular file, if it has that many. It allocates nothing, and does
+ * not open a pipe, whose writer would notice. */
 bool kjti_peek(const kjti_origin *origin, void *out, int64_t size);
 
 #endif

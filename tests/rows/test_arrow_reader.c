@@ -192,7 +192,7 @@ TEST(a_field_of_a_struct_goes_by_its_path)
                      "'user.FIELD'");
     FAILS(try_stream(SPEC({"header": true, "features": [{"name": "user.id"}, {"name": "x", "column": 2}]}),
                            STREAM(with_structs())),
-                     KJT_ERR_FORMAT, "column 2");
+                          KJT_ERR_FORMAT, "column 2");
 }
 
 TEST(a_weighted_spec_takes_a_columns_own_weights)

@@ -286,7 +286,7 @@ class producer
     std::unique_ptr<shared_with_thread> work = std::make_unique<shared_with_thread>();
     bool reads_ahead = false;
     bool uses_pool = false; /* Arrow has one for the whole process, whose size is not ours to set */
-    pid_t owner = 0; /* of the thread */
+    pid_t owner = 0;        /* of the thread */
     int64_t rows_given = 0;
     std::string error;
 
