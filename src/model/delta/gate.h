@@ -29,4 +29,8 @@ kjt_snapshot *kjti_open_snapshot(kjti_gate *gate);
 /* New readers get this one. Returns when the others have left. */
 void kjti_gate_publish(kjti_gate *gate, kjt_snapshot snapshot);
 
+/* In a forked child, where their readers will never leave. Returns false if they cannot be told from the
+ * caller's own. */
+bool kjti_gate_forget_other_threads(kjti_gate *gate);
+
 #endif

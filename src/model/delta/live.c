@@ -2,6 +2,8 @@
  * fail, its rows are shown on the side of the tables that nobody reads, and the readers are moved there. */
 #include <kjt/live.h>
 
+#include <sys/queue.h>
+
 #include "model/damage.h"
 #include "model/delta/advance.h"
 #include "model/delta/gate.h"
@@ -17,6 +19,8 @@ typedef struct derivative {
 struct kjt_live {
     kjti_gate gate;
     kjti_refcount references;
+    LIST_ENTRY(kjt_live) link;
+    bool is_abandoned;    /* by a thread that did not come along into this process */
     pthread_mutex_t lock; /* of all below */
     kjt_model *base;
     kjti_live_table *tables; /* one for each of the base's */
@@ -30,6 +34,49 @@ struct kjt_live {
     kjt_release_fn *release;
     derivative derived;
 };
+
+/* ---- Forks ---- */
+
+static LIST_HEAD(, kjt_live) everyone;
+static pthread_mutex_t everyone_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_everyone(void)
+{
+    (void)pthread_mutex_lock(&everyone_lock);
+}
+
+static void unlock_everyone(void)
+{
+    (void)pthread_mutex_unlock(&everyone_lock);
+}
+
+static void recover_from_fork(void)
+{
+    for (kjt_live *live = LIST_FIRST(&everyone); live; live = LIST_NEXT(live, link)) {
+        const bool is_idle = pthread_mutex_trylock(&live->lock) == 0;
+        live->is_abandoned |= !is_idle || !kjti_gate_forget_other_threads(&live->gate);
+        if (is_idle)
+            (void)pthread_mutex_unlock(&live->lock);
+    }
+    unlock_everyone();
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    (void)pthread_atfork(lock_everyone, unlock_everyone, recover_from_fork);
+}
+
+static kjt_status take_lock(kjt_live *live, kjt_error *err)
+{
+    if (live->is_abandoned)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "another thread was using this live model when the process forked, so the child can "
+                         "only read it; open it again");
+    (void)pthread_mutex_lock(&live->lock);
+    return KJT_OK;
+}
+
+/* ---- Opening ---- */
 
 static int64_t count_tables(const kjt_live *live)
 {
@@ -51,6 +98,9 @@ kjt_status kjt_live_open(const char *path, const kjt_load_options *options, kjt_
         return KJT_ERR_NO_MEMORY;
     atomic_init(&made->references, 1);
     made->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    lock_everyone();
+    LIST_INSERT_HEAD(&everyone, made, link);
+    unlock_everyone();
     kjt_status status = kjt_model_load(path, options, &made->base, err);
     if (status == KJT_OK &&
         !(made->tables = kjti_alloc(kjt_spec_num_tables(made->base->desc.spec), sizeof *made->tables, err)))
@@ -76,6 +126,9 @@ void kjt_live_free(kjt_live *live)
 {
     if (!live || !kjti_release(&live->references))
         return;
+    lock_everyone();
+    LIST_REMOVE(live, link);
+    unlock_everyone();
     drop(live, live->derived);
     kjt_model_free((kjt_model *)kjti_open_snapshot(&live->gate)->model);
     kjti_edition_free(&live->edition);
@@ -126,7 +179,7 @@ kjt_status kjt_live_derive(kjt_live *live, kjt_derive_fn *derive, void *context,
 {
     KJTI_REQUIRE(live, err);
     KJTI_REQUIRE(derive, err);
-    (void)pthread_mutex_lock(&live->lock);
+    KJTI_TRY(take_lock(live, err));
     const kjt_status status = begin_deriving(live, derive, context, release, err);
     (void)pthread_mutex_unlock(&live->lock);
     return status;
@@ -230,8 +283,9 @@ kjt_status kjt_live_apply(kjt_live *live, const char *delta, kjt_error *err)
     KJTI_REQUIRE(live, err);
     update job = {0};
     kjt_status status = kjti_delta_open(&job.delta, delta, false, err);
+    if (status == KJT_OK)
+        status = take_lock(live, err);
     if (status == KJT_OK) {
-        (void)pthread_mutex_lock(&live->lock);
         status = apply(live, &job, err);
         (void)pthread_mutex_unlock(&live->lock);
         if (status != KJT_OK)
