@@ -2,8 +2,11 @@
 
 import gc
 import json
+import os
+import signal
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kjt
@@ -136,6 +139,79 @@ def test_a_loaded_collection_keeps_no_weight_that_it_has_replaced():
         trainer(ebc).save_delta("delta")
 
 
+def test_one_collection_of_a_pair_keeps_nothing_of_the_other():
+    kjt.save([collection(), kjt.EmbeddingCollection([kjt.EmbeddingConfig(10, 2, "steps")])], "base")
+    ebc, ec = kjt.load("base")
+    weight = weakref.ref(ebc.embedding_bags["plain"].weight)
+    del ebc
+    gc.collect()
+    assert weight() is None
+    with pytest.raises(ValueError, match="collections is gone"):
+        kjt.Optimizer(ec).save_delta("delta")
+
+
+def test_a_frozen_collection_may_replace_weights_while_the_other_trains():
+    ebc, ec = collection(), kjt.EmbeddingCollection([kjt.EmbeddingConfig(10, 2, "a")])
+    kjt.save([ebc, ec], "base")
+    optimizer = kjt.Optimizer(ec)
+    ebc.embedding_bags["plain"].weight = np.ones((1000, 8), np.float32)
+    ebc(batch())
+    optimizer.save_delta("delta")
+    kjt.save([ebc, ec], "full")
+    kjt.apply("base", "delta", "base")
+    assert tensors_of("base") == tensors_of("full")
+
+
+def test_a_model_that_cannot_train_is_not_followed():
+    kjt.save(collection(), "base")
+    mapped, layer = kjt.load("base", mmap=True), np.ones(3)
+    kjt.save(mapped, "copy", extra={"layer": layer})
+    given = weakref.ref(layer)
+    del layer
+    assert given() is None
+
+
+def test_a_delta_does_not_replace_its_base():
+    optimizer = trainer(collection())
+    optimizer.save("base")
+    with pytest.raises(ValueError, match="would replace"):
+        optimizer.save_delta("./base")
+    kjt.load("base")
+
+
+def test_threads_may_save_one_collection_at_once():
+    ebc = kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(300_000, 1, "a")])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: kjt.save(ebc, name), "abcdefgh"))
+    kjt.Optimizer(ebc).save_delta("delta")
+    kjt.LiveModel("a").apply("delta")
+
+
+def test_rows_that_change_during_a_save_still_match_their_checksum():
+    ebc = kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(100_000, 8, "a")])
+    weight = ebc.embedding_bags["a"].weight
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(5):
+            saving = pool.submit(kjt.save, ebc, "model")
+            while not saving.done():
+                weight += 1
+            saving.result()
+            kjt.verify("model")
+
+
+def test_a_pipe_cannot_take_rows_that_change():
+    ebc = kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(200_000, 8, "a")])
+    os.mkfifo("pipe")
+    with ThreadPoolExecutor(1) as pool:
+        saving = pool.submit(kjt.save, ebc, "pipe")
+        with Path("pipe").open("rb") as pipe:
+            pipe.read(8)
+            ebc.embedding_bags["a"].weight[-1] += 1
+            pipe.read()
+    with pytest.raises(ValueError, match="changed after its checksums were sent"):
+        saving.result()
+
+
 def test_other_tensors_stay_as_last_given():
     ebc, layer = collection(), np.ones(4, np.float32)
     optimizer = trainer(ebc)
@@ -226,6 +302,79 @@ def test_a_snapshot_lasts_for_its_block():
     writer.join()
     with pytest.raises(ValueError, match="inside `with"):
         now(batch())
+
+
+def live_with_a_delta():
+    ebc = collection()
+    optimizer = trainer(ebc)
+    optimizer.save("base")
+    step(ebc, optimizer)
+    optimizer.save_delta("delta")
+    return kjt.LiveModel("base"), ebc
+
+
+def test_a_snapshot_may_be_left_on_another_thread_or_dropped():
+    live, ebc = live_with_a_delta()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(live.snapshot().__enter__).result().__exit__()
+        live.snapshot().__enter__()
+        live.apply("delta")
+        with pytest.raises(kjt.AlreadyAppliedError):
+            pool.submit(live.apply, "delta").result()
+    assert same_lookups(live, ebc)
+
+
+@pytest.mark.parametrize("call", ["live_enter", "live_leave"])
+def test_an_interrupted_lookup_holds_nothing_up(call, monkeypatch):
+    live, ebc = live_with_a_delta()
+    real = getattr(kjt._native, call)
+
+    def interrupted(handle):
+        real(handle)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(kjt._native, call, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            live(batch())
+    live.apply("delta")
+    assert same_lookups(live, ebc)
+
+
+def holds_in_a_child(check):
+    if (child := os.fork()) == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            os._exit(not check())
+        finally:
+            os._exit(2)
+    return os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_waits_for_no_thread_of_its_parent():
+    live, ebc = live_with_a_delta()
+
+    def applies():
+        live.apply("delta")
+        return same_lookups(live, ebc)
+
+    def only_reads():
+        with pytest.raises(ValueError, match="when the process forked"):
+            live.apply("delta")
+        return same_lookups(live, ebc)
+
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        stalled = reader.submit(live.snapshot().__enter__).result()
+        try:
+            assert holds_in_a_child(applies)
+            applying = writer.submit(live.apply, "delta")
+            while live.num_deltas == 0 and not applying.done():
+                os.sched_yield()
+            assert holds_in_a_child(only_reads)
+        finally:
+            reader.submit(stalled.__exit__)
 
 
 @pytest.mark.filterwarnings("ignore:on the held-out rows")

@@ -16,7 +16,7 @@ from ._arrays import Array, ArrayLike, Front, to_floats, to_numpy
 from ._batch import KeyedJaggedTensor, handle_of
 from ._collections import EmbeddingBagCollection, EmbeddingCollection
 from ._configs import EmbeddingBagConfig, EmbeddingConfig, Vocabulary
-from ._locks import Guard, Locked, holding
+from ._locks import Guard, Hold, holding
 from ._lookups import Collection, Pooled, Sequences
 from ._native import WrongType
 from ._reading import Path, SavedSpec, Spec, existing, parse_spec, to_path
@@ -89,26 +89,56 @@ def whole_model(
     return handles.get(True), handles.get(False), *other_parts(collections[0], spec, extra, metadata)
 
 
-class Baseline(Locked):
+def _tracking(collections: list[Collection]) -> Hold:
+    return holding([each._guard.tracking for each in sorted(collections, key=lambda each: each._attribute)])
+
+
+def _can_train(collection: Collection) -> bool:
+    weights = (collection._rows(each.name) for each in collection._configs)
+    return any(rows.flags.writeable and rows.dtype != np.uint8 for rows in weights)
+
+
+class Baseline:
     """What the next delta starts from. The collections hold it, from their latest save or load on."""
 
     def __init__(
         self,
         collections: list[Collection],
+        path: Path,
         spec: Spec | None = None,
         extra: Mapping[str, ArrayLike] | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
-        self._create_lock()
-        self._owners = [weakref.ref(each) for each in collections]
-        self._given = spec, extra, metadata
+        own = weakref.ref(self)
+
+        def note_loss(_: object) -> None:
+            if (baseline := own()) is not None:
+                baseline._give_up("one of its two collections is gone")
+
+        self._owners = [weakref.ref(each, note_loss) for each in collections]
+        self._path, self._given = os.path.realpath(to_path(path)), (spec, extra, metadata)
         self._tracker: _native.Tracker | str
-        try:
-            self._tracker = _native.tracker_create(*whole_model(collections, spec, extra, metadata))
-        except (ValueError, OSError, MemoryError) as failure:  # of no concern to those who write no delta
-            self._tracker = str(failure)
-        for each in collections:
-            each._baseline = self
+        with _tracking(collections):
+            try:
+                if any(map(_can_train, collections)):
+                    self._tracker = _native.tracker_create(*whole_model(collections, spec, extra, metadata))
+                else:
+                    self._give_up("none of its tables could train")
+            except (ValueError, OSError, MemoryError) as failure:  # of no concern to those who write no delta
+                self._give_up(str(failure))
+            for each in collections:
+                each._baseline = self
+
+    def _give_up(self, reason: str) -> None:
+        """The tracker and what was given keep tensors alive."""
+        self._tracker, self._given = reason, (None, None, None)
+
+    def _collections(self) -> list[Collection]:
+        return [owner for each in self._owners if (owner := each()) is not None]
+
+    def note_new_weights(self) -> None:
+        if not any(each._optimizer_of(name) for each in self._collections() for name in each._optimizers):
+            self._give_up("a weight was replaced while there was no optimizer")
 
     def save_delta(
         self,
@@ -117,22 +147,20 @@ class Baseline(Locked):
         extra: Mapping[str, ArrayLike] | None,
         metadata: Mapping[str, str] | None,
     ) -> None:
-        collections = [
-            owner for each in self._owners if (owner := each()) is not None and owner._baseline is self
-        ]
-        if len(collections) < len(self._owners):
-            raise ValueError(
-                "the base has two collections, and one is gone or was saved alone; save a new base"
-            )
-        if isinstance(self._tracker, str):
-            raise ValueError(f"the latest save or load cannot be a base: {self._tracker}")
-        with self._lock, holding([guard.reading for guard in guards_of(collections)]):
+        refuse_to_replace(to_path(path), [self._path], "delta")
+        collections = self._collections()
+        with holding([guard.reading for guard in guards_of(collections)]), _tracking(collections):
+            if any(each._baseline is not self for each in collections):
+                self._give_up("one of its collections was saved alone since")
+            tracker = self._tracker
+            if isinstance(tracker, str):
+                raise ValueError(f"a delta needs a base, and the latest save or load is none: {tracker}")
             given = (
                 self._given[0] if spec is None else spec,
                 self._given[1] if extra is None else extra,
                 self._given[2] if metadata is None else metadata,
             )
-            _native.tracker_save_delta(self._tracker, to_path(path), *whole_model(collections, *given))
+            _native.tracker_save_delta(tracker, to_path(path), *whole_model(collections, *given))
             self._given = given
 
 
@@ -173,7 +201,7 @@ def save(
     recorded = None if batch is None else handle_of(batch, "batch")
     with holding([guard.reading for guard in guards_of(collections)]):
         _native.model_save(to_path(path), ebc, ec, *parts, recorded, pooled, sequences, None)
-        Baseline(collections, spec, extra, metadata)
+        Baseline(collections, path, spec, extra, metadata)
 
 
 def init(spec: Spec, path: Path, *, seed: int = 0) -> None:
@@ -254,7 +282,7 @@ def load_as(
     for each in collections:
         each.spec, each.extra, each.metadata = saved, extra, metadata
     if not mmap:
-        Baseline(collections)
+        Baseline(collections, path)
     return collections[0] if len(collections) == 1 else tuple(collections)
 
 

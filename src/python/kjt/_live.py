@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -20,31 +21,36 @@ class AlreadyAppliedError(ValueError):
 
 
 class _Holding(threading.local):
-    snapshots = 0
+    def __init__(self) -> None:
+        self.snapshots: set[weakref.ref[Snapshot]] = set()
 
 
 class Snapshot:
     """A live model between two deltas, for one `with` block. It holds up `apply`, but no reader."""
 
+    _handle: _native.Snapshot | None = None
+
     def __init__(self, live: LiveModel) -> None:
         self._live = live
-        self._handle: _native.Snapshot | None = None
+        self._token = {weakref.ref(self)}  # one that is dropped leaves by itself
 
     def __enter__(self) -> Self:
         if self._handle is not None:
             raise ValueError("the snapshot has been entered already")
         vars(self).pop("_parts", None)
-        self._live._holding.snapshots += 1
+        self._holder = self._live._holding.snapshots  # another thread may be the one to leave
         self.num_deltas, self._borrowed, self._ebc, self._ec, self._handle = _native.live_enter(
             self._live._handle
         )
+        self._holder |= self._token
         return self
 
     def __exit__(self, *exception: object) -> None:
+        # Ctrl-C is raised only at calls, so none comes between these steps.
         if self._handle is not None:
-            _native.live_leave(self._handle)
-            self._handle = None
-            self._live._holding.snapshots -= 1
+            handle, self._handle = self._handle, None
+            self._holder -= self._token
+            _native.live_leave(handle)
 
     def _model(self) -> _native.Model:
         if self._handle is None:
@@ -123,7 +129,7 @@ class LiveModel:
         Raises ValueError, and changes nothing, if the delta is for another base, out of order, cut short or
         damaged; and AlreadyAppliedError if it is that.
         """
-        if self._holding.snapshots:
+        if any(each() for each in self._holding.snapshots.copy()):
             raise RuntimeError("apply waits for every snapshot, so leave this thread's first")
         if message := _native.live_apply(self._handle, existing(delta)):
             raise AlreadyAppliedError(message)

@@ -46,8 +46,17 @@ class Locked:
             self._lock = _Abandoned(type(self).__name__) if self._keeps_state else threading.RLock()
 
 
-class Guard:
-    """For a collection without vocabularies, which has nothing to guard."""
+class Guard(Locked):
+    """For a collection without vocabularies, whose lookups need no guard."""
+
+    _keeps_state = False
+
+    def __init__(self) -> None:
+        self._create_lock()
+
+    def tracking(self) -> Hold:
+        """For the marks on changed rows. Take it last."""
+        return self._lock
 
     def reading(self) -> Hold:
         return nullcontext()
@@ -57,6 +66,9 @@ class Guard:
 
     def for_reading(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return function
+
+    def __reduce__(self) -> tuple[type[Guard], tuple[()]]:
+        return type(self), ()
 
 
 class VocabularyGuard(Guard):
@@ -70,7 +82,7 @@ class VocabularyGuard(Guard):
         self._readers: dict[int, Any] = {}
         self._is_wanted = False
         self._writer: int | None = None
-        _everyone.add(self)
+        super().__init__()
 
     def reading(self) -> Hold:
         own: Any = self._readers.get(threading.get_ident())
@@ -101,13 +113,11 @@ class VocabularyGuard(Guard):
         return guarded
 
     def _recover_from_fork(self) -> None:
+        super()._recover_from_fork()
         if self._writer == threading.get_ident() or isinstance(self._gate, _Abandoned):
             return
         self._gate = threading.RLock() if self._writer is None else _Abandoned("vocabulary")
         self._readers, self._is_wanted = {}, False
-
-    def __reduce__(self) -> tuple[type[Guard], tuple[()]]:
-        return VocabularyGuard, ()
 
 
 @contextmanager
@@ -118,7 +128,7 @@ def holding(holds: list[Callable[[], Hold]]) -> Iterator[None]:
         yield
 
 
-_everyone: weakref.WeakSet[Locked | VocabularyGuard] = weakref.WeakSet()
+_everyone: weakref.WeakSet[Locked] = weakref.WeakSet()
 
 
 def _recover_everyone() -> None:

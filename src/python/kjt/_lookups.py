@@ -245,8 +245,8 @@ class Collection(Holder):
         if bound is None or bound.state != state:
             tables = {each.name: self._bind_table(each) for each in self._configs}
             handle, outputs = self._create([each.handle for each in tables.values()])
-            if bound and bound.tables != tables and not self._optimizers:
-                self._baseline = None  # it would keep the old weights alive, and nothing trains
+            if bound and bound.tables != tables and self._baseline:
+                self._baseline.note_new_weights()
             forward = self._guard.for_reading(type(self)._native_forward)
             bound = self._bound = Bound(state, handle, *layout_of(outputs), tables, forward)
         return bound

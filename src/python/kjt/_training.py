@@ -257,7 +257,7 @@ class Optimizer(Locked):
             handle = self._current()
             model = _files.whole_model(self._collections, spec, extra, metadata)
             _native.model_save(to_path(path), *model, None, None, None, handle)
-            _files.Baseline(self._collections, spec, extra, metadata)
+            _files.Baseline(self._collections, path, spec, extra, metadata)
 
     def save_delta(
         self,
@@ -304,4 +304,4 @@ class Optimizer(Locked):
             if isinstance(each, Pooled):
                 each._set_position_weights(positions)
         with self._between_admissions():
-            _files.Baseline(self._collections)
+            _files.Baseline(self._collections, path)
