@@ -223,28 +223,20 @@ static uint64_t sum_of_checksums(const kjti_contents *contents)
     return sum;
 }
 
-/* For a sink that cannot go back to the header. */
-static kjt_status write_stream(kjti_tensor_writer *writer, char *header, kjt_error *err)
-{
-    KJTI_TRY(write_data(writer, true, err));
-    const uint64_t announced = sum_of_checksums(writer->contents);
-    KJTI_TRY(print_header(writer, true, header, err));
-    KJTI_TRY(kjti_sink_write(writer->sink, header, writer->data_start, err));
-    KJTI_TRY(write_data(writer, false, err));
-    if (sum_of_checksums(writer->contents) != announced)
-        return kjti_fail(
-            err, KJT_ERR_INVALID,
-            "the model changed after its checksums were sent; pause training, or save to a file");
-    return KJT_OK;
-}
-
 static kjt_status write_file(kjti_tensor_writer *writer, char *header, kjt_error *err)
 {
-    if (!kjti_sink_can_rewrite(writer->sink))
-        return write_stream(writer, header, err);
-    KJTI_TRY(print_header(writer, false, header, err));
+    const bool goes_back = kjti_sink_can_rewrite(writer->sink);
+    if (!goes_back)
+        KJTI_TRY(write_data(writer, true, err));
+    KJTI_TRY(print_header(writer, !goes_back, header, err));
     KJTI_TRY(kjti_sink_write(writer->sink, header, writer->data_start, err));
+    const uint64_t promised = sum_of_checksums(writer->contents);
     KJTI_TRY(write_data(writer, false, err));
+    if (!goes_back && sum_of_checksums(writer->contents) != promised)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the tensors changed while they went into a pipe, so what it got is damaged");
+    if (!goes_back)
+        return KJT_OK;
     KJTI_TRY(print_header(writer, true, header, err));
     return kjti_sink_rewrite(writer->sink, 0, header, writer->data_start, err);
 }

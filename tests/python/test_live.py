@@ -208,7 +208,7 @@ def test_a_pipe_cannot_take_rows_that_change():
             pipe.read(8)
             ebc.embedding_bags["a"].weight[-1] += 1
             pipe.read()
-    with pytest.raises(ValueError, match="changed after its checksums were sent"):
+    with pytest.raises(ValueError, match="changed while they went into a pipe"):
         saving.result()
 
 
