@@ -163,6 +163,17 @@ static kjt_status map_with_vocabulary(const model_loader *loader, int64_t index,
     return KJT_OK;
 }
 
+static kjt_status own_vocabulary(const model_loader *loader, kjt_table *table, const kjt_table *stored,
+                                 kjt_error *err)
+{
+    const int64_t capacity = table->vocabulary->capacity;
+    if (loader->options->flags & KJTI_LOAD_ANY_CAPACITY)
+        table->vocabulary->capacity = KJT_MAX_VOCABULARY;
+    const kjt_status status = kjti_own_vocabulary(table, stored, err);
+    table->vocabulary->capacity = capacity;
+    return status;
+}
+
 static kjt_status copy_with_vocabulary(const model_loader *loader, int64_t index, kjt_error *err)
 {
     kjti_arena arena = {0};
@@ -172,7 +183,7 @@ static kjt_status copy_with_vocabulary(const model_loader *loader, int64_t index
     if (status == KJT_OK)
         status = kjti_table_create_shape(&stored->desc, table, err);
     if (status == KJT_OK)
-        status = kjti_own_vocabulary(*table, stored, err);
+        status = own_vocabulary(loader, *table, stored, err);
     kjt_table_free(stored);
     kjti_arena_free(&arena);
     KJTI_TRY(status);
@@ -319,8 +330,8 @@ static kjt_status read_shards(const char *path, const kjt_load_options *options,
     return status;
 }
 
-kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt_model **model,
-                          kjt_error *err)
+kjt_status kjti_model_load(const char *path, const kjt_load_options *options, uint64_t own_flags,
+                           kjt_model **model, kjt_error *err)
 {
     KJTI_REQUIRE(path, err);
     KJTI_REQUIRE(model, err);
@@ -328,6 +339,7 @@ kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt
     if (options)
         KJTI_TRY(kjti_read_desc(options, &given, sizeof given, err));
     KJTI_TRY(kjti_check_flags(given.flags, KJT_LOAD_PREFAULT | KJT_LOAD_COPY, err));
+    given.flags |= own_flags;
     if (kjti_names_index(path))
         return read_shards(path, &given, model, err);
 
@@ -338,4 +350,10 @@ kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt
     if (status != KJT_OK)
         kjti_prefix_error(err, "%s", path);
     return status;
+}
+
+kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt_model **model,
+                          kjt_error *err)
+{
+    return kjti_model_load(path, options, 0, model, err);
 }

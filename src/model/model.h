@@ -141,6 +141,13 @@ static inline const char *kjti_weight_dtype(kjt_row_format format)
 /* Checks the table's format against its dim, and sets its row stride: the least multiple of alignment. */
 kjt_status kjti_set_row_stride(kjt_table_desc *table, int64_t alignment, kjt_error *err);
 
+/* Copied vocabularies get addresses to grow past their capacity, which a delta may raise. */
+#define KJTI_LOAD_ANY_CAPACITY (UINT64_C(1) << 63)
+
+/* kjt_model_load, with flags that callers cannot give. */
+kjt_status kjti_model_load(const char *path, const kjt_load_options *options, uint64_t own_flags,
+                           kjt_model **model, kjt_error *err);
+
 /* kjt_model_load on an open file, with options that were checked. */
 kjt_status kjti_model_read(int file, const kjt_load_options *options, kjt_model **model, kjt_error *err);
 

@@ -38,9 +38,8 @@ static void apply(const char *path)
         applies[i] = accepted(kjt_live_apply(lives[i], path, &err));
     }
     const kjt_snapshot *now[] = {kjt_live_enter(lives[0]), kjt_live_enter(lives[1])};
-    if (applies[0] == applies[1]) /* an owned vocabulary has no room past its capacity */
-        compare_models(now[0]->model, now[1]->model);
-    HOLDS(applies[0] || !applies[1]);
+    HOLDS(applies[0] == applies[1]);
+    compare_models(now[0]->model, now[1]->model);
 
     kjt_model *base = NULL, *folded = NULL;
     bool skipped = false;

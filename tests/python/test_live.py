@@ -229,6 +229,21 @@ def test_other_tensors_stay_as_last_given():
             assert ({name: each.tolist() for name, each in now.extra.items()}, now.metadata["day"]) == wanted
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize("eviction", ["none", "lfu"])
+def test_a_delta_may_raise_a_vocabularys_capacity(eviction, mmap):
+    for name, size in [("small", 10), ("large", 20_000)]:
+        ebc = kjt.EmbeddingBagCollection(
+            [kjt.EmbeddingBagConfig(size, 4, "a", vocabulary=kjt.Vocabulary(eviction=eviction))]
+        )
+        ebc.admit(kjt.KeyedJaggedTensor(["a"], np.arange(size), lengths=[size]))
+        kjt.save(ebc, name)
+    kjt.diff("small", "large", "delta")
+    live = kjt.LiveModel("small", mmap=mmap)
+    live.apply("delta")
+    assert same_lookups(live, ebc)
+
+
 def test_both_kinds_of_collection():
     ebc, ec = (
         collection(),

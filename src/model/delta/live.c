@@ -101,7 +101,7 @@ kjt_status kjt_live_open(const char *path, const kjt_load_options *options, kjt_
     lock_everyone();
     LIST_INSERT_HEAD(&everyone, made, link);
     unlock_everyone();
-    kjt_status status = kjt_model_load(path, options, &made->base, err);
+    kjt_status status = kjti_model_load(path, options, KJTI_LOAD_ANY_CAPACITY, &made->base, err);
     if (status == KJT_OK &&
         !(made->tables = kjti_alloc(kjt_spec_num_tables(made->base->desc.spec), sizeof *made->tables, err)))
         status = KJT_ERR_NO_MEMORY;
