@@ -6,10 +6,6 @@
 #include "core/parallel.h"
 #include "spec/json.h"
 
-enum {
-    STAGED_BYTES = 2 << 20 /* writes end on its multiples, so that the page cache can use huge pages */
-};
-
 struct kjti_tensor_writer {
     kjti_running_checksum running; /* of the tensor at hand */
     const kjti_contents *contents;
@@ -19,8 +15,6 @@ struct kjti_tensor_writer {
     int64_t at_hand;
     json_t *header;
     int64_t data_start;
-    int64_t position; /* in the file */
-    kjti_buffer staged;
 };
 
 /* ---- The header ---- */
@@ -152,7 +146,7 @@ static void close_full_tensors(kjti_tensor_writer *writer)
     }
 }
 
-static kjt_status write_staged(kjti_tensor_writer *writer, const void *bytes, int64_t size, kjt_error *err)
+kjt_status kjti_safetensors_write(kjti_tensor_writer *writer, const void *bytes, int64_t size, kjt_error *err)
 {
     for (int64_t done = 0, part = 0; done < size; done += part) {
         if (writer->at_hand == writer->contents->num_tensors)
@@ -163,21 +157,6 @@ static kjt_status write_staged(kjti_tensor_writer *writer, const void *bytes, in
         close_full_tensors(writer);
     }
     return writer->rehearses ? KJT_OK : kjti_sink_write(writer->sink, bytes, size, err);
-}
-
-/* Another thread or process may be training the rows. With a copy, the checksum is still that of the file. */
-kjt_status kjti_safetensors_write(kjti_tensor_writer *writer, const void *bytes, int64_t size, kjt_error *err)
-{
-    for (int64_t done = 0, part = 0; done < size; done += part) {
-        part = kjti_min(size - done, STAGED_BYTES - writer->position % STAGED_BYTES);
-        void *copy = kjti_buffer_reuse(&writer->staged, part, 1, err);
-        if (!copy)
-            return KJT_ERR_NO_MEMORY;
-        kjti_copy(copy, (const char *)bytes + done, part);
-        KJTI_TRY(write_staged(writer, copy, part, err));
-        writer->position += part;
-    }
-    return KJT_OK;
 }
 
 kjt_status kjti_safetensors_replace(kjti_tensor_writer *writer, kjti_stored *stored, const void *bytes,
@@ -199,7 +178,6 @@ static kjt_status write_data(kjti_tensor_writer *writer, bool rehearses, kjt_err
     const kjti_contents *contents = writer->contents;
     writer->rehearses = rehearses;
     writer->at_hand = 0;
-    writer->position = writer->data_start;
     kjti_checksum_begin(&writer->running, &contents->tensors[0].tensor, writer->num_threads);
     close_full_tensors(writer);
     if (contents->write)
@@ -254,7 +232,6 @@ kjt_status kjti_safetensors_save(kjti_sink *sink, const kjti_contents *contents,
         status = header ? write_file(&writer, header, err) : KJT_ERR_NO_MEMORY;
         kjt_free(header);
     }
-    kjti_buffer_free(&writer.staged);
     json_decref(writer.header);
     return status;
 }
