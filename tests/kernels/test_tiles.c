@@ -1,6 +1,7 @@
 /* Lookups of several features, in each shape of bag that has a loop of its own and in each output type,
  * against the reference and with unreadable pages against each array. */
 #include <math.h>
+#include <stdio.h>
 
 #include "core/array.h"
 #include "embedding/table.h"
@@ -75,9 +76,10 @@ static int32_t draw_length(bag_shape shape, int64_t bag, int64_t num_bags)
     }
 }
 
-static kjt_tensor *guarded_batch(const arenas *on, bag_shape shape, int64_t num_samples)
+static kjt_tensor *guarded_batch(const arenas *on, const char *const *features, int64_t num_features,
+                                 bag_shape shape, int64_t num_samples)
 {
-    const int64_t num_bags = NUM_TABLES * num_samples;
+    const int64_t num_bags = num_features * num_samples;
     int32_t *lengths = test_alloc(num_bags, sizeof *lengths);
     int64_t count = 0;
     for (int64_t bag = 0; bag < num_bags; bag++)
@@ -90,8 +92,9 @@ static kjt_tensor *guarded_batch(const arenas *on, bag_shape shape, int64_t num_
         kjti_set_int(ids, wide ? KJT_I64 : KJT_I32, i, i == bad_one ? NUM_ROWS : random_below(NUM_ROWS));
         weights[i] = random_float();
     }
-    return TENSOR(.keys = keys, .num_keys = NUM_TABLES, .values = {ids, count, wide ? KJT_I64 : KJT_I32},
-                  .weights = kjt_f32(weights, count), .lengths = kjt_i32(lengths, num_bags));
+    return TENSOR(.keys = features, .num_keys = num_features,
+                  .values = {ids, count, wide ? KJT_I64 : KJT_I32}, .weights = kjt_f32(weights, count),
+                  .lengths = kjt_i32(lengths, num_bags));
 }
 
 static void put(kjt_matrix matrix, int64_t row, int64_t column, float value)
@@ -137,6 +140,23 @@ static void expect_everywhere(const arenas *on, const kjt_ebc *ebc, const kjt_ec
     }
 }
 
+static void check_pooling(const arenas *on, const kjt_ebc *ebc, const kjt_tensor *batch, bool weighted)
+{
+    const kjt_matrix wanted = random_output(kjt_tensor_batch_size(batch), kjt_ebc_dim(ebc));
+    for (int64_t key = 0; key < kjt_tensor_num_keys(batch); key++) {
+        const kjt_output *output = kjt_ebc_output(ebc, key);
+        kjt_jagged input = kjt_tensor_at(batch, key);
+        input.weights = weighted ? input.weights : NULL;
+        for (int64_t sample = 0; sample < wanted.rows; sample++)
+            for (int64_t column = 0; column < output->dim; column++)
+                put(wanted, sample, output->column + column,
+                    reference_pool(kjt_table_describe(output->table), &input, sample, column).value);
+    }
+    expect_everywhere(on, ebc, NULL, batch, wanted);
+    if (random_below(3) == 0)
+        expect_everywhere(on, ebc, NULL, deduped(batch), wanted);
+}
+
 static void check(const arenas *on, kjt_table_desc like, bag_shape shape, int64_t num_samples, bool weighted)
 {
     kjt_table *tables[NUM_TABLES];
@@ -146,18 +166,8 @@ static void check(const arenas *on, kjt_table_desc like, bag_shape shape, int64_
     }
     const kjt_ebc *ebc =
         EBC(.tables = tables, .num_tables = NUM_TABLES, .flags = weighted ? KJT_COLLECTION_WEIGHTED : 0);
-    const kjt_tensor *batch = guarded_batch(on, shape, num_samples);
-    const kjt_matrix wanted = random_output(num_samples, kjt_ebc_dim(ebc));
-    for (int64_t t = 0; t < NUM_TABLES; t++) {
-        const kjt_output *output = kjt_ebc_output(ebc, t);
-        kjt_jagged input = kjt_tensor_at(batch, t);
-        input.weights = weighted ? input.weights : NULL;
-        for (int64_t sample = 0; sample < num_samples; sample++)
-            for (int64_t column = 0; column < output->dim; column++)
-                put(wanted, sample, output->column + column,
-                    reference_pool(kjt_table_describe(tables[t]), &input, sample, column).value);
-    }
-    expect_everywhere(on, ebc, NULL, batch, wanted);
+    const kjt_tensor *batch = guarded_batch(on, keys, NUM_TABLES, shape, num_samples);
+    check_pooling(on, ebc, batch, weighted);
 
     const kjt_table_desc *first = kjt_table_describe(tables[0]);
     const kjt_array ids = kjt_tensor_at(batch, 0).values;
@@ -165,7 +175,7 @@ static void check(const arenas *on, kjt_table_desc like, bag_shape shape, int64_
     for (int64_t i = 0; i < ids.count; i++)
         for (int64_t column = 0; column < rows.cols; column++)
             put(rows, i, column, reference_element(first, kjt_int_at(ids, i), column));
-    expect_everywhere(on, NULL, EC(TABLES(tables[0])), batch, rows);
+    expect_everywhere(on, NULL, EC(TABLES(tables[0])), random_below(3) ? batch : deduped(batch), rows);
 }
 
 TEST_EACH(tiles_equal_the_reference_bit_for_bit, 2 * KJTI_NUM_FORMATS)
@@ -196,6 +206,36 @@ TEST_EACH(a_batch_of_many_tiles_equals_the_reference, NUM_SHAPES)
     for (int64_t dim = 1; dim <= 16; dim *= 4)
         check(&on, (kjt_table_desc){.embedding_dim = dim, .pooling = dim == 4 ? KJT_POOL_MEAN : KJT_POOL_SUM},
               (bag_shape)_i, _i == LONG ? 300 : 2500, dim == 4);
+}
+
+TEST_EACH(a_row_wider_than_the_staging_area_equals_the_reference, 4)
+{
+    const arenas on = make_arenas(true);
+    seed_random((uint64_t)_i);
+    const kjt_table_desc like = {.embedding_dim = 33001, .format = _i % 2 ? KJT_ROW_INT8 : KJT_ROW_FP32};
+    check(&on, like, _i < 2 ? SINGLES : SHORT, 2, false);
+}
+
+TEST_EACH(more_features_than_a_tile_holds_equal_the_reference, 2 * (EQUAL + 1))
+{
+    enum {
+        NUM_FEATURES = 600,
+        NUM_SAMPLES = 2
+    };
+    const arenas on = make_arenas(true);
+    seed_random((uint64_t)_i);
+    char names[NUM_FEATURES][8];
+    const char *features[NUM_FEATURES];
+    for (int f = 0; f < NUM_FEATURES; f++) {
+        snprintf(names[f], sizeof names[f], "%d", f);
+        features[f] = names[f];
+    }
+    kjt_table *table = guarded_table(&on, 0,
+                                     (kjt_table_desc){.embedding_dim = _i % 2 ? 3 : 16,
+                                                      .feature_names = features,
+                                                      .num_features = NUM_FEATURES});
+    const kjt_tensor *batch = guarded_batch(&on, features, NUM_FEATURES, (bag_shape)(_i / 2), NUM_SAMPLES);
+    check_pooling(&on, EBC(TABLES(table)), batch, false);
 }
 
 TEST_EACH(sixteen_bit_outputs_round_to_nearest_even, 2 * KJTI_NUM_ISAS)
