@@ -201,6 +201,11 @@ def test_cleared_storage_leaves_no_bags():
     assert (ours.values().shape, theirs.values().shape) == ((0,), (2,))
 
 
+def test_empty_float_lengths_become_integers():
+    made = (each.JaggedTensor(torch.Tensor(), lengths=torch.Tensor()) for each in (kjt, torchrec))
+    assert [each.lengths().dtype for each in made] == [torch.int64, torch.float32]
+
+
 def test_empty_offsets_have_one_entry():
     assert kjt.JaggedTensor.empty().offsets().tolist() == [0]
     assert torchrec.JaggedTensor.empty().offsets().tolist() == []

@@ -343,6 +343,18 @@ def test_regrouping(rng):
 # ---- Configs and collections ----
 
 
+@pytest.mark.parametrize("groups", [[["k2"], ["k1"]], [["k1"]], [["k1", "k1"]], [["k1", "k2"], ["k1"]]])
+def test_the_private_helpers_of_regrouping(groups):
+    def results(library):
+        inputs = [library.KeyedTensor(["k1", "k2"], [1, 2], torch.arange(6.0).view(2, 3))]
+        tensors = library.sparse.jagged_tensor
+        once = tensors._all_keys_used_once(inputs, groups)
+        regroup = tensors._fbgemm_permute_pooled_embs if once else tensors._regroup_keyed_tensors
+        return once, list(regroup(inputs, groups))
+
+    assert_close(*map(results, LIBRARIES))
+
+
 def test_types_in_torchs_terms():
     to_dtype, from_dtype, to_text, bits = (
         both(f"modules.embedding_configs.{name}")

@@ -170,6 +170,26 @@ def test_a_batch_may_be_made_inside_and_is_checked_there():
         function(values * 100, lengths)
 
 
+@pytest.mark.parametrize(
+    "strides", [{"stride_per_key": [1, 3]}, {"stride_per_key": [2, 2]}, {"stride_per_key_per_rank": []}]
+)
+def test_a_batch_made_inside_reads_its_strides_as_outside(strides):
+    def make(values, lengths):
+        batch = Batch(["a", "b"], values, lengths=lengths, **strides)
+        return batch["a"], batch.variable_stride_per_key()
+
+    given = torch.arange(4), torch.ones(4, dtype=torch.int32)
+    assert_same(compiled(make)(*given), make(*given))
+
+
+def test_a_batch_that_inference_mode_has_read_still_trains(rng):
+    batch = batches(rng, 1, weighted=True)[0].permute([2, 1, 0])
+    with torch.inference_mode():
+        read = [batch.values(), *pytree.tree_leaves(batch)]
+    assert not any(each.is_inference() for each in read if each is not None)
+    torch.nn.Embedding(ROWS, 2)(batch.values()).sum().backward()
+
+
 def test_batches_of_any_size_share_a_graph(rng):
     ebc, graphs = bags(), []
     function = torch.compile(
@@ -379,6 +399,13 @@ def test_a_collection_starts_on_the_meta_device(rng, make, data_type):
     blank.to_empty(device="cpu").reset_parameters()
     assert blank.device.type == "cpu"
     assert blank(batch) == loaded(batch) == real(batch)
+
+
+def test_position_weights_outlast_to_empty():
+    tables, given = [kjt.EmbeddingBagConfig(ROWS, DIM, "a")], list(range(1, 65))
+    blank = kjt.EmbeddingBagCollection(tables, device="meta", position_weights={"a": given})
+    blank.to_empty(device="cpu").reset_parameters()
+    assert blank.position_weights["a"].tolist() == given
 
 
 def test_torchrec_materialises_a_collection():

@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import subprocess
+import sys
 import warnings
 
 import draw
@@ -104,6 +106,33 @@ def test_a_wrong_state_dict_changes_nothing(data):
     assert_close(optimizer.state_dict()["state"], before["state"])
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "peer", "options", "complaint"),
+    [
+        ("sgd", torch.optim.SGD, {"momentum": 0.9}, "momentum"),
+        ("sgd", torch.optim.Adam, {}, "another algorithm"),
+        ("adam", torch.optim.Adam, {"amsgrad": True}, "amsgrad"),
+        ("adagrad", torch.optim.Adagrad, {"lr_decay": 0.1}, "lr_decay"),
+    ],
+)
+def test_a_state_that_it_cannot_follow_is_refused(data, algorithm, peer, options, complaint):
+    model = Model()
+    theirs = peer(model.ebc.parameters(), 0.1, **options)
+    train(model, data[:1], theirs)
+    with pytest.raises(ValueError, match=complaint):
+        kjt.Optimizer(model.ebc, algorithm).load_state_dict(theirs.state_dict())
+
+
+@pytest.mark.parametrize("peer", [torch.optim.Adam, torch.optim.AdamW])
+def test_torchs_state_brings_its_kind_of_decay(peer):
+    data = [kjt.KeyedJaggedTensor(KEYS, torch.arange(draw.MIN_ROWS).repeat(2), lengths=[10] * 8)] * 2
+    ours, theirs = Model(), Model()
+    first, second = peer(theirs.ebc.parameters(), 0.1, weight_decay=0.5), kjt.Optimizer(ours.ebc, "adam")
+    ours.load_state_dict(train(theirs, data, first))
+    second.load_state_dict(first.state_dict())
+    assert_close(train(ours, data, second), train(theirs, data, first))
+
+
 def test_wrappers_resume_it_through_its_state(data):
     def start():
         model, factory = Model(), functools.partial(kjt.Optimizer, algorithm="adam", lr=0.1)
@@ -179,6 +208,52 @@ def test_clipping_reaches_fused_tables(data, optimizer_type, clip):
         optimizer.step()
     assert_close(*results)
     assert_close((fused.state_dict(), fused.top.weight.grad), (dense.state_dict(), dense.top.weight.grad))
+
+
+def test_scaling_by_a_norm_that_leaves_them_out_is_noticed(data):
+    model = Model()
+    optimizer = kjt.Optimizer(model.ebc)
+    model(data[0]).backward()
+    before = optimizer.pending()["a"][1]
+    with pytest.warns(UserWarning, match="use clip_grad_norm_"):
+        torch.nn.utils.clip_grads_with_norm_(model.parameters(), 1, torch.tensor(4.0))
+    assert_close(optimizer.pending()["a"][1], before / 4)
+
+
+def test_clipping_leaves_a_graph_only_for_fused_tables(data):
+    def clip(model):
+        return clip_grad_norm_(list(model.parameters()), 0.01)
+
+    fused, dense = Model(), Model()
+    optimizer = kjt.Optimizer(fused.ebc)
+    for model in (fused, dense):
+        model(data[0]).backward()
+    whole = torch.compile(clip, backend="eager", fullgraph=True)(dense)
+    assert_close(torch.compile(clip, backend="eager")(fused), whole)
+    rows, gradient = optimizer.pending()["a"]
+    assert_close(gradient, dense.ebc.embedding_bags["a"].weight.grad[rows])
+
+
+ON_AN_OLD_TORCH = """
+import pytest, torch
+from torch.nn.utils import clip_grad
+clip = clip_grad.clip_grad_norm_ = clip_grad.clip_grad_norm_.__wrapped__
+del torch.library.custom_op, torch.get_default_device, torch.utils._pytree.GetAttrKey
+del torch.compiler.is_exporting, torch.compiler.is_dynamo_compiling
+import kjt.torch as kjt
+
+ebc = kjt.EmbeddingBagCollection([kjt.EmbeddingBagConfig(2, 4, "a")])
+optimizer, batch = kjt.Optimizer(ebc), kjt.KeyedJaggedTensor(["a"], [1], lengths=[1])
+ebc(batch).values().sum().backward()
+assert clip(ebc.parameters(), max_norm=1) == 2
+assert optimizer.pending()["a"][1].norm() == pytest.approx(1)
+with pytest.raises(RuntimeError, match="2.7 or later"):
+    ebc.to("meta")(batch.to("meta"))
+"""
+
+
+def test_eager_training_does_without_torchs_newer_names():
+    subprocess.run([sys.executable, "-W", "error:this torch", "-c", ON_AN_OLD_TORCH], check=True)
 
 
 def test_torchrecs_clipping_reaches_them_too(data):

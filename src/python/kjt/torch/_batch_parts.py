@@ -41,7 +41,7 @@ def _sizes(counts: Tensor) -> list[int]:
 
 def _are_alike(sizes: Sequence[int]) -> bool:
     """Whatever values their symbols take."""
-    from torch.fx.experimental import symbolic_shapes  # noqa: PLC0415 (it imports SymPy)
+    from torch.fx.experimental import symbolic_shapes
 
     return all(symbolic_shapes.statically_known_true(each == sizes[0]) for each in sizes)
 
@@ -109,7 +109,9 @@ def _strides_of(bags: Sequence[JaggedParts]) -> Tensor:
 
 def from_jt_dict(jt_dict: Mapping[str, JaggedParts]) -> BatchParts:
     bags = list(jt_dict.values())
-    is_plain = all(each.inverse is None for each in bags) and _are_alike([each.lengths.shape[0] for each in bags])
+    is_plain = all(each.inverse is None for each in bags) and _are_alike(
+        [each.lengths.shape[0] for each in bags]
+    )
     return _join(list(jt_dict), bags, None if is_plain else _strides_of(bags))
 
 

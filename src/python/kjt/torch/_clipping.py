@@ -131,7 +131,8 @@ def _extend_torchrec(clipper: Foreign) -> None:
         own = getattr(self, "_replicate_params", None)  # older releases give torch all of them
         if not own or self._clipping.name != "NORM" or not _fused(own):
             return step(self, closure)
-        with _with_stand_ins(own) as self._replicate_params:
+        with _with_stand_ins(own) as everything:
+            self._replicate_params = everything
             try:
                 return step(self, closure)
             finally:
