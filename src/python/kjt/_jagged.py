@@ -177,7 +177,7 @@ class JaggedTensor(Container[A]):
             raise ValueError(f"values of shape {shape} do not have a row for each of {lengths.size} lengths")
         if lengths.max(initial=0) > shape[1]:
             raise ValueError(f"a length is {lengths.max()}, but rows have {shape[1]} entries")
-        mask = np.arange(shape[1]) < lengths[:, None]
+        mask = (np.arange(shape[1]) < lengths[:, None],)  # torch 2.1 takes a bare matrix for a tuple
         if weights is not None:
             weights = hold(weights, "weights")
             if tuple(weights.shape[:2]) != shape:
@@ -253,7 +253,7 @@ class JaggedTensor(Container[A]):
                 padded.reshape(len(padded), padded.shape[1] // math.prod(entry_shape), *entry_shape)
             )
         positions = _native.tensor_to_padded(self._lend_positions(), length, len(array))
-        return self._array(self._front.pad(self._front.array(entries), padding)[positions])
+        return self._array(self._front.pad(self._front.array(entries), padding)[self._front.array(positions)])
 
     def to_padded_dense(self, desired_length: int | None = None, padding_value: float = 0.0) -> A:
         """A row for each sample, cut or padded on the right to desired_length, by default the longest."""

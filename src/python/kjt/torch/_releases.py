@@ -32,4 +32,4 @@ def operator(name: str, schema: str) -> Callable[[Callable[..., Any]], Any]:
     """Makes a function torch.ops.kjt's of that name."""
     if not HAS_GRAPHS:
         return _MissingOperator
-    return torch.library.custom_op(f"kjt::{name}", mutates_args=(), schema=schema)  # type: ignore[no-any-return]
+    return torch.library.custom_op(f"kjt::{name}", mutates_args=(), schema=schema)
