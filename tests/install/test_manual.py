@@ -1,14 +1,17 @@
 """The manual's examples in C, JSON and the shell. Its Python runs in tests/python and tests/parity."""
 
+import doctest
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
-from installation import MPI, RANK, ROOT, blocks, run
+from installation import CC, MPI, RANK, ROOT, STRICT, blocks, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 ROWS = "userId,movieId,rating,genres\n1,31,2.5,Drama\n1,1029,4.0,Animation|Drama\n2,31,3.5,Drama\n"
 SPEC = {
     "features": [{"name": "users", "column": "userId"}, {"name": "items", "column": "movieId"}],
@@ -30,9 +33,10 @@ def shell(installed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = f"{next(installed.folder.rglob('bin/kjt')).parent}:{os.environ['PATH']}"
     mpirun = f'mpirun() {{ "{ROOT}/tests/shard/mpirun.sh" "${{@:2}}"; }}'
+    compiler = f'cc() {{ command {shlex.join([*CC, *STRICT])} "$@"; }}'
 
     def commands(text):
-        return run("bash", "-ec", f"{mpirun}\n{text}", env=installed.env | {"PATH": path})
+        return run("bash", "-ec", f"{mpirun}\n{compiler}\n{text}", env=installed.env | {"PATH": path})
 
     Path("docs").symlink_to(ROOT / "docs")
     for name in ("ratings.csv", "rows.csv", "joined.csv"):
@@ -48,7 +52,7 @@ def shell(installed, tmp_path, monkeypatch):
         "sh",
         [
             ROOT / "docs" / f"{name}.md"
-            for name in ("cli", "live", "models", "ranking", "sharding", "vocabularies")
+            for name in ("cli", "live", "models", "performance", "ranking", "sharding", "vocabularies")
         ],
     ),
 )
@@ -61,13 +65,27 @@ def test_commands_run(shell, block):
     assert all(Path(name).stat().st_size for name in re.findall(r" -o (\S+)", block))
 
 
-@pytest.mark.parametrize("block", examples("console"))
-def test_a_transcript_is_true(shell, block):
-    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
+def follow(shell, transcript):
+    """`cat` makes the file that it shows, and `...` stands for any text."""
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", transcript, re.MULTILINE):
         if command.startswith("cat "):
             Path(command.removeprefix("cat ")).write_text(shown)
         else:
-            assert shell(command) == shown
+            printed = shell(f"exec 2>&1\n{command}")
+            assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+@pytest.mark.parametrize("block", examples("console", [page for page in PAGES if page != TUTORIAL]))
+def test_a_transcript_is_true(shell, block):
+    follow(shell, block)
+
+
+@pytest.mark.skipif(not RANK, reason="the build has no libkjt-rank")
+def test_the_tutorial_goes_as_it_says(shell):
+    (writing_logs,), (server,) = blocks(TUTORIAL, "sh"), blocks(TUTORIAL, "c")
+    shell(writing_logs)
+    Path("server.c").write_text(server)
+    follow(shell, "".join(blocks(TUTORIAL, "console")))
 
 
 @pytest.mark.parametrize("block", examples("json", [ROOT / "docs" / "spec.md"]))

@@ -7,7 +7,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("python.md", 10), ("vocabularies.md", 5), ("logs.md", 5), ("serving.md", 4)]
+    ("name", "least"),
+    [("python.md", 10), ("vocabularies.md", 5), ("logs.md", 5), ("serving.md", 4), ("live.md", 5)],
 )
 def test_the_manuals_examples_run(tmp_path, monkeypatch, request, name, least):
     monkeypatch.chdir(tmp_path)

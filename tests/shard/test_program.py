@@ -162,7 +162,7 @@ def test_the_manual_shows_the_plans_that_the_program_prints(kjt_shard, monkeypat
     monkeypatch.chdir(ROOT)
     manual = (ROOT / "docs" / "sharding.md").read_text()
     examples = re.findall(r"^```\n\$ kjt-shard (plan .*?)\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL)
-    assert len(examples) == 3
+    assert len(examples) == 2
     for command, shown in examples:
         result = kjt_shard(*shlex.split(command), code=int(shown.startswith("kjt-shard:")))
         assert result.stdout + result.stderr == shown
