@@ -243,7 +243,7 @@ static bool show_training(void *context, const kjt_fit_state *state)
 /* Vocabularies give each id a row of its own, so nobody has to guess a table's size. */
 static kjt_spec *spec_for_training(const kjt_file_desc *file)
 {
-    const kjt_propose_options options = {.struct_size = sizeof options, .flags = KJT_PROPOSE_VOCABULARIES};
+    const kjt_propose_options options = {.struct_size = sizeof options, .flags = KJT_PROPOSE_FOR_TRAINING};
     char *json = NULL, *reasons = NULL;
     check(kjt_spec_propose_and_explain(file, &options, &json, &reasons, &err));
     printf("%s\n", reasons);

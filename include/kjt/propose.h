@@ -20,12 +20,14 @@ enum {
     KJT_PROPOSE_VOCABULARIES = 1, /* in place of buckets [--vocabulary] */
     KJT_PROPOSE_HEADER = 2,       /* the first row names the columns [--header] */
     KJT_PROPOSE_NO_HEADER = 4,    /* it is data [--no-header] */
+    /* Vocabularies; amounts and bins where the label shows them; and no default label [--for-training] */
+    KJT_PROPOSE_FOR_TRAINING = 8,
 };
 
 typedef struct kjt_propose_options {
     size_t struct_size;
     uint64_t flags;
-    const char *label; /* a column's name, or else its position from 0. NULL: it is guessed [--label] */
+    const char *label; /* a column's name or position from 0, perhaps with =WORD. NULL: guessed [--label] */
     const char *const *joins; /* the paths of side files [--join] */
     int64_t num_joins;
     const char *spec_path; /* where the spec is to be saved: joins then name their files from that folder */

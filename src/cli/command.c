@@ -25,12 +25,17 @@ static const cli_command *find_command(const cli_program *program, const char *n
     cli_usage_error("there is no %s '%s'", *name == '-' ? "option" : "command", name);
 }
 
+static bool is_help_option(const char *argument)
+{
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
 /* argv starts after the program's name. */
 static kjt_status dispatch(const cli_program *program, int argc, char **argv, kjt_error *err)
 {
     if (strcmp(argv[0], "--version") == 0) {
         printf("%s %s (%s)\n", program->name, kjt_version(), kjt_isa());
-    } else if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0 || strcmp(argv[0], "help") == 0) {
+    } else if (is_help_option(argv[0]) || strcmp(argv[0], "help") == 0) {
         if (argc > 1)
             cli_print_command_help(program->name, find_command(program, argv[1]));
         else
@@ -38,7 +43,7 @@ static kjt_status dispatch(const cli_program *program, int argc, char **argv, kj
     } else {
         const cli_command *command = find_command(program, argv[0]);
         cli_speak_as(program->name, command->name);
-        if (command->lacks)
+        if (command->lacks && !(argc > 1 && is_help_option(argv[1])))
             return kjti_fail(err, KJT_ERR_UNSUPPORTED,
                              "'%s' needs %s, and this program was built without it; see docs/install.md",
                              command->name, command->lacks);

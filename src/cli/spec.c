@@ -6,7 +6,7 @@
 
 static const char *output_path = "-";
 static const char *label;
-static bool vocabulary, header, no_header;
+static bool vocabulary, for_training, header, no_header;
 static const char *joins[KJT_MAX_JOINS];
 static cli_paths side_files = {joins, KJT_MAX_JOINS};
 
@@ -14,8 +14,9 @@ static const cli_option options[] = {
     {"output", 'o', "SPEC", .output = &output_path, .help = "write here, not to standard output"},
     {"header", .flag = &header, .help = "the first row names the columns"},
     {"no-header", .flag = &no_header, .help = "the first row is data"},
-    {"label", .value = "COLUMN", .text = &label, .help = "the label's name, or its position from 0"},
+    {"label", .value = "COLUMN", .text = &label, .help = "its name or position from 0, or COLUMN=WORD"},
     {"vocabulary", .flag = &vocabulary, .help = "give each id a row of its own, in place of buckets"},
+    {"for-training", .flag = &for_training, .help = "propose what train would, with vocabularies and bins"},
     {"join", .value = "FILE", .inputs = &side_files, .help = "a side file; give one --join for each"},
     {0},
 };
@@ -36,7 +37,7 @@ static kjt_status run(char *const *operands, kjt_error *err)
     const kjt_propose_options proposing = {
         .struct_size = sizeof proposing,
         .flags = (vocabulary ? KJT_PROPOSE_VOCABULARIES : 0) | (header ? KJT_PROPOSE_HEADER : 0) |
-                 (no_header ? KJT_PROPOSE_NO_HEADER : 0),
+                 (no_header ? KJT_PROPOSE_NO_HEADER : 0) | (for_training ? KJT_PROPOSE_FOR_TRAINING : 0),
         .label = label,
         .joins = joins,
         .num_joins = side_files.count,

@@ -27,7 +27,7 @@ static const cli_option options[] = {
      .help = "the safetensors file to write"},
     {"spec", .value = "SPEC", .text = &given.spec, .help = "how columns become features (default: proposed)"},
     {"label", .value = "COLUMN", .text = &given.label,
-     .help = "a name or position from 0; with --spec, one of its labels"},
+     .help = "a name or position, or COLUMN=WORD; with --spec, its label"},
     {"join", .value = "FILE", .inputs = &given.side_files, .help = "a side file; give one --join for each"},
     {"header", .flag = &given.header, .help = "the first row names the columns"},
     {"no-header", .flag = &given.no_header, .help = "the first row is data"},
@@ -75,7 +75,7 @@ static kjt_status propose(kjt_file_desc *file, kjt_spec **spec, kjt_error *err)
 {
     const kjt_propose_options proposing = {
         .struct_size = sizeof proposing,
-        .flags = KJT_PROPOSE_VOCABULARIES | (given.header ? KJT_PROPOSE_HEADER : 0) |
+        .flags = KJT_PROPOSE_FOR_TRAINING | (given.header ? KJT_PROPOSE_HEADER : 0) |
                  (given.no_header ? KJT_PROPOSE_NO_HEADER : 0),
         .label = given.label,
         .joins = joins,
@@ -95,7 +95,7 @@ static kjt_status propose(kjt_file_desc *file, kjt_spec **spec, kjt_error *err)
         return kjti_fail(
             err, KJT_ERR_INVALID,
             "%s: no column looks like a label, so there is nothing to learn; name one that holds "
-            "numbers, or true and false, with --label COLUMN",
+            "numbers, or true and false, with --label COLUMN, or one of words with --label COLUMN=WORD",
             cli_input_name(file->path));
     return status;
 }

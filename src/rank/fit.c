@@ -50,7 +50,8 @@ static kjt_status check_spec(const kjt_fit_desc *desc, int64_t *label, kjt_error
     if (!kjt_spec_feature(spec, 0))
         return kjti_fail(
             err, KJT_ERR_INVALID,
-            "the spec has no features, and a model needs one; \"ids\": \"number\" makes one of a dense column");
+            "the spec has no features, and a model needs one; \"ids\": \"number\" with \"boundaries\" makes one "
+            "of a dense column");
     for (int64_t t = 0; t < kjt_spec_num_tables(spec); t++)
         if (kjt_spec_table_kind(spec, t) != KJT_KIND_BAG)
             return kjti_fail(err, KJT_ERR_UNSUPPORTED,

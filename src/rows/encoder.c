@@ -145,6 +145,20 @@ kjt_status kjti_transform_number(const kjti_number_spec *spec, double value, flo
     return narrow(value, result, err);
 }
 
+static kjt_status number_of_text(const kjti_lexer *lexer, const kjti_number_spec *spec, kjti_span text,
+                                 double *number, kjt_error *err)
+{
+    const int word = spec->is_label ? kjti_boolean_word(text) : -1;
+    if (!spec->positive && word < 0)
+        return kjti_parse_number(lexer, text, number, err);
+    if (!spec->positive)
+        *number = word % 2;
+    /* A number stays itself, as it does in a format with types. */
+    else if (kjti_parse_number(lexer, text, number, NULL) != KJT_OK)
+        *number = kjti_span_equal(kjti_trim(text), kjti_span_of(spec->positive));
+    return KJT_OK;
+}
+
 kjt_status kjti_read_number(kjti_encoder *encoder, const kjti_number_spec *spec, const kjti_cell *cell,
                             float *slot, kjt_error *err)
 {
@@ -161,12 +175,8 @@ kjt_status kjti_read_number(kjti_encoder *encoder, const kjti_number_spec *spec,
     if (!present && !spec->has_default)
         return kjti_fail(err, KJT_ERR_FORMAT, "the label has no value, and no \"default\"");
     double read = !present ? spec->default_value : value.kind == KJTI_TEXT ? 0 : value.number;
-    const int word =
-        present && value.kind == KJTI_TEXT && spec->is_label ? kjti_boolean_word(value.text) : -1;
-    if (word >= 0)
-        read = word % 2;
-    else if (present && value.kind == KJTI_TEXT)
-        KJTI_TRY(kjti_parse_number(&encoder->lexer, value.text, &read, err));
+    if (present && value.kind == KJTI_TEXT)
+        KJTI_TRY(number_of_text(&encoder->lexer, spec, value.text, &read, err));
     return kjti_store_number(encoder, spec, slot, read, err);
 }
 

@@ -39,6 +39,7 @@ libkjt_io_sources += files(
   'lines.c',
   'null_words.c',
   'pieces.c',
+  'propose/amounts.c',
   'propose/delimited.c',
   'propose/dialect.c',
   'propose/examine.c',

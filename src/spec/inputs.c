@@ -307,6 +307,8 @@ static void read_label(kjti_fields *fields, int64_t index, void *element, void *
         label->transform = KJTI_THRESHOLD;
     else
         kjti_field_omit(fields, "threshold");
+    if (!(label->positive = kjti_field_string(fields, "positive", NULL)))
+        kjti_field_omit(fields, "positive");
 }
 
 static void read_standardizing(kjti_fields *fields, kjti_number_spec *number)

@@ -88,6 +88,7 @@ typedef struct kjti_number_spec {
     double shift;
     double std;
     double threshold;
+    const char *positive; /* the word that a label reads as 1, or NULL */
 } kjti_number_spec;
 
 /* A key is matched as its text would be hashed, so 12 and 12.0 are one key in any format. */

@@ -386,6 +386,11 @@ def test_a_label_may_be_in_words(kjt, words):
         assert "the label again" in proposed.reasons
 
 
+def test_a_last_column_of_two_values_is_the_label_though_named_like_a_measure(kjt):
+    write("rows", lambda _: (R.choice(GENRES), count(), bit()), header="job,balance,income")
+    assert Proposed(kjt, "rows").summary == "income / balance / job"
+
+
 def test_options_settle_doubts(kjt):
     write("rows", lambda _: (R.choice([-1, 1]), bit(), R.choice(["up", "down"]), n(9)), header="a,b,c,d")
     assert "? a " in Proposed(kjt, "rows").reasons

@@ -154,6 +154,66 @@ def test_a_column_that_gives_the_label_away_gets_a_warning(train):
     assert re.search(r"warning: .*'bought'", train("--spec=spec.json").stderr.decode())
 
 
+def measured(count, seed):
+    """The risk rises with the dose, is highest at a middling warmth, and has nothing to do with the rest."""
+    rng = random.Random(seed)
+    for _ in range(count):
+        dose, warmth, wind = rng.randrange(5000), rng.uniform(-2, 2), rng.gauss(0, 1)
+        label = int(rng.random() < 1 / (1 + math.exp(1.5 * warmth**2 - dose / 1250)))
+        yield f"{label},{dose},{warmth:.3f},{wind:.3f},{rng.randrange(99)}\n"
+
+
+def test_the_label_shows_which_integers_are_amounts_and_which_amounts_need_bins(kjt, train, measure):
+    write("log.csv", measured(1500, 0), "label,dose,warmth,wind,ward\n")
+    write("later.csv", measured(300, 1), "label,dose,warmth,wind,ward\n")
+    kjt.succeeds("spec", "log.csv", "--for-training", "-o", "spec.json")
+    spec = json.loads(stored("spec.json"))
+    assert [each["name"] for each in spec["dense"]] == ["dose_value", "warmth_value", "wind"]
+    assert [each["name"] for each in spec["features"]] == ["dose_id", "warmth_bin", "ward"]
+    train("--network=linear", "--dim=1")
+    assert measure()["auc"] > 0.83
+    train("--network=linear", "--dim=1", "--spec=spec.json", output="of_spec")
+    assert stored("of_spec") == stored("model")
+
+
+def test_a_log_of_dense_columns_alone_trains(train, measure):
+    for name, lines in (("log.csv", LOG), ("later.csv", LATER)):
+        write(name, (f"{line[0]},{line.split(',')[3]}" for line in lines), "click,price\n")
+    train()
+    assert measure()["auc"] > 0.65
+
+
+def test_a_label_in_words_needs_the_word_that_is_1(kjt, train, measure):
+    train()
+    expected = measure()
+    for name, lines in (("log.csv", LOG), ("later.csv", LATER)):
+        write(name, (("<=50K", ">50K")[int(line[0])] + line[1:] for line in lines))
+    refused = "train", "log.csv", "-o", "model", "--label"
+    assert "--label 'COLUMN=WORD'" in kjt.fails(1, *refused, "click")
+    assert "has no '50K'" in kjt.fails(1, *refused, "click=50K")
+    assert '"threshold"' in kjt.fails(1, *refused, "user=3")
+    train("--label", "click=>50K")
+    assert measure() == expected
+
+
+@pytest.mark.parametrize("label", ["maybe", "NA", ""])
+def test_no_label_is_made_up(kjt, train, label):
+    write("log.csv", [*LOG, f"{label},1,i1,0.5\n"])
+    said = kjt.fails(1, "train", "log.csv", "-o", "model", *QUICK)
+    assert re.search(r"line 1502.*--skip-bad-rows", said, re.DOTALL)
+    assert re.search(r"training on 13\d\d rows", train("--skip-bad-rows").stderr.decode())
+
+
+def test_a_rare_class_gets_its_share_of_the_held_out_rows(train):
+    for first in range(6):
+        write("log.csv", (f"{int(i % 150 == first)}{line[1:]}" for i, line in enumerate(LOG)))
+        assert b", AUC" in train("--spec=spec.json").stdout
+
+
+def test_a_small_log_without_pairs_gets_a_linear_model(kjt):
+    assert kjt.succeeds("train", "later.csv", "-o", "model").stdout.startswith(b"saved the linear model")
+
+
 # ---- Signals ----
 
 

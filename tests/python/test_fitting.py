@@ -98,3 +98,14 @@ def test_a_failure_leaves_the_old_model(source, options, error, message):
 def test_the_path_is_checked_before_training():
     with pytest.raises(OSError, match="cannot write"):
         kjt.train(LOG, "absent/model", progress=pytest.fail)
+
+
+def test_a_requests_field_reaches_every_use_of_its_column():
+    doses = np.random.default_rng(0).integers(0, 900, 1000)
+    log = "label,dose\n" + "".join(f"{int(500 < dose < 800)},{dose}\n" for dose in doses)
+    spec = kjt.propose_spec(log.encode(), for_training=True)
+    assert [each["name"] for each in spec["dense"] + spec["features"]] == ["dose_value", "dose_id", "dose_bin"]
+    kjt.train(log.encode(), "model", epochs=2)
+    np.testing.assert_allclose(
+        kjt.Ranker("model").score({"dose": doses}), kjt.predict("model", log.encode()), rtol=1e-5
+    )

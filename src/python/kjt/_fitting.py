@@ -73,7 +73,7 @@ def _propose(source: Source, **options: _Option) -> Proposal:
         to_path(source) == "-" or stat.S_ISFIFO(os.stat(source).st_mode)
     ):
         raise ValueError("a pipe cannot be read twice, first to propose a spec, so give a spec or its bytes")
-    return propose_spec(source, vocabulary=True, **options)
+    return propose_spec(source, for_training=True, **options)
 
 
 def train(

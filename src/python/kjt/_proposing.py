@@ -10,7 +10,7 @@ from typing import Any
 from . import _native
 from ._reading import Path, existing, to_file
 
-_VOCABULARIES, _HEADER, _NO_HEADER = 1, 2, 4
+_VOCABULARIES, _HEADER, _NO_HEADER, _FOR_TRAINING = 1, 2, 4, 8
 _PAD_SHORT_ROWS, _SKIP_BAD_ROWS = 4, 8
 
 
@@ -29,6 +29,7 @@ def propose_spec(
     decimal: str | None = None,
     escape: str | None = None,
     vocabulary: bool = False,
+    for_training: bool = False,
     header: bool | None = None,
     label: str | int | None = None,
     joins: Path | Iterable[Path] = (),
@@ -46,7 +47,9 @@ def propose_spec(
         escape,
         format,
         _PAD_SHORT_ROWS * bool(pad_short_rows) | _SKIP_BAD_ROWS * bool(skip_bad_rows),
-        _VOCABULARIES * bool(vocabulary) | (0 if header is None else _HEADER if header else _NO_HEADER),
+        _VOCABULARIES * bool(vocabulary)
+        | _FOR_TRAINING * bool(for_training)
+        | (0 if header is None else _HEADER if header else _NO_HEADER),
         None if label is None else str(label),
         [existing(path) for path in ([joins] if isinstance(joins, str | os.PathLike) else joins)],
     )

@@ -81,7 +81,8 @@ static kjt_status add_batch(kjti_log *log, const kjt_reader *reader, const kjt_t
     for (int64_t sample = 0; sample < labels.rows; sample++) {
         const float *values = dense.cols > 0 ? (const float *)dense.data + sample * dense.stride : NULL;
         const float label = ((const float *)labels.data)[sample * labels.stride + log->label];
-        const bool trains = !is_held_out(log->train.count + log->held_out.count, period);
+        /* Each class is counted apart, so that a rare one gets its share. */
+        const bool trains = !is_held_out(log->rows_by_class[label == 1]++, period);
         log->is_binary &= label == 0 || label == 1;
         if (trains)
             measure(log, sample, values, label);

@@ -21,7 +21,8 @@ typedef struct kjti_log {
     kjti_deck train;
     kjti_deck held_out;
 
-    bool is_binary; /* all labels of the log are 0 or 1 */
+    bool is_binary;           /* all labels of the log are 0 or 1 */
+    int64_t rows_by_class[2]; /* with a label other than 1, and with 1 */
     kjti_moments labels;
     kjti_moments held_out_labels;
     kjti_moments *dense;

@@ -14,6 +14,7 @@ typedef struct kjti_recipe {
     double weight_decay;
     double first_range; /* of a row's values */
     double last_gain;   /* of the layer that gives the logit */
+    double handicap;    /* in nats over all held-out rows: among few, a bolder recipe often wins by chance */
 
     /* What follows an epoch that gains nothing. */
     bool turns_back; /* to the best epoch */
@@ -22,7 +23,7 @@ typedef struct kjti_recipe {
 } kjti_recipe;
 
 enum {
-    KJTI_MOST_RECIPES = 5
+    KJTI_MOST_RECIPES = 6
 };
 
 /* Writes those that suit a network, or any if it is the default, with the likeliest first. Returns their

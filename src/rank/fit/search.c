@@ -98,6 +98,15 @@ static bool may_try_more(const kjti_search *search)
            count_rows(search->best) * search->best->network.dim <= MOST_TRIED_FLOATS;
 }
 
+/* That a recipe must get below, to win. */
+static double loss_to_beat(const kjti_search *search, kjti_recipe recipe)
+{
+    const double margin =
+        (recipe.handicap - search->best->recipe.handicap) / (double)search->log.held_out.count;
+    const double best = kjti_best_loss(search->best);
+    return search->log.is_binary ? best - margin : best * exp(-margin);
+}
+
 /* One that diverges has only lost. */
 static kjt_status try_another(kjti_search *search, kjti_recipe recipe, kjt_error *err)
 {
@@ -108,7 +117,7 @@ static kjt_status try_another(kjti_search *search, kjti_recipe recipe, kjt_error
         return KJT_OK;
     kjti_trainer *trainer = spare_trainer(search);
     KJTI_TRY(begin_afresh(search, trainer, recipe, err));
-    const kjt_status status = run_trial(search, trainer, 0, kjti_best_loss(search->best), err);
+    const kjt_status status = run_trial(search, trainer, 0, loss_to_beat(search, recipe), err);
     return trainer->has_diverged ? KJT_OK : status;
 }
 

@@ -5,6 +5,8 @@
 #include <strings.h>
 
 #include "core/printout.h"
+#include "rows/null_words.h"
+#include "text/numbers.h"
 
 enum {
     FLAGS_IN_A_RUN = 4
@@ -164,7 +166,10 @@ static evidence evidence_in_values(const kjti_survey *survey, const kjti_choice 
                                   KJTI_SAYS_TIME | KJTI_SAYS_MEASURE | KJTI_SAYS_NOT;
     const kjti_profile *values = &c->tokens;
     const int64_t usable = kjti_all_booleans(values) ? values->count : values->numbers;
-    if (c->hints & other_things || usable < survey->excerpt.num_rows)
+    /* Whatever it was once a measure of, a last column of two values is an answer. */
+    const bool is_answer = is_binary(c) && is_last_but_for_times(survey, c);
+    if (c->hints & other_things & ~(is_answer ? (unsigned)KJTI_SAYS_MEASURE : 0) ||
+        usable < survey->excerpt.num_rows)
         return NONE;
     if (is_binary(c))
         return evidence_in_bits(survey, c);
@@ -192,6 +197,16 @@ static evidence evidence_of(const kjti_survey *survey, const kjti_choice *c)
 
 /* ---- Choosing ---- */
 
+bool kjti_read_label(const kjti_survey *survey, int64_t row, double *label)
+{
+    const kjti_span cell = kjti_excerpt_cell(&survey->excerpt, row, survey->label->position);
+    if (kjti_read_plain_number(&survey->excerpt.lexer, cell, label))
+        return true;
+    const int word = kjti_boolean_word(cell);
+    *label = survey->positive ? kjti_span_equal(cell, kjti_span_of(survey->positive)) : word % 2 == 1;
+    return survey->positive ? cell.size > 0 && kjti_null_word(cell) < 0 : word >= 0;
+}
+
 /* In a label, though not in a dense column, words such as yes and no are numbers. */
 static void count_words_as_numbers(kjti_profile *values)
 {
@@ -214,8 +229,9 @@ static void take(kjti_survey *survey, kjti_choice *c, const char *reason, bool i
     if (c->has_marks)
         settle(c, KJTI_AS_IMPRESSION, "%s%s", reason, advice);
     else if (values->numbers < survey->excerpt.num_rows)
-        kjti_guess(c, KJTI_AS_LABEL, "%s; rows without a number, here %" PRId64 ", get its \"default\"",
-                   reason, survey->excerpt.num_rows - values->numbers);
+        kjti_guess(c, KJTI_AS_LABEL, "%s; rows without a number, here %" PRId64 ", %s", reason,
+                   survey->excerpt.num_rows - values->numbers,
+                   survey->needs_every_label ? "take --skip-bad-rows" : "get its \"default\"");
     else if (values->distinct == 1)
         kjti_guess(c, KJTI_AS_LABEL, "%s, but always %g in these rows%s", reason, values->min, advice);
     else if (kjti_takes_threshold(c))
@@ -256,19 +272,18 @@ static void choose_likeliest(kjti_survey *survey)
     KJTI_EACH_COLUMN(c, survey)
     if (names_a_label_in_words(c))
         kjti_guess(c, KJTI_AS_NOTHING,
-                   "named like a label, but a label must be a number, or words like yes and no");
+                   "named like a label, but in words; --label COLUMN=WORD says which is 1");
 }
 
-static kjti_choice *find_wanted(const kjti_survey *survey, const char *wanted)
+static kjti_choice *find_wanted(const kjti_survey *survey, kjti_span name)
 {
-    const kjti_span name = kjti_span_of(wanted);
     kjti_choice *alike = NULL;
     KJTI_EACH_COLUMN(c, survey)
     {
         const kjti_span plain = kjti_untyped_name(kjti_span_of(c->heading->name));
-        if (strcmp(c->heading->name, wanted) == 0)
+        if (kjti_span_equal(kjti_span_of(c->heading->name), name))
             return c;
-        if (!alike && plain.size == name.size && strncasecmp(plain.data, wanted, (size_t)name.size) == 0)
+        if (!alike && plain.size == name.size && strncasecmp(plain.data, name.data, (size_t)name.size) == 0)
             alike = c;
     }
     uint64_t position = 0;
@@ -300,12 +315,42 @@ static kjt_status refuse_values(const kjti_choice *c, kjt_error *err)
     if (!kjti_is_list(c) && words->count > 0)
         return kjti_fail(
             err, KJT_ERR_FORMAT,
-            "column '%s' cannot be the label: it holds '%.*s', and a label is a number, or a word like yes or no",
-            c->heading->name, KJTI_QUOTED(words->tokens[0]));
+            "column '%s' cannot be the label: it holds '%.*s', and a label is a number, or a word like yes or no%s",
+            c->heading->name, KJTI_QUOTED(words->tokens[0]),
+            c->tokens.numbers > 0
+                ? ""
+                : "; to read one word as 1 and the others as 0, give --label 'COLUMN=WORD'");
     return kjti_fail(err, KJT_ERR_FORMAT, "column '%s' cannot be the label: it %s", c->heading->name,
                      kjti_is_list(c)        ? "holds lists"
                      : c->tokens.count == 0 ? "is empty"
                                             : "does not hold numbers that fit fp32");
+}
+
+/* The column's words become yes for that one, and no for the others. */
+static kjt_status take_word(kjti_survey *survey, kjti_choice *c, const char *word, kjt_error *err)
+{
+    kjti_profile *values = &c->tokens;
+    if (values->numbers > 0 || values->not_numbers.count == 0)
+        return kjti_fail(
+            err, KJT_ERR_FORMAT,
+            "--label names a word, but column '%s' does not hold only words; for numbers, give the "
+            "spec's label a \"threshold\"",
+            c->heading->name);
+    survey->label = c;
+    survey->positive = word;
+    values->count = values->trues = 0;
+    for (int64_t row = 0; row < survey->excerpt.num_rows; row++) {
+        double label = 0;
+        values->count += kjti_read_label(survey, row, &label);
+        values->trues += label == 1;
+    }
+    if (values->trues == 0)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "column '%s' has no '%.60s' in these rows; it holds such as '%.*s'",
+                         c->heading->name, word, KJTI_QUOTED(values->not_numbers.tokens[0]));
+    values->booleans = values->count;
+    take(survey, c, "as asked", true);
+    return KJT_OK;
 }
 
 kjt_status kjti_choose_label(kjti_survey *survey, const char *wanted, kjt_error *err)
@@ -314,7 +359,10 @@ kjt_status kjti_choose_label(kjti_survey *survey, const char *wanted, kjt_error 
         choose_likeliest(survey);
         return KJT_OK;
     }
-    kjti_choice *c = wanted ? find_wanted(survey, wanted) : survey->columns;
+    kjti_choice *c = wanted ? find_wanted(survey, kjti_span_of(wanted)) : survey->columns;
+    const char *equals = c || !wanted ? NULL : strchr(wanted, '=');
+    if (equals && (c = find_wanted(survey, (kjti_span){wanted, equals - wanted})))
+        return take_word(survey, c, equals + 1, err);
     if (!c)
         return refuse_unknown(survey, wanted, err);
     if (!c->has_marks && !can_be_label(c))

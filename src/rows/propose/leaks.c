@@ -4,7 +4,7 @@
 
 #include "core/hash.h"
 #include "rows/null_words.h"
-#include "text/numbers.h"
+#include "rows/propose/label.h"
 
 enum {
     FEWEST_OF_A_CLASS = 5, /* below that, agreement may be chance */
@@ -38,10 +38,8 @@ static bool split_by_label(const kjti_survey *survey, const kjti_choice *c, clas
     classes[0] = classes[1] = (class_of_rows){.min = INFINITY, .max = -INFINITY};
     const int64_t step = (excerpt->num_rows / 20000) | 1;
     for (int64_t row = 0; row < excerpt->num_rows; row += step) {
-        const kjti_span mark = kjti_excerpt_cell(excerpt, row, label->position);
         double number = 0;
-        if (!kjti_read_plain_number(&excerpt->lexer, mark, &number))
-            number = kjti_boolean_word(kjti_trim(mark)) % 2 == 1;
+        (void)kjti_read_label(survey, row, &number);
         class_of_rows *rows = &classes[number == label->tokens.max];
         const kjti_span cell = kjti_excerpt_cell(excerpt, row, c->position);
         const uint64_t hash = kjti_hash(cell.data, cell.size, 0);

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "rows/propose/amounts.h"
 #include "rows/propose/examine.h"
 #include "rows/propose/ids.h"
 #include "rows/propose/keys.h"
@@ -16,7 +17,8 @@
 #include "rows/window.h"
 
 enum {
-    HEADER_FLAGS = KJT_PROPOSE_HEADER | KJT_PROPOSE_NO_HEADER
+    HEADER_FLAGS = KJT_PROPOSE_HEADER | KJT_PROPOSE_NO_HEADER,
+    VOCABULARY_FLAGS = KJT_PROPOSE_VOCABULARIES | KJT_PROPOSE_FOR_TRAINING,
 };
 
 static kjt_status blame(const char *path, kjt_status status, kjt_error *err)
@@ -33,7 +35,7 @@ static kjt_status choose_inputs(kjti_survey *survey, uint64_t flags, kjt_error *
     kjti_choose_ranges(survey);
     kjti_choose_roles(survey);
     kjti_doubt_predictors(survey);
-    return kjti_choose_ids(survey, flags & KJT_PROPOSE_VOCABULARIES, err);
+    return kjti_choose_ids(survey, flags & VOCABULARY_FLAGS, err);
 }
 
 static kjt_status require_inputs(const kjti_survey *log, kjt_error *err)
@@ -56,9 +58,13 @@ static kjt_status survey_log(const kjt_file_desc *file, const kjt_propose_option
                              kjt_error *err)
 {
     KJTI_TRY(kjti_examine_file(file, options->flags, log, err));
+    const bool is_for_training = options->flags & KJT_PROPOSE_FOR_TRAINING;
+    log->needs_every_label = is_for_training;
     if (options->label || !(file->flags & KJT_READ_UNLABELED))
         KJTI_TRY(kjti_choose_label(log, options->label, err));
     KJTI_TRY(choose_inputs(log, options->flags, err));
+    if (is_for_training)
+        KJTI_TRY(kjti_study_amounts(log, err));
     return options->num_joins > 0 ? KJT_OK : require_inputs(log, err);
 }
 
@@ -99,7 +105,7 @@ static kjt_status read_options(const kjt_propose_options *given, kjt_propose_opt
 {
     if (given)
         KJTI_TRY(kjti_read_desc(given, options, sizeof *options, err));
-    KJTI_TRY(kjti_check_flags(options->flags, KJT_PROPOSE_VOCABULARIES | HEADER_FLAGS, err));
+    KJTI_TRY(kjti_check_flags(options->flags, VOCABULARY_FLAGS | HEADER_FLAGS, err));
     if ((options->flags & HEADER_FLAGS) == HEADER_FLAGS)
         return kjti_fail(err, KJT_ERR_INVALID, "give --header or --no-header, not both");
     if (options->num_joins > 0)

@@ -20,10 +20,15 @@ static const char *role_of(const kjti_survey *survey, const kjti_choice *c)
     case KJTI_AS_LABEL: return "label";
     case KJTI_AS_IMPRESSION: return "samples and label";
     case KJTI_AS_DENSE:
+        if (c->num_boundaries > 0)
+            return kjti_takes_log(c) ? "dense, log, bins" : "dense, bins";
         return kjti_takes_log(c)             ? "dense, log"
                : kjti_takes_standardizing(c) ? "dense, standardized"
                                              : "dense";
-    case KJTI_AS_FEATURE: return kjti_is_list(c) || survey->many ? "bag" : "category";
+    case KJTI_AS_FEATURE:
+        if (c->is_also_dense)
+            return c->num_boundaries > 0 ? "codes, dense, bins" : "codes, dense";
+        return kjti_is_list(c) || survey->many ? "bag" : "category";
     case KJTI_AS_RANGE: return "bag";
     case KJTI_AS_TIME: return !c->time.has_hour ? "weekday" : c->time.has_weekday ? "hour, weekday" : "hour";
     default: return "nothing";

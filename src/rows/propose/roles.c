@@ -170,13 +170,12 @@ static void take_list(kjti_choice *c)
 static void take_category(kjti_choice *c)
 {
     const kjti_profile *cells = &c->tokens;
-    const bool is_named = c->hints & (KJTI_SAYS_ID | KJTI_SAYS_CODE | KJTI_TYPED_TOKEN);
     const char *kind = kjti_all_booleans(cells)   ? "booleans"
                        : c->hints & KJTI_SAYS_ID  ? "named like an id"
                        : kjti_all_integers(cells) ? "integer codes"
                        : kjti_all_hex(cells)      ? "hex codes"
                                                   : "text";
-    if (kjti_all_integers(cells) && !is_named && cells->distinct > 50 &&
+    if (kjti_all_integers(cells) && !kjti_is_named_as_code(c) && cells->distinct > 50 &&
         (c->heading->by_name || c->position > 1))
         kjti_guess(c, KJTI_AS_FEATURE, "%s; %" PRId64 " differ; if they are amounts, move it to \"dense\"",
                    kind, cells->distinct);

@@ -6,6 +6,10 @@
 #include "rows/propose/profile.h"
 #include "text/ids.h"
 
+enum {
+    KJTI_MOST_BINS = 24
+};
+
 typedef enum kjti_role {
     KJTI_UNDECIDED,
     KJTI_AS_NOTHING,
@@ -45,6 +49,10 @@ typedef struct kjti_choice {
     int64_t last;      /* of a range */
     bool flags;
     bool is_count; /* dense, and to have its logarithm taken */
+
+    bool is_also_dense;     /* a feature */
+    int64_t num_boundaries; /* of the bins that an amount has besides, if any */
+    double boundaries[KJTI_MOST_BINS - 1];
 } kjti_choice;
 
 /* Zero it to start. */
@@ -52,7 +60,9 @@ typedef struct kjti_survey {
     kjti_excerpt excerpt;
     kjti_choice *columns;
     kjti_tally tally;
-    kjti_choice *label; /* or NULL */
+    kjti_choice *label;     /* or NULL */
+    const char *positive;   /* the word that it reads as 1, or NULL */
+    bool needs_every_label; /* so a row without one is bad, and gets no default */
 
     /* For a side file. */
     const kjti_choice *on; /* the log's column */
@@ -78,6 +88,11 @@ static inline kjti_walk kjti_walk_of(const kjti_survey *survey, const kjti_choic
 static inline bool kjti_is_list(const kjti_choice *column)
 {
     return column->cutting.list.split.size > 0;
+}
+
+static inline bool kjti_is_named_as_code(const kjti_choice *column)
+{
+    return column->hints & (KJTI_SAYS_ID | KJTI_SAYS_CODE | KJTI_TYPED_TOKEN);
 }
 
 /* Whether each row has a value of its own. */

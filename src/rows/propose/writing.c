@@ -125,17 +125,25 @@ static void put_label(writer *w, const kjti_choice *c)
 {
     const kjti_profile *values = &c->tokens;
     json_t *label = put_column(w, "labels", c, "");
-    put_missing(w, label, c, &values->not_numbers);
-    if (values->numbers < w->survey->excerpt.num_rows)
+    const bool fills_gaps = !w->survey->needs_every_label;
+    put_text(w, label, "positive", w->survey->positive);
+    put_missing(w, label, c, fills_gaps ? &values->not_numbers : NULL);
+    if (fills_gaps && values->numbers < w->survey->excerpt.num_rows)
         put_rounded(w, label, "default", values->distinct > 2 ? values->mean : fmin(values->min, 0), 100);
     if (kjti_takes_threshold(c))
         put(w, label, "threshold", json_integer((json_int_t)values->max));
 }
 
+/* Where a column is read in several ways, none has its name, so that a request's field reaches them all. */
+static bool has_several_uses(const kjti_choice *c)
+{
+    return c->is_also_dense || c->num_boundaries > 0;
+}
+
 static void put_dense(writer *w, const kjti_choice *c)
 {
     const kjti_profile *values = &c->tokens;
-    json_t *dense = put_column(w, "dense", c, "");
+    json_t *dense = put_column(w, "dense", c, has_several_uses(c) ? "_value" : "");
     if (kjti_takes_log(c)) {
         put_text(w, dense, "transform", "log");
     } else if (kjti_takes_standardizing(c)) {
@@ -175,7 +183,7 @@ static void put_feature(writer *w, const kjti_choice *c)
 {
     static const char *const kinds[] = {
         [KJTI_IDS_INT] = "int", [KJTI_IDS_HEX] = "hex", [KJTI_IDS_HASH] = "hash", [KJTI_IDS_BOOL] = "bool"};
-    json_t *feature = put_column(w, "features", c, c->flags ? "_flags" : "");
+    json_t *feature = put_column(w, "features", c, c->flags ? "_flags" : has_several_uses(c) ? "_id" : "");
     if (c->flags)
         put(w, feature, "flags", json_true());
     else
@@ -197,6 +205,17 @@ static void put_feature(writer *w, const kjti_choice *c)
         put(w, w->top, "weighted", json_true());
     if ((kjti_is_list(c) || c->role == KJTI_AS_RANGE || w->survey->many) && !is_weighted && !c->flags)
         put_text(w, table, "pooling", "mean");
+}
+
+static void put_bins(writer *w, const kjti_choice *c)
+{
+    json_t *feature = put_column(w, "features", c, "_bin");
+    put_text(w, feature, "ids", "number");
+    json_t *boundaries = put(w, feature, "boundaries", json_array());
+    for (int64_t i = 0; i < c->num_boundaries; i++)
+        put(w, boundaries, NULL, json_real(c->boundaries[i]));
+    put_missing(w, feature, c, &c->tokens.not_numbers);
+    put_table(w, feature, c->num_boundaries + 1);
 }
 
 static void put_time(writer *w, const kjti_choice *c, kjti_time_part part, const char *ending)
@@ -224,12 +243,14 @@ static void put_columns(writer *w)
     {
         if (c->role == KJTI_AS_LABEL)
             put_label(w, c);
-        else if (c->role == KJTI_AS_DENSE)
-            put_dense(w, c);
         else if (c->role == KJTI_AS_IMPRESSION)
             put_impression(w, c);
         else if (kjti_has_ids(c))
             put_feature(w, c);
+        if (c->role == KJTI_AS_DENSE || c->is_also_dense)
+            put_dense(w, c);
+        if (c->num_boundaries > 0)
+            put_bins(w, c);
         if (c->role == KJTI_AS_TIME && c->time.has_hour)
             put_time(w, c, KJTI_HOUR, "_hour");
         if (c->role == KJTI_AS_TIME && c->time.has_weekday)
