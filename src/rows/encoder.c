@@ -145,17 +145,17 @@ kjt_status kjti_transform_number(const kjti_number_spec *spec, double value, flo
     return narrow(value, result, err);
 }
 
-static kjt_status number_of_text(const kjti_lexer *lexer, const kjti_number_spec *spec, kjti_span text,
-                                 double *number, kjt_error *err)
+/* Under "positive" too, a number stays itself, as it does in a format with types. */
+static kjt_status label_of_text(const kjti_lexer *lexer, const kjti_number_spec *spec, kjti_span text,
+                                double *label, kjt_error *err)
 {
-    const int word = spec->is_label ? kjti_boolean_word(text) : -1;
-    if (!spec->positive && word < 0)
-        return kjti_parse_number(lexer, text, number, err);
-    if (!spec->positive)
-        *number = word % 2;
-    /* A number stays itself, as it does in a format with types. */
-    else if (kjti_parse_number(lexer, text, number, NULL) != KJT_OK)
-        *number = kjti_span_equal(kjti_trim(text), kjti_span_of(spec->positive));
+    kjt_error fault;
+    const int word = kjti_boolean_word(text);
+    if (word < 0 && kjti_parse_number(lexer, text, label, spec->positive ? NULL : &fault) == KJT_OK)
+        return KJT_OK;
+    if (word < 0 && !spec->positive)
+        return kjti_fail(err, fault.status, "%s; --skip-bad-rows skips such rows", fault.message);
+    *label = spec->positive ? kjti_span_equal(kjti_trim(text), kjti_span_of(spec->positive)) : word % 2;
     return KJT_OK;
 }
 
@@ -173,10 +173,12 @@ kjt_status kjti_read_number(kjti_encoder *encoder, const kjti_number_spec *spec,
     bool present = false;
     KJTI_TRY(is_present(&encoder->lexer, &spec->missing, &as_number, &value, &present, err));
     if (!present && !spec->has_default)
-        return kjti_fail(err, KJT_ERR_FORMAT, "the label has no value, and no \"default\"");
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "the label has no value, and no \"default\"; --skip-bad-rows skips such rows");
     double read = !present ? spec->default_value : value.kind == KJTI_TEXT ? 0 : value.number;
     if (present && value.kind == KJTI_TEXT)
-        KJTI_TRY(number_of_text(&encoder->lexer, spec, value.text, &read, err));
+        KJTI_TRY(spec->is_label ? label_of_text(&encoder->lexer, spec, value.text, &read, err)
+                                : kjti_parse_number(&encoder->lexer, value.text, &read, err));
     return kjti_store_number(encoder, spec, slot, read, err);
 }
 

@@ -168,12 +168,21 @@ def test_the_label_shows_which_integers_are_amounts_and_which_amounts_need_bins(
     write("later.csv", measured(300, 1), "label,dose,warmth,wind,ward\n")
     kjt.succeeds("spec", "log.csv", "--for-training", "-o", "spec.json")
     spec = json.loads(stored("spec.json"))
-    assert [each["name"] for each in spec["dense"]] == ["dose_value", "warmth_value", "wind"]
-    assert [each["name"] for each in spec["features"]] == ["dose_id", "warmth_bin", "ward"]
+    assert [each["name"] for each in spec["dense"]] == ["dose", "warmth", "wind"]
+    assert {f["name"]: f["ids"] for f in spec["features"]} == {"dose": "int", "warmth": "number", "ward": "int"}
     train("--network=linear", "--dim=1")
-    assert measure()["auc"] > 0.83
+    assert measure()["auc"] > 0.8
     train("--network=linear", "--dim=1", "--spec=spec.json", output="of_spec")
     assert stored("of_spec") == stored("model")
+
+
+def test_bins_do_not_replace_ids_that_matter(kjt):
+    rng = random.Random(0)
+    shops = rng.choices(range(300), k=3000)
+    lines = (f"{int(rng.random() < 0.1 + 0.4 * (100 < shop < 200) + 0.4 * (shop % 2))},{shop}\n" for shop in shops)
+    write("log.csv", lines, "label,outlet\n")
+    spec = json.loads(kjt.succeeds("spec", "log.csv", "--for-training").stdout)
+    assert (spec["dense"][0]["name"], spec["features"][0]["ids"]) == ("outlet", "int")
 
 
 def test_a_log_of_dense_columns_alone_trains(train, measure):
@@ -200,7 +209,7 @@ def test_a_label_in_words_needs_the_word_that_is_1(kjt, train, measure):
 def test_no_label_is_made_up(kjt, train, label):
     write("log.csv", [*LOG, f"{label},1,i1,0.5\n"])
     said = kjt.fails(1, "train", "log.csv", "-o", "model", *QUICK)
-    assert re.search(r"line 1502.*--skip-bad-rows", said, re.DOTALL)
+    assert re.search(r"line 1502.*--skip-bad-rows", said)
     assert re.search(r"training on 13\d\d rows", train("--skip-bad-rows").stderr.decode())
 
 
@@ -208,10 +217,6 @@ def test_a_rare_class_gets_its_share_of_the_held_out_rows(train):
     for first in range(6):
         write("log.csv", (f"{int(i % 150 == first)}{line[1:]}" for i, line in enumerate(LOG)))
         assert b", AUC" in train("--spec=spec.json").stdout
-
-
-def test_a_small_log_without_pairs_gets_a_linear_model(kjt):
-    assert kjt.succeeds("train", "later.csv", "-o", "model").stdout.startswith(b"saved the linear model")
 
 
 # ---- Signals ----

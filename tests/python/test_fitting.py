@@ -100,12 +100,29 @@ def test_the_path_is_checked_before_training():
         kjt.train(LOG, "absent/model", progress=pytest.fail)
 
 
-def test_a_requests_field_reaches_every_use_of_its_column():
-    doses = np.random.default_rng(0).integers(0, 900, 1000)
-    log = "label,dose\n" + "".join(f"{int(500 < dose < 800)},{dose}\n" for dose in doses)
+@pytest.mark.parametrize(("header", "name"), [("label,dose\n", "dose"), ("", "c1")])
+def test_a_requests_field_gives_both_a_dense_value_and_its_bin(header, name):
+    doses = np.random.default_rng(0).uniform(size=2000).round(3)
+    log = header + "".join(f"{int(y and 0.3 < x < 0.8)},{x}\n" for y, x in zip(CLICKS, doses, strict=True))
     spec = kjt.propose_spec(log.encode(), for_training=True)
-    assert [each["name"] for each in spec["dense"] + spec["features"]] == ["dose_value", "dose_id", "dose_bin"]
-    kjt.train(log.encode(), "model", epochs=2)
-    np.testing.assert_allclose(
-        kjt.Ranker("model").score({"dose": doses}), kjt.predict("model", log.encode()), rtol=1e-5
-    )
+    assert [each["name"] for each in spec["dense"] + spec["features"]] == [name, name]
+    kjt.train(log.encode(), "model", **QUICK)
+    ranker, expected = kjt.Ranker("model"), kjt.predict("model", log.encode())
+    np.testing.assert_allclose(ranker.score({name: doses}), expected, rtol=1e-5)
+    np.testing.assert_allclose(ranker.score([{name: doses[0]}, {}])[0], expected[0], rtol=1e-5)
+    np.testing.assert_allclose(ranker.score([{}], shared={name: doses[0]}), expected[0], rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:on the held-out rows")
+def test_the_bold_rate_must_lead_by_two_nats_over_the_held_out_rows():
+    leads = []
+    for rows in range(40, 200, 20):
+        epochs = []
+        kjt.train(b"\n".join(LOG.split()[:rows]), "model", spec=SPEC, progress=epochs.append)
+        best = epochs[0]
+        for epoch in epochs:
+            if (best.network, epoch.network) == ("deepfm", "dlrm"):
+                leads.append((best.held_out.log_loss - epoch.held_out.log_loss) * epoch.held_out.rows)
+                assert epoch.is_best == (leads[-1] > 2)
+            best = epoch if epoch.is_best else best
+    assert any(0 < lead < 2 for lead in leads)

@@ -3,8 +3,7 @@
 #include <math.h>
 
 enum {
-    FEW_ROWS = 5000,
-    ROWS_FOR_PAIRS = 20000, /* below which a linear model may well be best */
+    FEW_ROWS = 5000
 };
 
 static const kjti_recipe STEADY = {
@@ -16,7 +15,6 @@ static const kjti_recipe STEADY = {
     .weight_decay = 0.1,
     .first_range = 0.02,
     .last_gain = 0.3,
-    .handicap = 1,
     .turns_back = true,
     .lr_cut = 0.5,
     .patience = 3,
@@ -42,18 +40,10 @@ static const kjti_recipe BOLD = {
     .weight_decay = 0.01,
     .first_range = 0.05,
     .last_gain = 1,
-    .handicap = 3,
+    .handicap = 2,
     .lr_cut = 0.7,
     .patience = 4,
 };
-
-static kjti_recipe linear(void)
-{
-    kjti_recipe recipe = STEADY;
-    recipe.network = KJT_NETWORK_LINEAR;
-    recipe.handicap = 0;
-    return recipe;
-}
 
 static kjti_recipe with_couples(kjti_recipe recipe)
 {
@@ -74,8 +64,6 @@ int64_t kjti_list_recipes(const kjt_fit_desc *desc, kjt_network network, int64_t
         recipes[count++] = BOLD;
     if (!network)
         recipes[count++] = with_couples(BOLD);
-    if (!network && !desc->dim && !desc->hidden.count && rows < ROWS_FOR_PAIRS)
-        recipes[count++] = linear();
     for (int64_t i = 0; i < count; i++) {
         recipes[i].network = network ? network : recipes[i].network;
         recipes[i].lr = desc->lr ? desc->lr : recipes[i].lr;

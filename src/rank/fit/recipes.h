@@ -23,7 +23,7 @@ typedef struct kjti_recipe {
 } kjti_recipe;
 
 enum {
-    KJTI_MOST_RECIPES = 6
+    KJTI_MOST_RECIPES = 5
 };
 
 /* Writes those that suit a network, or any if it is the default, with the likeliest first. Returns their

@@ -11,6 +11,7 @@ enum {
 };
 
 static const double CONVINCING = 3; /* standard errors */
+static const double SUGGESTIVE = 1;
 
 /* Rows that have one value. */
 typedef struct group {
@@ -149,13 +150,24 @@ static double explained_by_line(const study *found, const kjti_choice *c)
     return pow(products - mean * excess, 2) / (squares - mean * sum);
 }
 
-/* Bins cost a small log more than they give, so a column gets them only if a line will not do. */
-static void bin_if_curved(const study *found, kjti_choice *c)
+/* Whether so many more means explain more than they would by chance. */
+static bool is_real_gain(const study *found, double gain, int64_t means, double standard_errors)
 {
-    const int64_t bins = kjti_min(kjti_max((int64_t)(cbrt(found->rows) / 1.5), FEWEST_BINS), KJTI_MOST_BINS);
-    const double gain = cut(found, bins, c) - explained_by_line(found, c);
-    const double by_chance = (double)c->num_boundaries;
-    if (!(gain > found->label_variance * (by_chance + CONVINCING * sqrt(2 * by_chance))))
+    return gain > found->label_variance * ((double)means + standard_errors * sqrt(2 * (double)means));
+}
+
+/* Bins cost a small log more than they give, so a column gets them only if a line will not do. They replace
+ * codes only if nothing hints that single values matter. */
+static void consider_bins(const study *found, kjti_choice *c)
+{
+    const int64_t most = kjti_min(kjti_max((int64_t)(cbrt(found->rows) / 1.5), FEWEST_BINS), KJTI_MOST_BINS);
+    const double by_bins = cut(found, most, c);
+    double by_values = explained_by(found->gaps);
+    for (int64_t i = 0; i < found->count; i++)
+        by_values += explained_by(found->groups[i]);
+    if (!is_real_gain(found, by_bins - explained_by_line(found, c), c->num_boundaries, CONVINCING) ||
+        (c->role == KJTI_AS_FEATURE &&
+         is_real_gain(found, by_values - by_bins, found->count - c->num_boundaries - 1, SUGGESTIVE)))
         c->num_boundaries = 0;
 }
 
@@ -171,14 +183,15 @@ static bool may_be_amount(const kjti_choice *c)
 static void study_column(const kjti_survey *survey, kjti_choice *c, group *room)
 {
     const study found = study_of(survey, c, room);
-    if (c->role == KJTI_AS_FEATURE) {
-        if (!order_matters(&found))
-            return;
-        c->is_also_dense = true;
-        kjti_choose(c, KJTI_AS_FEATURE, "integers, whose order tells of the label; %" PRId64 " differ",
-                    c->tokens.distinct);
-    }
-    bin_if_curved(&found, c);
+    const bool has_codes = c->role == KJTI_AS_FEATURE;
+    if (has_codes && !order_matters(&found))
+        return;
+    consider_bins(&found, c);
+    if (!has_codes)
+        return;
+    c->is_also_dense = c->num_boundaries == 0;
+    kjti_choose(c, c->is_also_dense ? KJTI_AS_FEATURE : KJTI_AS_DENSE,
+                "integers, whose order tells of the label; %" PRId64 " differ", c->tokens.distinct);
 }
 
 /* A network needs a feature, so in a log of measures alone, the first that can be is cut in two. */

@@ -27,7 +27,7 @@ static const char *role_of(const kjti_survey *survey, const kjti_choice *c)
                                              : "dense";
     case KJTI_AS_FEATURE:
         if (c->is_also_dense)
-            return c->num_boundaries > 0 ? "codes, dense, bins" : "codes, dense";
+            return "category, dense";
         return kjti_is_list(c) || survey->many ? "bag" : "category";
     case KJTI_AS_RANGE: return "bag";
     case KJTI_AS_TIME: return !c->time.has_hour ? "weekday" : c->time.has_weekday ? "hour, weekday" : "hour";

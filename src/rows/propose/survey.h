@@ -51,7 +51,7 @@ typedef struct kjti_choice {
     bool is_count; /* dense, and to have its logarithm taken */
 
     bool is_also_dense;     /* a feature */
-    int64_t num_boundaries; /* of the bins that an amount has besides, if any */
+    int64_t num_boundaries; /* of the bins that a dense column has besides, if any */
     double boundaries[KJTI_MOST_BINS - 1];
 } kjti_choice;
 

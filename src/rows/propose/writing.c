@@ -134,16 +134,10 @@ static void put_label(writer *w, const kjti_choice *c)
         put(w, label, "threshold", json_integer((json_int_t)values->max));
 }
 
-/* Where a column is read in several ways, none has its name, so that a request's field reaches them all. */
-static bool has_several_uses(const kjti_choice *c)
-{
-    return c->is_also_dense || c->num_boundaries > 0;
-}
-
 static void put_dense(writer *w, const kjti_choice *c)
 {
     const kjti_profile *values = &c->tokens;
-    json_t *dense = put_column(w, "dense", c, has_several_uses(c) ? "_value" : "");
+    json_t *dense = put_column(w, "dense", c, "");
     if (kjti_takes_log(c)) {
         put_text(w, dense, "transform", "log");
     } else if (kjti_takes_standardizing(c)) {
@@ -183,7 +177,7 @@ static void put_feature(writer *w, const kjti_choice *c)
 {
     static const char *const kinds[] = {
         [KJTI_IDS_INT] = "int", [KJTI_IDS_HEX] = "hex", [KJTI_IDS_HASH] = "hash", [KJTI_IDS_BOOL] = "bool"};
-    json_t *feature = put_column(w, "features", c, c->flags ? "_flags" : has_several_uses(c) ? "_id" : "");
+    json_t *feature = put_column(w, "features", c, c->flags ? "_flags" : "");
     if (c->flags)
         put(w, feature, "flags", json_true());
     else
@@ -209,7 +203,7 @@ static void put_feature(writer *w, const kjti_choice *c)
 
 static void put_bins(writer *w, const kjti_choice *c)
 {
-    json_t *feature = put_column(w, "features", c, "_bin");
+    json_t *feature = put_column(w, "features", c, "");
     put_text(w, feature, "ids", "number");
     json_t *boundaries = put(w, feature, "boundaries", json_array());
     for (int64_t i = 0; i < c->num_boundaries; i++)
@@ -237,20 +231,30 @@ static void put_impression(writer *w, const kjti_choice *c)
     put_feature(w, c);
 }
 
+/* A column's feature and its dense value have one name, so that a request's field gives both. */
+static void put_amount(writer *w, const kjti_choice *c)
+{
+    const json_t *dense = json_object_get(w->top, "dense");
+    put_dense(w, c);
+    if (c->role == KJTI_AS_DENSE && c->num_boundaries == 0)
+        return;
+    const json_t *latest = json_array_get(dense, json_array_size(dense) - 1);
+    (void)json_object_del(w->names, json_string_value(json_object_get(latest, "name")));
+    (c->role == KJTI_AS_DENSE ? put_bins : put_feature)(w, c);
+}
+
 static void put_columns(writer *w)
 {
     KJTI_EACH_COLUMN(c, w->survey)
     {
         if (c->role == KJTI_AS_LABEL)
             put_label(w, c);
+        else if (c->role == KJTI_AS_DENSE || c->is_also_dense)
+            put_amount(w, c);
         else if (c->role == KJTI_AS_IMPRESSION)
             put_impression(w, c);
         else if (kjti_has_ids(c))
             put_feature(w, c);
-        if (c->role == KJTI_AS_DENSE || c->is_also_dense)
-            put_dense(w, c);
-        if (c->num_boundaries > 0)
-            put_bins(w, c);
         if (c->role == KJTI_AS_TIME && c->time.has_hour)
             put_time(w, c, KJTI_HOUR, "_hour");
         if (c->role == KJTI_AS_TIME && c->time.has_weekday)
