@@ -169,7 +169,8 @@ def test_the_label_shows_which_integers_are_amounts_and_which_amounts_need_bins(
     kjt.succeeds("spec", "log.csv", "--for-training", "-o", "spec.json")
     spec = json.loads(stored("spec.json"))
     assert [each["name"] for each in spec["dense"]] == ["dose", "warmth", "wind"]
-    assert {f["name"]: f["ids"] for f in spec["features"]} == {"dose": "int", "warmth": "number", "ward": "int"}
+    ids = {each["name"]: each["ids"] for each in spec["features"]}
+    assert ids == {"dose": "int", "warmth": "number", "ward": "int"}
     train("--network=linear", "--dim=1")
     assert measure()["auc"] > 0.8
     train("--network=linear", "--dim=1", "--spec=spec.json", output="of_spec")
@@ -179,7 +180,7 @@ def test_the_label_shows_which_integers_are_amounts_and_which_amounts_need_bins(
 def test_bins_do_not_replace_ids_that_matter(kjt):
     rng = random.Random(0)
     shops = rng.choices(range(300), k=3000)
-    lines = (f"{int(rng.random() < 0.1 + 0.4 * (100 < shop < 200) + 0.4 * (shop % 2))},{shop}\n" for shop in shops)
+    lines = (f"{int(rng.random() < 0.1 + 0.4 * (100 < s < 200) + 0.4 * (s % 2))},{s}\n" for s in shops)
     write("log.csv", lines, "label,outlet\n")
     spec = json.loads(kjt.succeeds("spec", "log.csv", "--for-training").stdout)
     assert (spec["dense"][0]["name"], spec["features"][0]["ids"]) == ("outlet", "int")

@@ -94,10 +94,11 @@ static bool order_matters(const study *found)
     double sums[2] = {0};
     double squares[2] = {0};
     double below = 0;
-    for (const group *each = found->groups; each < found->groups + found->count; below += each++->rows) {
+    for (const group *each = found->groups; each < found->groups + found->count; each++) {
         const double share = each->rows / found->rows;
         const double place = below / found->rows + share / 2 - 0.5;
         const double shapes[2] = {place, place * place + (share * share - 1) / 12}; /* both average 0 */
+        below += each->rows;
         for (int i = 0; i < 2; i++) {
             sums[i] += shapes[i] * each->excess;
             squares[i] += shapes[i] * each->excess * shapes[i] * each->excess;
