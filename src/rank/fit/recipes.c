@@ -40,6 +40,7 @@ static const kjti_recipe BOLD = {
     .weight_decay = 0.01,
     .first_range = 0.05,
     .last_gain = 1,
+    .handicap = 2,
     .lr_cut = 0.7,
     .patience = 4,
 };

@@ -14,6 +14,7 @@ typedef struct kjti_recipe {
     double weight_decay;
     double first_range; /* of a row's values */
     double last_gain;   /* of the layer that gives the logit */
+    double handicap;    /* in nats over all held-out rows: among few, a bolder recipe often wins by chance */
 
     /* What follows an epoch that gains nothing. */
     bool turns_back; /* to the best epoch */
