@@ -125,8 +125,10 @@ static void put_label(writer *w, const kjti_choice *c)
 {
     const kjti_profile *values = &c->tokens;
     json_t *label = put_column(w, "labels", c, "");
-    put_missing(w, label, c, &values->not_numbers);
-    if (values->numbers < w->survey->excerpt.num_rows)
+    const bool fills_gaps = !w->survey->needs_every_label;
+    put_text(w, label, "positive", w->survey->positive);
+    put_missing(w, label, c, fills_gaps ? &values->not_numbers : NULL);
+    if (fills_gaps && values->numbers < w->survey->excerpt.num_rows)
         put_rounded(w, label, "default", values->distinct > 2 ? values->mean : fmin(values->min, 0), 100);
     if (kjti_takes_threshold(c))
         put(w, label, "threshold", json_integer((json_int_t)values->max));
@@ -199,6 +201,17 @@ static void put_feature(writer *w, const kjti_choice *c)
         put_text(w, table, "pooling", "mean");
 }
 
+static void put_bins(writer *w, const kjti_choice *c)
+{
+    json_t *feature = put_column(w, "features", c, "");
+    put_text(w, feature, "ids", "number");
+    json_t *boundaries = put(w, feature, "boundaries", json_array());
+    for (int64_t i = 0; i < c->num_boundaries; i++)
+        put(w, boundaries, NULL, json_real(c->boundaries[i]));
+    put_missing(w, feature, c, &c->tokens.not_numbers);
+    put_table(w, feature, c->num_boundaries + 1);
+}
+
 static void put_time(writer *w, const kjti_choice *c, kjti_time_part part, const char *ending)
 {
     json_t *feature = put_column(w, "features", c, ending);
@@ -218,14 +231,26 @@ static void put_impression(writer *w, const kjti_choice *c)
     put_feature(w, c);
 }
 
+/* A column's feature and its dense value have one name, so that a request's field gives both. */
+static void put_amount(writer *w, const kjti_choice *c)
+{
+    const json_t *dense = json_object_get(w->top, "dense");
+    put_dense(w, c);
+    if (c->role == KJTI_AS_DENSE && c->num_boundaries == 0)
+        return;
+    const json_t *latest = json_array_get(dense, json_array_size(dense) - 1);
+    (void)json_object_del(w->names, json_string_value(json_object_get(latest, "name")));
+    (c->role == KJTI_AS_DENSE ? put_bins : put_feature)(w, c);
+}
+
 static void put_columns(writer *w)
 {
     KJTI_EACH_COLUMN(c, w->survey)
     {
         if (c->role == KJTI_AS_LABEL)
             put_label(w, c);
-        else if (c->role == KJTI_AS_DENSE)
-            put_dense(w, c);
+        else if (c->role == KJTI_AS_DENSE || c->is_also_dense)
+            put_amount(w, c);
         else if (c->role == KJTI_AS_IMPRESSION)
             put_impression(w, c);
         else if (kjti_has_ids(c))
