@@ -73,12 +73,12 @@ TEST(one_with_any_byte_damaged)
     const file_bytes whole = read_bytes(chain_of(1)->deltas[0]);
     kjt_live *live = open_live("base", KJT_LOAD_COPY);
     for (int64_t at = 8; at < whole.size; at += 1 + random_below(8)) {
-        const char bit = (char)(1 << random_below(8));
-        whole.data[at] ^= bit;
+        const uint8_t bit = (uint8_t)(1 << random_below(8));
+        ((uint8_t *)whole.data)[at] ^= bit;
         ck_assert_int_eq(kjt_live_apply(live, write_bytes("damaged", whole.data, whole.size), &err),
                          KJT_ERR_FORMAT);
         ck_assert_msg(strstr(err.message, " is damaged"), "%s", err.message);
-        whole.data[at] ^= bit;
+        ((uint8_t *)whole.data)[at] ^= bit;
     }
     expect_refusal(live, "base", "damaged", KJT_ERR_FORMAT, "is damaged");
 }

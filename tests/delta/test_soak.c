@@ -149,7 +149,8 @@ TEST_EACH(no_reader_sees_a_mix_and_memory_stays_flat, COUNT(WAYS))
     }
     OK(status);
     ck_assert_int_lt(bytes_live(), allocated + 16384);
-    ck_assert(SANITIZED || resident_bytes() < resident + (4 << 20)); /* sanitizers hold on to freed memory */
+    const int64_t growth = resident_bytes() - resident;
+    ck_assert(growth < 4 << 20 || SANITIZED); /* sanitizers hold on to freed memory */
     stop_readers(all);
     ck_assert_int_gt(all->reads, num_deltas / 10);
 }
