@@ -27,6 +27,10 @@ struct kjti_source {
     char *unconverted;
     size_t num_unconverted;
     char encoded[STAGE_SIZE];
+
+    kjti_buffer ahead;
+    int64_t ahead_taken;
+    kjt_error failure_ahead;
 };
 
 /* ---- Decompressing ---- */
@@ -78,14 +82,52 @@ static kjt_status convert(kjti_source *source, char *out, int64_t capacity, int6
 
 /* ---- Reading ---- */
 
-kjt_status kjti_source_step(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err)
+/* ---- Reading ---- */
+
+static kjt_status make_text(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err)
 {
     return (source->converts ? convert : decompress)(source, out, capacity, size, err);
 }
 
-bool kjti_source_has_ended(const kjti_source *source)
+static bool made_all(const kjti_source *source)
 {
     return source->converts ? source->converted_all : decompressed_all(source);
+}
+
+void kjti_source_read_ahead(kjti_source *source, int64_t size)
+{
+    kjti_buffer *ahead = &source->ahead;
+    kjt_error *failure = &source->failure_ahead;
+    if (kjti_source_total(source) < 0 || ahead->size - source->ahead_taken >= size)
+        return;
+    ahead->size -= source->ahead_taken;
+    if (ahead->size > 0)
+        memmove(ahead->data, ahead->data + source->ahead_taken, (size_t)ahead->size);
+    source->ahead_taken = 0;
+    while (ahead->size < size && !made_all(source) && failure->status == KJT_OK) {
+        int64_t made = 0;
+        if ((failure->status = kjti_buffer_reserve(ahead, KJTI_STEP_BYTES, failure)) == KJT_OK)
+            failure->status = make_text(source, ahead->data + ahead->size, KJTI_STEP_BYTES, &made, failure);
+        ahead->size += failure->status == KJT_OK ? made : 0;
+    }
+}
+
+kjt_status kjti_source_step(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err)
+{
+    const kjt_error *failure = &source->failure_ahead;
+    if (source->ahead_taken == source->ahead.size)
+        return failure->status != KJT_OK ? kjti_fail(err, failure->status, "%s", failure->message)
+                                         : make_text(source, out, capacity, size, err);
+    *size = kjti_min(capacity, source->ahead.size - source->ahead_taken);
+    kjti_copy(out, source->ahead.data + source->ahead_taken, *size);
+    source->ahead_taken += *size;
+    return KJT_OK;
+}
+
+bool kjti_source_has_ended(const kjti_source *source)
+{
+    return source->ahead_taken == source->ahead.size && source->failure_ahead.status == KJT_OK &&
+           made_all(source);
 }
 
 bool kjti_source_is_ready(const kjti_source *source, int milliseconds)
@@ -143,6 +185,7 @@ void kjti_source_free(kjti_source *source)
     kjti_stored_free(source->stored);
     if (source->converts)
         (void)iconv_close(source->converter);
+    kjti_buffer_free(&source->ahead);
     kjt_free(source);
 }
 

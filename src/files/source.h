@@ -6,6 +6,10 @@
 
 typedef struct kjti_source kjti_source;
 
+enum {
+    KJTI_STEP_BYTES = 1 << 17 /* with steps of one size, a failure always comes after the same text */
+};
+
 /* Messages do not name the file. */
 kjt_status kjti_source_open(const kjti_origin *file, const char *encoding, kjti_source **source,
                             kjt_error *err);
@@ -17,6 +21,10 @@ kjt_status kjti_source_read(kjti_source *source, char *out, int64_t capacity, in
 /* The same, but it waits for the stored bytes once at most, and so may write nothing before the end. */
 kjt_status kjti_source_step(kjti_source *source, char *out, int64_t capacity, int64_t *size, kjt_error *err);
 bool kjti_source_has_ended(const kjti_source *source);
+
+/* Makes about size bytes of text ready for the next steps, unless that could mean waiting. A failure is kept
+ * for the step that reaches it. */
+void kjti_source_read_ahead(kjti_source *source, int64_t size);
 
 /* Whether a step would not wait, now or within that time. */
 bool kjti_source_is_ready(const kjti_source *source, int milliseconds);

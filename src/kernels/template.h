@@ -109,7 +109,8 @@ SPECIALISED void prefetch(shape s, kjti_row_address row, int64_t first, int64_t 
         kjti_prefetch(row, first + byte);
     for (int64_t byte = KJTI_CACHE_LINE; s.vectors == 0 && byte < last; byte += KJTI_CACHE_LINE)
         kjti_prefetch(row, byte);
-    kjti_prefetch(row, last);
+    if (s.format != KJT_ROW_FP32 || s.vectors == 0 || size > 8) /* one or two floats lie in one line */
+        kjti_prefetch(row, last);
 }
 
 #include "kernels/bags_template.h"

@@ -13,7 +13,8 @@ static kjt_status narrow(double value, float *narrowed, kjt_error *err)
     return KJT_OK;
 }
 
-static kjt_status read_weight(const kjti_lexer *lexer, const kjti_value *given, float *weight, kjt_error *err)
+static kjt_status read_any_weight(const kjti_lexer *lexer, const kjti_value *given, float *weight,
+                                  kjt_error *err)
 {
     const bool is_text = given->kind == KJTI_TEXT;
     if (!kjti_has_value(given) || (is_text && kjti_trim(given->text).size == 0))
@@ -24,6 +25,16 @@ static kjt_status read_weight(const kjti_lexer *lexer, const kjti_value *given, 
                          "the weight '%.*s' is not a number with the decimal mark '%c' (see --decimal)",
                          KJTI_QUOTED(given->text), lexer->decimal);
     return narrow(number, weight, err);
+}
+
+static inline kjt_status read_weight(const kjti_lexer *lexer, const kjti_value *given, float *weight,
+                                     kjt_error *err)
+{
+    double number = 0;
+    if (given->kind != KJTI_TEXT || !kjti_read_few_decimals(lexer, given->text, &number))
+        return read_any_weight(lexer, given, weight, err);
+    *weight = (float)number;
+    return KJT_OK;
 }
 
 /* Trims text, and finds whether the value is there and is not listed as missing. */
@@ -42,19 +53,19 @@ static inline kjt_status is_present(kjti_lexer *lexer, const kjti_missing *missi
 }
 
 /* The weight may be NULL, and is judged only once the value has proved to be an id. */
-static inline kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti_value value,
+static inline kjt_status add_value(kjti_encoder *encoder, int64_t key, kjti_value *value,
                                    const kjti_value *weight, float scale, kjt_error *err)
 {
     const kjti_feature_spec *feature = &encoder->spec->features[key];
     bool present = false;
-    KJTI_TRY(is_present(&encoder->lexer, &feature->missing, &feature->ids, &value, &present, err));
+    KJTI_TRY(is_present(&encoder->lexer, &feature->missing, &feature->ids, value, &present, err));
     if (!present)
         return KJT_OK;
     int64_t id = 0;
-    if (value.kind == KJTI_INTEGER && feature->ids.kind < KJTI_IDS_BOOL)
-        id = kjti_id_of_integer(&feature->ids, value.integer);
-    else
-        KJTI_TRY(kjti_id_of_value(&feature->ids, &encoder->lexer, &value, &id, err));
+    if (value->kind == KJTI_INTEGER && feature->ids.kind < KJTI_IDS_BOOL)
+        id = kjti_id_of_integer(&feature->ids, value->integer);
+    else if (value->kind != KJTI_TEXT || !kjti_id_of_digits(&feature->ids, value->text, &id))
+        KJTI_TRY(kjti_id_of_value(&feature->ids, &encoder->lexer, value, &id, err));
     float own = 1;
     if (weight)
         KJTI_TRY(read_weight(&encoder->lexer, weight, &own, err));
@@ -83,7 +94,8 @@ static kjt_status add_written_list(kjti_encoder *encoder, int64_t key, kjti_span
             KJTI_TRY(kjti_take_item(&weights, &weight.text, err));
         if (feature->weight_separator.size > 0)
             weighted = kjti_cut_weight(&item, feature->weight_separator, &weight.text);
-        KJTI_TRY(add_value(encoder, key, kjti_text_value(item), weighted ? &weight : NULL, scale, err));
+        KJTI_TRY(add_value(encoder, key, &(kjti_value){KJTI_TEXT, .text = item}, weighted ? &weight : NULL,
+                           scale, err));
     }
     /* A single weight may stay behind when its id is missing. */
     return feature->list.split.size > 0 && kjti_trim(weights.rest).size > 0 ? refuse_extra_weights(err)
@@ -110,7 +122,7 @@ static kjt_status add_items(kjti_encoder *encoder, int64_t key, const kjti_cell 
             KJTI_TRY(kjti_read_item(weights, i, &weight, err));
         KJTI_TRY(weights_in_text && item.kind == KJTI_TEXT
                      ? add_written_list(encoder, key, item.text, NULL, scale, err)
-                     : add_value(encoder, key, item, weights ? &weight : NULL, scale, err));
+                     : add_value(encoder, key, &item, weights ? &weight : NULL, scale, err));
     }
     return KJT_OK;
 }
@@ -119,9 +131,10 @@ kjt_status kjti_encode_ids(kjti_encoder *encoder, int64_t feature, const kjti_ce
                            const kjti_cell *weights, kjt_error *err)
 {
     if (cell->kind == KJTI_CELL_NUMBERS && !weights) {
-        for (int64_t i = 0; i < cell->numbers.count; i++)
-            KJTI_TRY(add_value(encoder, feature, kjti_value_at(cell->numbers, i), NULL,
-                               cell->scales ? cell->scales[i] : 1, err));
+        for (int64_t i = 0; i < cell->numbers.count; i++) {
+            kjti_value number = kjti_value_at(cell->numbers, i);
+            KJTI_TRY(add_value(encoder, feature, &number, NULL, cell->scales ? cell->scales[i] : 1, err));
+        }
         return KJT_OK;
     }
     if (!kjti_is_text_cell(cell) || kjti_is_one_token(&encoder->spec->features[feature]))
@@ -392,7 +405,7 @@ static kjt_status encode_features(kjti_encoder *encoder, const kjti_layout *layo
                 continue;
             }
             if (text.size > 0)
-                status = add_value(encoder, k, kjti_text_value(text), NULL, 1, err);
+                status = add_value(encoder, k, &(kjti_value){KJTI_TEXT, .text = text}, NULL, 1, err);
         } else if (feature->origin >= KJTI_OF_JOIN || (row.repeats && feature->per_row)) {
             if (feature->origin >= KJTI_OF_JOIN && feature->is_crossed)
                 KJTI_TRY(add_crossed_side_bag(encoder, k, err));

@@ -5,6 +5,7 @@
 enum {
     LEAST_BYTES = 1 << 13, /* worth handing to a thread */
     MOST_BYTES = 1 << 23,  /* in all pieces together, however large the batch is */
+    PIECES_A_THREAD = 4,   /* so that the thread which reads ahead can take fewer */
 };
 
 typedef struct piece {
@@ -91,6 +92,7 @@ static void cut(const kjti_pieces *pieces, int64_t size, int64_t count)
 typedef struct reading {
     const kjti_pieces *pieces;
     int64_t max_samples;
+    int64_t size;
 } reading;
 
 static kjt_status read_rows(const reading *job, piece *own)
@@ -103,11 +105,16 @@ static kjt_status read_rows(const reading *job, piece *own)
     return KJT_OK;
 }
 
-static void read_piece(void *context, int64_t index, int64_t worker)
+/* The first task gets the next batch's text ready, since decompression is work for one thread. */
+static void run_task(void *context, int64_t task, int64_t worker)
 {
     (void)worker;
     const reading *job = context;
-    piece *own = list_of(job->pieces)[index];
+    if (task == 0) {
+        kjti_source_read_ahead(job->pieces->input->window.source, job->size);
+        return;
+    }
+    piece *own = list_of(job->pieces)[task - 1];
     kjti_samples_reset(&own->samples);
     own->status = read_rows(job, own);
 }
@@ -129,7 +136,7 @@ kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples
     const int64_t size = find_lines(&pieces->input->window, max_lines, &num_lines);
     /* No line feed in all that text: the file is at its end, or its lines end with CR alone. */
     *resume_line = cursor->line + (num_lines > 0 ? num_lines : lines_ended_by_cr(cursor) + 1);
-    const int64_t count = kjti_min(pieces->num_threads, size / LEAST_BYTES);
+    const int64_t count = kjti_min(PIECES_A_THREAD * pieces->num_threads, size / LEAST_BYTES);
     if (count < 2)
         return KJT_OK;
     while (num_made(pieces) < count)
@@ -137,7 +144,7 @@ kjt_status kjti_read_pieces(kjti_pieces *pieces, int64_t max_lines, kjti_samples
     cut(pieces, size, count);
     for (int64_t i = 0; i < count; i++)
         list_of(pieces)[i]->samples.encoder.most_pairs = kjti_room_for_pairs(&samples->encoder) / count;
-    kjti_parallel_for(pieces->num_threads, count, read_piece, &(reading){pieces, max_lines});
+    kjti_parallel_for(pieces->num_threads, count + 1, run_task, &(reading){pieces, max_lines, size});
 
     for (int64_t i = 0, room = max_lines; i < count; i++) {
         const piece *done = list_of(pieces)[i];

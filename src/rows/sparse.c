@@ -219,7 +219,9 @@ static kjt_status yield_cells(kjti_sparse *file, const contents *found, kjti_row
     for (int64_t i = 1; i < found->width; i++)
         cells[i] = (kjti_cell){KJTI_CELL_LIST,
                                .list = {grouped, 0, 0, read_id, found->is_weighted ? read_weight : NULL}};
-    for (int64_t i = 0; i < count; i++)
+    if (found->width == 2)
+        cells[1].list.count = count;
+    for (int64_t i = 0; i < count && found->width > 2; i++)
         cells[entries[i].column].list.count++;
     /* Each list starts out at its end, and is filled from there. */
     for (int64_t i = 1, end = 0; i < found->width; i++) {

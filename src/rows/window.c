@@ -9,7 +9,6 @@
 #include "core/names.h"
 
 enum {
-    READ_SIZE = 1 << 17,
     FIRST_BYTES = 1 << 18,
     FIRST_LINES = 20,         /* at least, even if they are long */
     FIRST_MILLISECONDS = 250, /* that a pipe's writer gets, after its first line, to send the first rows */
@@ -27,10 +26,10 @@ int64_t kjti_count_lines(const char *text, const char *end)
 static kjt_status read_more(kjti_window *window, kjt_error *err)
 {
     kjti_buffer *text = &window->text;
-    KJTI_TRY(kjti_buffer_reserve(text, READ_SIZE, err));
+    KJTI_TRY(kjti_buffer_reserve(text, KJTI_STEP_BYTES, err));
     int64_t read = 0;
     const kjt_status status =
-        kjti_source_step(window->source, text->data + text->size, READ_SIZE, &read, err);
+        kjti_source_step(window->source, text->data + text->size, KJTI_STEP_BYTES, &read, err);
     if (status == KJT_ERR_FORMAT)
         kjti_prefix_error(err, "line %" PRId64,
                           window->cursor.line + kjti_count_lines(text->data, text->data + text->size));

@@ -221,6 +221,8 @@ int kjti_boolean_word(kjti_span text)
 
 kjt_status kjti_parse_number(const kjti_lexer *lexer, kjti_span text, double *value, kjt_error *err)
 {
+    if (kjti_read_few_decimals(lexer, text, value))
+        return KJT_OK;
     decimal_parts parts = {0};
     if (text.size > MAX_NUMBER_SIZE || !take_apart(lexer, text, &parts)) {
         *value = is_word(text, "true");

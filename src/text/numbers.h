@@ -56,4 +56,21 @@ static inline bool kjti_read_few_digits(kjti_span text, uint64_t *magnitude)
     return true;
 }
 
+/* The same with a decimal mark among the digits, to the bits that kjti_parse_number gives. */
+static inline bool kjti_read_few_decimals(const kjti_lexer *lexer, kjti_span text, double *value)
+{
+    if (text.size > 15 || lexer->unsure_of_decimal)
+        return false;
+    int64_t digits = 0, divisor = 1, i = 0;
+    for (; i < text.size && kjti_is_digit(text.data[i]); i++)
+        digits = digits * 10 + (text.data[i] - '0');
+    if (i == 0)
+        return false;
+    if (i < text.size && text.data[i] == lexer->decimal)
+        for (i++; i < text.size && kjti_is_digit(text.data[i]); i++, divisor *= 10)
+            digits = digits * 10 + (text.data[i] - '0');
+    *value = (double)digits / (double)divisor;
+    return i == text.size;
+}
+
 #endif
