@@ -54,7 +54,7 @@ static kjt_status check_vocabulary(const kjti_live_table *live, const kjti_table
     const bool has_head = find_head(live, patch, &head);
     const int64_t num_slots = has_head ? head.num_slots : vocabulary->num_slots;
     const kjti_map_shape shape = has_head ? head.maps[KJTI_ADMITTED] : vocabulary->maps[KJTI_ADMITTED].shape;
-    if (num_slots < 0 || num_slots > KJT_MAX_VOCABULARY || shape.num_buckets < 1 ||
+    if ((has_head && !kjti_has_possible_counts(&head)) || shape.num_buckets < 1 ||
         arrays[KJTI_LIVE_ROWS].num_rows != vocabulary->desc.unknown_rows + num_slots ||
         arrays[KJTI_LIVE_BUCKETS].num_rows != shape.num_buckets ||
         arrays[KJTI_LIVE_OVERFLOW].num_rows != shape.num_overflow ||

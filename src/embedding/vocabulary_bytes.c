@@ -46,12 +46,20 @@ static bool is_within(int64_t count, int64_t least, int64_t most)
     return count >= least && count <= most;
 }
 
+bool kjti_has_possible_counts(const kjti_vocabulary_head *head)
+{
+    return is_within(head->num_slots, 0, KJT_MAX_VOCABULARY) &&
+           is_within(head->admissions, 0, KJT_MAX_COUNT) &&
+           is_within(head->maps[KJTI_ADMITTED].count, 0, head->num_slots) &&
+           is_within(head->maps[KJTI_YOUNG].count, 0, KJT_MAX_COUNT) &&
+           is_within(head->maps[KJTI_OLD].count, 0, KJT_MAX_COUNT);
+}
+
 /* Returns false if the head does not describe so many bytes. */
 static bool point_at(kjti_vocabulary *vocabulary, kjti_byte_run stored)
 {
     const kjti_vocabulary_head *head = stored.data;
-    if (stored.size < (int64_t)sizeof *head || !is_within(head->num_slots, 0, KJT_MAX_VOCABULARY) ||
-        !is_within(head->admissions, 0, KJT_MAX_COUNT))
+    if (stored.size < (int64_t)sizeof *head || !kjti_has_possible_counts(head))
         return false;
     vocabulary->seed = head->seed;
     vocabulary->admissions = head->admissions;
@@ -62,7 +70,7 @@ static bool point_at(kjti_vocabulary *vocabulary, kjti_byte_run stored)
         const int64_t room = kjti_min((stored.size - at) / (int64_t)sizeof(kjti_bucket), UINT32_MAX);
         if (!is_within(shape.num_buckets, 1, room) ||
             !is_within(shape.num_overflow, 0, room - shape.num_buckets) ||
-            !is_within(shape.count, 0, use == KJTI_ADMITTED ? head->num_slots : room * KJTI_BUCKET_SLOTS))
+            shape.count > room * KJTI_BUCKET_SLOTS)
             return false;
         char *buckets = (char *)stored.data + at;
         vocabulary->maps[use] =

@@ -34,6 +34,9 @@ typedef struct kjti_vocabulary_bytes {
 
 void kjti_vocabulary_to_bytes(const kjti_vocabulary *vocabulary, kjti_vocabulary_bytes *bytes);
 
+/* As far as a head alone can tell. */
+bool kjti_has_possible_counts(const kjti_vocabulary_head *head);
+
 /* Points a vocabulary that has only settings at the bytes, which are aligned to 8. It reads only their head.
  */
 kjt_status kjti_vocabulary_view(kjti_vocabulary *vocabulary, kjti_byte_run stored, kjt_error *err);
