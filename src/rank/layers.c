@@ -43,8 +43,9 @@ KJTI_ALSO_WIDE void kjti_layer_forward(const float *values, const kjti_layer *la
     }
 }
 
-void kjti_layer_backward(const float *values, const kjti_layer *layer, kjti_rows_of x, kjti_rows_of y,
-                         kjti_rows_of dy, int64_t rows, kjti_rows_of dx, float *gradients)
+KJTI_ALSO_WIDE void kjti_layer_backward(const float *values, const kjti_layer *layer, kjti_rows_of x,
+                                        kjti_rows_of y, kjti_rows_of dy, int64_t rows, kjti_rows_of dx,
+                                        float *gradients)
 {
     for (int64_t row = 0; row < rows; row++) {
         const float *restrict out = kjti_row_at(y, row);

@@ -254,7 +254,8 @@ static void top_backward(const kjti_pass *pass, const float *slopes, float *grad
         uncross(pass, i, gradients);
 }
 
-void kjti_backward(kjti_pass *pass, const float *slopes, kjti_rows_of input_slopes, float *gradients)
+KJTI_ALSO_WIDE void kjti_backward(kjti_pass *pass, const float *slopes, kjti_rows_of input_slopes,
+                                  float *gradients)
 {
     const kjti_network *network = pass->network;
     pass->inputs.slope = input_slopes;

@@ -98,10 +98,16 @@ KJTI_ALSO_WIDE void kjti_terms_forward(const kjti_network *network, const kjti_s
 KJTI_ALWAYS_INLINE void add_others(float *restrict to, const float *restrict sums,
                                    const float *restrict vector, float own, float slope, int64_t dim)
 {
-    const float first = to[0];
-    for (int64_t i = 0; i < dim; i++)
+    int64_t i = 1;
+    if (dim >= LANES) {
+        const eight slopes = {0, slope, slope, slope, slope, slope, slope, slope};
+        *(eight *)to += slopes * (*(const eight *)sums - own * *(const eight *)vector);
+        i = LANES;
+    }
+    for (; i + LANES <= dim; i += LANES)
+        *(eight *)(to + i) += slope * (*(const eight *)(sums + i) - own * *(const eight *)(vector + i));
+    for (; i < dim; i++)
         to[i] += slope * (sums[i] - own * vector[i]);
-    to[0] = first;
 }
 
 KJTI_ALWAYS_INLINE void pairs_backward(const kjti_network *network, kjti_sample sample, float slope,
@@ -116,8 +122,8 @@ KJTI_ALWAYS_INLINE void pairs_backward(const kjti_network *network, kjti_sample 
                    dim);
 }
 
-void kjti_terms_backward(const kjti_network *network, kjti_sample sample, float slope, float *field_slopes,
-                         float *gradients)
+KJTI_ALSO_WIDE void kjti_terms_backward(const kjti_network *network, kjti_sample sample, float slope,
+                                        float *field_slopes, float *gradients)
 {
     if (!network->has_wide)
         return;

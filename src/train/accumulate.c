@@ -89,9 +89,9 @@ static kjt_status reserve_scratch(kjti_table_gradient *part, kjt_error *err)
 static void list_occurrences(void *context, int64_t index)
 {
     const stage_plan *plan = context;
-    const kjti_staging *staging = &plan->stagings[index];
+    const kjti_staging copy = plan->stagings[index], *staging = &copy; /* which no store can change */
     share *own = &plan->shares[index];
-    kjti_occurrence *occurrences =
+    kjti_occurrence *restrict occurrences =
         (kjti_occurrence *)own->part->scratch[KJTI_CALL_OCCURRENCES].data + own->first_occurrence;
     const kjt_jagged *input = &staging->lookup->input;
     double total_factor = 0;

@@ -103,22 +103,64 @@ static void route_to_winners(const kjti_staging *staging, int64_t bag, float *sc
             staging->staged[bag * dim + column];
 }
 
-static void stage_bags(kjti_staging *staging, float *scratch)
+/* A feature's gradients lie a whole output row apart, which the hardware does not follow. */
+KJTI_ALWAYS_INLINE void prefetch_gradient(kjti_out_rows out, int64_t sample, int64_t dim)
 {
     enum {
         SAMPLES_AHEAD = 8
     };
+    kjti_prefetch_bytes((const uint8_t *)out.data +
+                            (sample + SAMPLES_AHEAD) * out.stride * (int64_t)sizeof(float),
+                        dim * (int64_t)sizeof(float));
+}
+
+KJTI_ALWAYS_INLINE void copy_gradients(kjti_out_rows out, int64_t count, int64_t dim, float *staged)
+{
+    for (int64_t sample = 0; sample < count; sample++) {
+        prefetch_gradient(out, sample, dim);
+        memcpy(staged + sample * dim, (const float *)out.data + sample * out.stride,
+               (size_t)dim * sizeof *staged);
+    }
+}
+
+/* Where each sample has a bag of its own, staging is a copy. False if there is more to do. */
+static bool stage_by_copying(kjti_staging *staging)
+{
     const kjti_lookup *lookup = staging->lookup;
-    /* A feature's gradients lie a whole output row apart, which the hardware does not follow. */
-    const kjti_rows gradients = {.data = (const uint8_t *)lookup->out.data,
-                                 .stride = lookup->out.stride * (int64_t)sizeof(float)};
+    const int64_t count = lookup->input.num_samples, dim = lookup->rows->dim;
+    if (lookup->input.inverse || count != lookup->input.num_bags || isfinite(staging->limit))
+        return false;
+    if (dim == 1)
+        copy_gradients(lookup->out, count, 1, staging->staged);
+    else
+        copy_gradients(lookup->out, count, dim, staging->staged);
+    const float largest = kjti_train_kernels_for(staging->isa)->largest(staging->staged, count * dim);
+    if (!isfinite(largest))
+        return false;
+    staging->largest = largest;
+    for (int64_t bag = 0, *uses = staging->uses; bag < count; bag++)
+        uses[bag] = 1;
+    return true;
+}
+
+static void stage_by_adding(kjti_staging *staging)
+{
+    const kjti_lookup *lookup = staging->lookup;
     for (int64_t sample = 0; sample < lookup->input.num_samples; sample++) {
-        kjti_prefetch_bytes(gradients.data + (sample + SAMPLES_AHEAD) * gradients.stride,
-                            lookup->rows->dim * (int64_t)sizeof(float));
+        prefetch_gradient(lookup->out, sample, lookup->rows->dim);
         const int64_t bag = kjt_jagged_bag(&lookup->input, sample);
         add_row(staging, sample, sample, bag, staging->uses[bag]++);
     }
     add_carries(staging, lookup->input.num_bags);
+}
+
+static void stage_bags(kjti_staging *staging, float *scratch)
+{
+    const kjti_lookup *lookup = staging->lookup;
+    if (!stage_by_copying(staging))
+        stage_by_adding(staging);
+    if (!staging->stands_for && lookup->pooling == KJT_POOL_SUM)
+        return;
     for (int64_t bag = 0; bag < lookup->input.num_bags; bag++) {
         if (staging->stands_for)
             staging->uses[bag] = staging->stands_for[bag];

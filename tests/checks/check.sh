@@ -21,7 +21,7 @@ configure() {
 
 configure_clang() {
     CC=clang configure clang -Dio=enabled -Dopenmp=enabled -Db_sanitize=address,undefined -Db_lundef=false \
-        -Dbuildtype=debug -Doptimization=1 -Dfuzzers=true -Dpython=enabled -Dmpi=enabled -Dparquet=disabled
+        -Ddebug=false -Dc_args=-g1 -Doptimization=1 -Dfuzzers=true -Dpython=enabled -Dmpi=enabled -Dparquet=disabled
 }
 
 configure_neon() {
@@ -70,21 +70,33 @@ step_core_only() {
     tests/checks/run_tests.py "$out/core_only"
 }
 
-# Also the check for clang's warnings.
-step_sanitizers() {
+# sanitize GREP_OPTION: with -v all suites but those that Python drives, and with -e only those.
+sanitize() {
+    local suites
     configure_clang
     ninja -C "$out/clang"
+    mapfile -t suites < <(meson test -C "$out/clang" --no-rebuild --list | grep -xE "$1" 'python|cli|shard')
     # Tests ask for impossible amounts of memory, to see the refusal. The program's own failures exit with 1.
     # The leak check of clang 14 crashes now and then on the thread-local blocks that it has intercepted.
     ASAN_OPTIONS=allocator_may_return_null=1:detect_stack_use_after_return=1:intercept_tls_get_addr=0:exitcode=99 \
-        UBSAN_OPTIONS=print_stacktrace=1:exitcode=99 tests/checks/run_tests.py "$out/clang"
+        UBSAN_OPTIONS=print_stacktrace=1:exitcode=99 tests/checks/run_tests.py "$out/clang" "${suites[@]}"
+}
+
+# Also the check for clang's warnings.
+step_sanitizers() {
+    sanitize -v
+}
+
+# Only on request, since it would take CI past its time.
+step_sanitized_programs() {
+    sanitize -e
 }
 
 # Archer tells ThreadSanitizer how OpenMP's threads synchronise, so this checks ours as well as the caller's. Debian
 # keeps it where OpenMP does not look.
 step_threads() {
     CC=clang configure threads -Dio=enabled -Dopenmp=enabled -Db_sanitize=thread -Db_lundef=false \
-        -Dbuildtype=debugoptimized
+        -Ddebug=false -Dc_args=-g1 -Doptimization=0
     TSAN_OPTIONS=ignore_noninstrumented_modules=1 OMP_WAIT_POLICY=passive \
         OMP_TOOL_LIBRARIES=$(llvm-config --libdir)/libarcher.so \
         tests/checks/run_tests.py "$out/threads" threads soak example-live_updates example-swap_models example-serve_ranker

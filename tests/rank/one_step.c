@@ -44,7 +44,7 @@ static kjt_status take_step(const kjt_model *model, const char *path, kjt_fit_de
     desc->batch_size = log->train.count;
     KJTI_TRY(kjti_trainer_init(trainer, desc, log, err));
     KJTI_TRY(kjti_deck_shuffle(&log->train, 0, err));
-    KJTI_TRY(kjti_deck_deal(&log->train, desc->batch_size, err));
+    KJTI_TRY(kjti_deck_deal(&log->train, desc->batch_size, NULL, err));
     return kjti_trainer_step(trainer, log, err);
 }
 

@@ -2,10 +2,11 @@
 
 #include "rank/fit/deck.h"
 #include "support/folder.h"
+#include "support/tables.h"
 
 enum {
     SAMPLES = 20000,
-    HAND = 500,
+    HAND = 1100, /* enough for several tasks */
 };
 
 static const char *const KEYS[] = {"ids"};
@@ -57,12 +58,13 @@ static bool is_whole(const kjti_hand *hand, int64_t sample)
 
 static kjt_array deal_round(kjti_deck *deck, uint64_t seed)
 {
+    kjt_workspace *workspace = make_workspace(2);
     int64_t *order = test_alloc(SAMPLES + HAND, sizeof *order);
     int64_t count = 0;
     bool whole = true;
     OK(kjti_deck_shuffle(deck, seed, &err));
     do {
-        OK(kjti_deck_deal(deck, HAND, &err));
+        OK(kjti_deck_deal(deck, HAND, workspace, &err));
         for (int64_t i = 0; deck->hand.batch && i < deck->hand.dense.rows; i++) {
             whole &= is_whole(&deck->hand, i);
             order[count++] = (int64_t)deck->hand.labels[i];
@@ -107,7 +109,7 @@ TEST(memory_is_bounded_and_the_file_has_no_name)
     const int64_t before = bytes_live();
     kjti_deck *deck = sorted_deck(MEMORIES[1]);
     OK(kjti_deck_shuffle(deck, 1, &err));
-    OK(kjti_deck_deal(deck, HAND, &err));
+    OK(kjti_deck_deal(deck, HAND, NULL, &err));
     ck_assert_int_lt(bytes_live() - before, 4 * MEMORIES[1]);
     ck_assert_int_eq(files_in_folder(), 0);
 }

@@ -151,7 +151,7 @@ kjt_status kjti_measure_cells(const kjti_couples *couples, kjti_log *log, float 
     job.cells = curvatures;
     KJTI_TRY(kjti_deck_shuffle(&log->train, 0, err));
     for (const kjti_hand *hand = &log->train.hand;;) {
-        KJTI_TRY(kjti_deck_deal(&log->train, MEASURED_ROWS, err));
+        KJTI_TRY(kjti_deck_deal(&log->train, MEASURED_ROWS, NULL, err));
         if (!hand->batch)
             return KJT_OK;
         for (int64_t c = 0; c < couples->count; c++)

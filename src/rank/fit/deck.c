@@ -12,7 +12,9 @@ enum {
     LONG_BAG = 255,
     PILES_IN_MEMORY = 512,
     SMALL_MEMORY = 4 << 20, /* past this a deck takes all of its memory at once, and so copies nothing */
-    AHEAD = 6,
+    TILE = 16,              /* samples that are dealt together, and so how far ahead they are fetched */
+    SAMPLES_IN_TASK = 512,
+    MOST_TASKS = 8,
     WORD = sizeof(int64_t),
 };
 
@@ -52,7 +54,7 @@ static bool has_room(const kjti_deck *deck, int64_t more)
 /* The sample that will be wanted soon. */
 KJTI_ALWAYS_INLINE void prefetch_after(const kjti_deck *deck, int64_t index)
 {
-    const int64_t start = words(&deck->starts)[kjti_min(index + AHEAD, deck->starts.size / WORD - 1)];
+    const int64_t start = words(&deck->starts)[kjti_min(index + TILE, deck->starts.size / WORD - 1)];
     for (int64_t at = start;
          at < kjti_min(start + 8 * (deck->form->num_keys + deck->form->num_dense + 8), deck->samples.size);
          at += KJTI_CACHE_LINE)
@@ -223,87 +225,129 @@ static inline const char *take_length(const char *at, int64_t *length)
     return at + 4;
 }
 
-/* The hand's numbers. */
-typedef struct layout {
+/* A hand as it is dealt. Each task has a share of its samples. */
+typedef struct dealing {
+    const kjti_deck *deck;
     int64_t count;
-    int64_t *places; /* where each key's next entry goes */
+    int64_t num_tasks;
+    int64_t *places; /* for each task and key: the number of its entries, and then where the next one goes */
     int32_t *lengths;
     float *labels;
     float *dense;
-} layout;
+    int64_t *ids; /* NULL while they are being counted */
+    float *weights;
+} dealing;
 
 /* Returns the number of entries. */
-static int64_t deal_numbers(const kjti_deck *deck, layout hand)
+static int64_t deal_lengths(const char **bags, int64_t count, int64_t entry_size, int32_t *restrict lengths)
 {
-    const kjti_sample_form *form = deck->form;
-    const int64_t entry_size = WORD + 4 * form->weighted;
-    memset(hand.places, 0, (size_t)(form->num_keys + 1) * WORD);
-    for (int64_t i = 0; i < hand.count; i++) {
-        const char *at = deck->samples.data + words(&deck->starts)[deck->dealt + i];
-        prefetch_after(deck, deck->dealt + i);
-        memcpy(&hand.labels[i], at + 4, 4);
-        kjti_copy(hand.dense + i * form->num_dense, at + 8, form->num_dense * 4);
-        at += 8 + form->num_dense * 4;
-        for (int64_t k = 0, length = 0; k < form->num_keys; k++, at += length * entry_size) {
-            at = take_length(at, &length);
-            hand.places[k + 1] += length;
-        }
+    int64_t total = 0;
+    for (int64_t i = 0, length = 0; i < count; i++, total += length) {
+        bags[i] = take_length(bags[i], &length);
+        bags[i] += length * entry_size;
+        lengths[i] = (int32_t)length;
     }
-    for (int64_t k = 0; k < form->num_keys; k++)
-        hand.places[k + 1] += hand.places[k];
-    return hand.places[form->num_keys];
+    return total;
 }
 
-static void deal_entries(const kjti_deck *deck, layout hand, int64_t *ids, float *weights)
+/* Returns the place after the last entry. */
+static int64_t deal_entries(const char **bags, int64_t count, int64_t *restrict ids, float *restrict weights,
+                            int64_t place)
 {
+    for (int64_t i = 0, length = 0; i < count; i++) {
+        const char *at = take_length(bags[i], &length);
+        for (const int64_t end = place + length; place < end; place++, at += WORD + (weights ? 4 : 0)) {
+            memcpy(&ids[place], at, WORD);
+            if (weights)
+                memcpy(&weights[place], at + WORD, 4);
+        }
+        bags[i] = at;
+    }
+    return place;
+}
+
+/* Key by key. Sample by sample, it would write to many places that compete for one set of the cache. */
+static void deal_tile(const dealing *hand, int64_t *places, int64_t first, int64_t count)
+{
+    const kjti_deck *deck = hand->deck;
     const kjti_sample_form form = *deck->form;
-    for (int64_t i = 0; i < hand.count; i++) {
-        const char *at = deck->samples.data + words(&deck->starts)[deck->dealt + i] + 8 + form.num_dense * 4;
-        for (int64_t k = 0, length = 0; k < form.num_keys; k++) {
-            at = take_length(at, &length);
-            hand.lengths[k * hand.count + i] = (int32_t)length;
-            for (int64_t place = hand.places[k], end = hand.places[k] += length; place < end; place++) {
-                memcpy(&ids[place], at, WORD);
-                if (form.weighted)
-                    memcpy(&weights[place], at + WORD, 4);
-                at += WORD + 4 * form.weighted;
-            }
-        }
+    const char *bags[TILE];
+    for (int64_t i = first; i < first + count; i++) {
+        const char *sample = deck->samples.data + words(&deck->starts)[deck->dealt + i];
+        bags[i - first] = sample + 8 + form.num_dense * 4;
+        if (hand->ids)
+            continue;
+        prefetch_after(deck, deck->dealt + i);
+        memcpy(&hand->labels[i], sample + 4, 4);
+        kjti_copy(hand->dense + i * form.num_dense, sample + 8, form.num_dense * 4);
+    }
+    for (int64_t k = 0; k < form.num_keys; k++) {
+        if (hand->ids)
+            places[k] = deal_entries(bags, count, hand->ids, hand->weights, places[k]);
+        else
+            places[k] +=
+                deal_lengths(bags, count, WORD + 4 * form.weighted, hand->lengths + k * hand->count + first);
     }
 }
 
-kjt_status kjti_deck_deal(kjti_deck *deck, int64_t count, kjt_error *err)
+static void deal_share(void *context, int64_t task, int64_t worker)
+{
+    (void)worker;
+    const dealing *hand = context;
+    const int64_t end = hand->count * (task + 1) / hand->num_tasks;
+    for (int64_t first = hand->count * task / hand->num_tasks; first < end; first += TILE)
+        deal_tile(hand, hand->places + task * hand->deck->form->num_keys, first, kjti_min(TILE, end - first));
+}
+
+/* Turns counts into places, and returns the number of entries. */
+static int64_t find_places(const dealing *hand, int64_t num_keys)
+{
+    int64_t total = 0;
+    for (int64_t k = 0; k < num_keys; k++) {
+        for (int64_t task = 0; task < hand->num_tasks; task++) {
+            const int64_t count = hand->places[task * num_keys + k];
+            hand->places[task * num_keys + k] = total;
+            total += count;
+        }
+    }
+    return total;
+}
+
+kjt_status kjti_deck_deal(kjti_deck *deck, int64_t count, kjt_workspace *workspace, kjt_error *err)
 {
     const kjti_sample_form *form = deck->form;
     kjt_tensor_free(deck->hand.batch);
     deck->hand.batch = NULL;
     if (deck->has_file && deck->dealt == deck->starts.size / WORD)
         KJTI_TRY(take_piles(deck, err));
-    layout hand = {kjti_min(count, deck->starts.size / WORD - deck->dealt)};
+    dealing hand = {deck, kjti_min(count, deck->starts.size / WORD - deck->dealt)};
     if (hand.count == 0)
         return KJT_OK;
 
-    hand.places =
-        kjti_room(&deck->hand_numbers,
-                  (form->num_keys + 1) * WORD + hand.count * (form->num_keys + 1 + form->num_dense) * 4, err);
+    hand.num_tasks = workspace ? kjti_min(kjti_ceil_div(hand.count, SAMPLES_IN_TASK), MOST_TASKS) : 1;
+    const int64_t num_places = hand.num_tasks * form->num_keys;
+    hand.places = kjti_room(&deck->hand_numbers,
+                            num_places * WORD + hand.count * (form->num_keys + 1 + form->num_dense) * 4, err);
     if (!hand.places)
         return KJT_ERR_NO_MEMORY;
-    hand.lengths = (int32_t *)(hand.places + form->num_keys + 1);
+    memset(hand.places, 0, (size_t)num_places * WORD);
+    hand.lengths = (int32_t *)(hand.places + num_places);
     hand.labels = (float *)(hand.lengths + hand.count * form->num_keys);
     hand.dense = hand.labels + hand.count;
-    const int64_t num_entries = deal_numbers(deck, hand);
-    int64_t *ids = kjti_room(&deck->hand_entries, num_entries * (WORD + 4), err);
-    if (!ids)
+    kjt_workspace_run(workspace, hand.num_tasks, deal_share, &hand);
+    const int64_t num_entries = find_places(&hand, form->num_keys);
+    if (!(hand.ids = kjti_room(&deck->hand_entries, num_entries * (WORD + 4), err)))
         return KJT_ERR_NO_MEMORY;
-    deal_entries(deck, hand, ids, (float *)(ids + num_entries));
+    hand.weights = form->weighted ? (float *)(hand.ids + num_entries) : NULL;
+    kjt_workspace_run(workspace, hand.num_tasks, deal_share, &hand);
     deck->dealt += hand.count;
 
     const kjt_tensor_desc desc = {
         .struct_size = sizeof desc,
         .keys = form->keys,
         .num_keys = form->num_keys,
-        .values = kjt_i64(ids, num_entries),
-        .weights = form->weighted ? kjt_f32((float *)(ids + num_entries), num_entries) : (kjt_array){0},
+        .values = kjt_i64(hand.ids, num_entries),
+        .weights = form->weighted ? kjt_f32(hand.weights, num_entries) : (kjt_array){0},
         .lengths = kjt_i32(hand.lengths, hand.count * form->num_keys),
         .batch_size = hand.count,
     };

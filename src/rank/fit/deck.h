@@ -58,7 +58,7 @@ kjt_status kjti_deck_add(kjti_deck *deck, const kjt_jagged *features, int64_t sa
 /* Begins a round, whose order depends only on the samples, the memory and the seed. */
 kjt_status kjti_deck_shuffle(kjti_deck *deck, uint64_t seed, kjt_error *err);
 
-/* Puts up to count samples into the deck's hand. */
-kjt_status kjti_deck_deal(kjti_deck *deck, int64_t count, kjt_error *err);
+/* Puts up to count samples into the deck's hand. Without a workspace, one thread does it. */
+kjt_status kjti_deck_deal(kjti_deck *deck, int64_t count, kjt_workspace *workspace, kjt_error *err);
 
 #endif

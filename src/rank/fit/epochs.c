@@ -13,7 +13,7 @@ static kjt_status admit_all(const kjti_trainer *trainer, kjti_deck *deck, kjt_er
 {
     KJTI_TRY(kjti_deck_shuffle(deck, 0, err));
     for (;;) {
-        KJTI_TRY(kjti_deck_deal(deck, ADMITTED_ROWS, err));
+        KJTI_TRY(kjti_deck_deal(deck, ADMITTED_ROWS, trainer->scoring.workspace, err));
         if (!deck->hand.batch)
             return KJT_OK;
         KJTI_TRY(kjt_ebc_admit(trainer->ebc, deck->hand.batch, trainer->scoring.workspace, err));
@@ -41,7 +41,7 @@ static kjt_status run_epoch(kjti_trainer *trainer, kjti_log *log, bool admits, k
         kjti_deck_shuffle(&log->train, kjti_random_at(reporter->desc->seed, (uint64_t)state->epoch), err));
     trainer->loss = 0;
     for (state->rows_done = 0; !reporter->stopped; kjti_report(reporter, KJT_FIT_TRAINING)) {
-        KJTI_TRY(kjti_deck_deal(&log->train, trainer->batch_size, err));
+        KJTI_TRY(kjti_deck_deal(&log->train, trainer->batch_size, trainer->scoring.workspace, err));
         if (!hand->batch)
             break;
         if (admits)

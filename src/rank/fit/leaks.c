@@ -54,7 +54,7 @@ static double value_of_bag(const kjt_jagged *feature, int64_t sample)
 kjt_status kjti_warn_of_leaks(kjti_log *log, kjti_reporter *reporter, kjt_error *err)
 {
     KJTI_TRY(kjti_deck_shuffle(&log->train, 0, err));
-    KJTI_TRY(kjti_deck_deal(&log->train, SAMPLED_ROWS, err));
+    KJTI_TRY(kjti_deck_deal(&log->train, SAMPLED_ROWS, NULL, err));
     const kjti_hand *hand = &log->train.hand;
     const int64_t count = hand->dense.rows;
     point *points = kjt_allocate(count, sizeof *points, err);

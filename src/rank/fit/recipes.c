@@ -3,7 +3,8 @@
 #include <math.h>
 
 enum {
-    FEW_ROWS = 5000
+    FEW_ROWS = 5000,
+    MANY_ROWS = 200000,
 };
 
 static const kjti_recipe STEADY = {
@@ -19,6 +20,16 @@ static const kjti_recipe STEADY = {
     .lr_cut = 0.5,
     .patience = 3,
 };
+
+/* A large log has ids enough for small steps, which leave less noise in the rare ones. */
+static kjti_recipe steady(int64_t rows)
+{
+    const double share = fmin(fmax(sqrt(MANY_ROWS / (double)rows), 0.3), 1);
+    kjti_recipe recipe = STEADY;
+    recipe.lr *= share;
+    recipe.layer_share /= share;
+    return recipe;
+}
 
 /* A small or noisy log is learnt by heart within one steady epoch. */
 static kjti_recipe gentle(void)
@@ -56,7 +67,7 @@ int64_t kjti_list_recipes(const kjt_fit_desc *desc, kjt_network network, int64_t
     int64_t count = 0;
     if (network == KJT_NETWORK_DLRM)
         recipes[count++] = BOLD;
-    recipes[count++] = rows < FEW_ROWS ? gentle() : STEADY;
+    recipes[count++] = rows < FEW_ROWS ? gentle() : steady(rows);
     if (!network)
         recipes[count++] = with_couples(gentle());
     recipes[count++] = rows < FEW_ROWS ? STEADY : gentle();

@@ -65,7 +65,7 @@ kjt_status kjti_model_of_trainer(const kjti_trainer *trainer, kjti_log *log, kjt
                                  kjt_error *err)
 {
     KJTI_TRY(kjti_deck_shuffle(&log->held_out, 0, err));
-    KJTI_TRY(kjti_deck_deal(&log->held_out, RECORDED_ROWS, err));
+    KJTI_TRY(kjti_deck_deal(&log->held_out, RECORDED_ROWS, NULL, err));
     const int64_t count = kjt_ebc_describe(trainer->ebc)->num_tables;
     table_state *states = kjti_zeros(count, sizeof *states, err);
     const kjt_extra **extras = kjt_allocate(count, sizeof(kjt_extra *), err);

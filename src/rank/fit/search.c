@@ -136,7 +136,7 @@ static kjt_status find_couples(kjti_search *search, kjt_error *err)
     KJTI_TRY(run_trial(search, trainer, LINEAR_EPOCHS, -INFINITY, err));
     const float *slopes = NULL;
     KJTI_TRY(kjti_deck_shuffle(&log->train, 0, err));
-    KJTI_TRY(kjti_deck_deal(&log->train, rows, err));
+    KJTI_TRY(kjti_deck_deal(&log->train, rows, NULL, err));
     KJTI_TRY(kjti_trainer_find_slopes(trainer, &log->train.hand, &slopes, err));
     return kjti_choose_couples(log, log->train.hand.batch, slopes, &search->couples, err);
 }

@@ -142,7 +142,7 @@ static void run_slice(void *context, int64_t slice, int64_t worker)
 
 /* ---- Adam ---- */
 
-static void move_values(const step *job, int64_t first, int64_t end, float rate, float decay)
+KJTI_ALSO_WIDE static void move_values(const step *job, int64_t first, int64_t end, float rate, float decay)
 {
     const kjti_trainer *trainer = job->trainer;
     float *restrict gradients = trainer->gradients;
@@ -256,7 +256,7 @@ kjt_status kjti_trainer_evaluate(kjti_trainer *trainer, kjti_deck *deck, kjt_met
     KJTI_TRY(kjti_deck_shuffle(deck, 0, err));
     for (const kjti_hand *hand = &deck->hand;;) {
         float scores[EVALUATED_ROWS];
-        KJTI_TRY(kjti_deck_deal(deck, EVALUATED_ROWS, err));
+        KJTI_TRY(kjti_deck_deal(deck, EVALUATED_ROWS, trainer->scoring.workspace, err));
         if (!hand->batch)
             break;
         KJTI_TRY(kjti_find_logits(&trainer->scoring, trainer->ebc, hand->batch, hand->dense, scores, err));
