@@ -232,9 +232,10 @@ static kjti_loop loop_for_bags(const kjti_tiler *tiler, const kjti_tile *tile, c
         lengths_vary = tile->offsets[i][samples] - tile->offsets[i][0] !=
                        samples * (tile->offsets[i][1] - tile->offsets[i][0]);
     const int64_t mean_length = strip->output_is_cached ? SHORT_LENGTH : 1;
+    const int64_t lanes = kjti_kernels_for(tiler->isa, dim)->lanes;
     const bool is_short = lengths_vary && !tile->stream && tile->num_rows <= KJTI_LISTED_ROWS &&
                           tile->num_rows <= mean_length * samples * tile->num_features &&
-                          dim <= KJTI_SHORT_VECTORS * kjti_kernels_for(tiler->isa, dim)->lanes;
+                          dim <= KJTI_MOST_SHORT(lanes) * lanes;
     return kjti_sum_loop(is_short, tile->weights);
 }
 

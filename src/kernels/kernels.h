@@ -25,8 +25,12 @@ typedef enum kjti_loop {
 } kjti_loop;
 
 enum {
-    KJTI_SHORT_VECTORS = 2 /* the widest row that the loops for short bags take */
+    KJTI_SHORT_VECTORS = 3
 };
+
+/* The widest row, in vectors, that the loops for short bags take. Three floats are too few for a real vector.
+ */
+#define KJTI_MOST_SHORT(lanes) ((lanes) == 1 ? KJTI_SHORT_VECTORS : 2)
 
 static inline kjti_loop kjti_sum_loop(bool is_short, bool weighted)
 {

@@ -126,15 +126,16 @@ SPECIALISED void run(shape s, const kjti_tile *shared_tile)
     const kjti_rows like = *tile.like;
     if (s.loop <= KJTI_POOL_SINGLES)
         run_singles(s, &tile, &like);
-    else if (s.loop <= KJTI_POOL_SHORT_WEIGHTED_BAGS)
-        pool_short_bags(s, &tile, &like);
-    else
+    else if (s.loop > KJTI_POOL_SHORT_WEIGHTED_BAGS)
         pool_bags(s, &tile, &like);
+    else if (s.vectors <= KJTI_MOST_SHORT(LANES))
+        pool_short_bags(s, &tile, &like);
 }
 
 /* clang-format off */
 #define UP_TO_2(X, ...)  X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)
-#define UP_TO_4(X, ...)  UP_TO_2(X, __VA_ARGS__) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4)
+#define UP_TO_3(X, ...)  UP_TO_2(X, __VA_ARGS__) X(__VA_ARGS__, 3)
+#define UP_TO_4(X, ...)  UP_TO_3(X, __VA_ARGS__) X(__VA_ARGS__, 4)
 #define UP_TO_8(X, ...)  UP_TO_4(X, __VA_ARGS__) X(__VA_ARGS__, 5) X(__VA_ARGS__, 6) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8)
 #define UP_TO_12(X, ...) UP_TO_8(X, __VA_ARGS__) X(__VA_ARGS__, 9) X(__VA_ARGS__, 10) X(__VA_ARGS__, 11) X(__VA_ARGS__, 12)
 #define UP_TO_16(X, ...) UP_TO_12(X, __VA_ARGS__) X(__VA_ARGS__, 13) X(__VA_ARGS__, 14) X(__VA_ARGS__, 15) X(__VA_ARGS__, 16)
@@ -142,8 +143,8 @@ SPECIALISED void run(shape s, const kjti_tile *shared_tile)
 #define FOR_EACH_LOOP(X, FORMAT) \
     X(FORMAT, DECODE_ROWS, 0) UP_TO_4(X, FORMAT, DECODE_ROWS) \
     X(FORMAT, POOL_SINGLES, 0) UP_TO_4(X, FORMAT, POOL_SINGLES) \
-    UP_TO_2(X, FORMAT, POOL_SHORT_BAGS) \
-    UP_TO_2(X, FORMAT, POOL_SHORT_WEIGHTED_BAGS) \
+    UP_TO_3(X, FORMAT, POOL_SHORT_BAGS) \
+    UP_TO_3(X, FORMAT, POOL_SHORT_WEIGHTED_BAGS) \
     UP_TO_16(X, FORMAT, POOL_BAGS) \
     UP_TO_8(X, FORMAT, POOL_WEIGHTED_BAGS) \
     UP_TO_4(X, FORMAT, POOL_MAX_OF_BAGS)

@@ -31,8 +31,8 @@ static void pool(kjti_isa isa, const kjti_rows *rows, const kjt_jagged *bags, co
     (void)kernels->locate(rows,
                           kjt_i32((const int32_t *)bags->values.data + offsets[0], tile.num_rows + upcoming),
                           addresses, 1);
-    const bool is_short =
-        tile.num_rows <= SHORT_LENGTH * count && rows->dim <= KJTI_SHORT_VECTORS * kernels->lanes;
+    const bool is_short = tile.num_rows <= SHORT_LENGTH * count &&
+                          rows->dim <= KJTI_MOST_SHORT(kernels->lanes) * kernels->lanes;
     kernels->loop_for(kjti_sum_loop(is_short, bags->weights), rows)(&tile);
 }
 

@@ -10,8 +10,10 @@
 #include "native.h"
 
 enum {
-    TASKS = 32,
-    PIECE = 64, /* ids between two writes */
+    MOST_TASKS = 32,
+    LISTED = 2048,
+    MOST_AHEAD = 128,
+    PIECE = 16, /* ids between two writes */
 };
 
 typedef struct floor_job {
@@ -51,52 +53,115 @@ static inline void write_share(writer *out, int64_t num_ids)
         lines[i] = (line){1};
 }
 
-static inline void read_rows(const kjti_rows rows, const kjt_array ids, int64_t first, int64_t end,
-                             int64_t ahead, writer *out)
+/* Rows that are still to be read. They are listed first, so that prefetch runs on from one table to the next.
+ */
+typedef struct reader {
+    writer out;
+    int64_t size; /* of every row */
+    int64_t ahead;
+    bool straddles;
+    int64_t count;
+    const uint8_t *rows[LISTED + MOST_AHEAD];
+} reader;
+
+KJTI_ALWAYS_INLINE void read_lines(reader *in, int64_t lines, bool straddles)
 {
-    const int32_t *id = ids.data;
-    const bool whole_lines =
-        ((uintptr_t)rows.data | (uintptr_t)rows.stride) % (uintptr_t)kjti_min(rows.size, 64) == 0 &&
-        (rows.size % 64 == 0 || 64 % rows.size == 0);
-    for (; first < end; first += PIECE) {
-        const int64_t stop = kjti_min(first + PIECE, end);
+    const int64_t last = in->size - 1, ahead = in->ahead;
+    for (int64_t first = 0; first < in->count; first += PIECE) {
+        const int64_t stop = kjti_min(first + PIECE, in->count);
         for (int64_t i = first; i < stop; i++) {
-            const uint8_t *later = rows.data + id[kjti_min(i + ahead, ids.count - 1)] * rows.stride;
-            const volatile uint8_t *row = rows.data + id[i] * rows.stride;
-            for (int64_t byte = 0; byte < rows.size; byte += KJTI_CACHE_LINE) {
-                __builtin_prefetch(later + byte);
-                (void)row[byte];
+            const uint8_t *later = in->rows[i + ahead];
+            const volatile uint8_t *row = in->rows[i];
+#pragma GCC unroll 8
+            for (int64_t line = 0; line < lines; line++) {
+                __builtin_prefetch(later + line * KJTI_CACHE_LINE);
+                (void)row[line * KJTI_CACHE_LINE];
             }
-            if (!whole_lines) {
-                __builtin_prefetch(later + rows.size - 1);
-                (void)row[rows.size - 1];
+            if (straddles) {
+                __builtin_prefetch(later + last);
+                (void)row[last];
             }
         }
-        write_share(out, stop - first);
+        write_share(&in->out, stop - first);
     }
+}
+
+static void read_listed(reader *in)
+{
+    for (int64_t i = 0; i < in->ahead && in->count > 0; i++) {
+        in->rows[in->count + i] = in->rows[in->count - 1];
+        kjti_prefetch_bytes(in->rows[i], in->size);
+    }
+    const int64_t lines = kjti_ceil_div(in->size, KJTI_CACHE_LINE);
+    switch (lines) {
+    case 1: read_lines(in, 1, in->straddles); break;
+    case 2: read_lines(in, 2, in->straddles); break;
+    case 3: read_lines(in, 3, in->straddles); break;
+    case 4: read_lines(in, 4, in->straddles); break;
+    case 8: read_lines(in, 8, in->straddles); break;
+    default: read_lines(in, lines, in->straddles);
+    }
+    in->count = 0;
+}
+
+static void list_rows(reader *in, const kjti_rows *rows, const int32_t *restrict ids, int64_t count)
+{
+    const uint8_t *data = rows->data;
+    const uint32_t stride = (uint32_t)rows->stride;
+    for (int64_t done = 0, more = 0; done < count; done += more) {
+        more = kjti_min(count - done, LISTED - in->count);
+        const uint8_t **restrict listed = in->rows + in->count;
+        for (int64_t i = 0; i < more; i++)
+            listed[i] = data + (uint64_t)(uint32_t)ids[done + i] * stride;
+        if ((in->count += more) == LISTED)
+            read_listed(in);
+    }
+}
+
+/* It is to write the output from first / whole to end / whole. */
+static void start_reading(reader *in, const floor_job *job, int64_t first, int64_t end, int64_t whole)
+{
+    const kjti_rows *rows = &kjt_ebc_output(job->ebc, 0)->table->rows;
+    const int64_t lines = job->out_size / KJTI_CACHE_LINE;
+    in->out = (writer){job->out + lines * first / whole * KJTI_CACHE_LINE,
+                       job->out + lines * end / whole * KJTI_CACHE_LINE, 0,
+                       (double)job->out_size / (double)kjt_tensor_values(job->tensor).count, job->stream};
+    in->size = rows->size;
+    in->ahead = kjti_min(kjti_max(job->bytes_ahead / rows->size, 2), MOST_AHEAD);
+    in->straddles =
+        ((uintptr_t)rows->data | (uintptr_t)rows->stride) % (uintptr_t)kjti_min(rows->size, 64) != 0 ||
+        (rows->size % 64 != 0 && 64 % rows->size != 0);
+    in->count = 0;
+}
+
+static void finish_reading(reader *in)
+{
+    read_listed(in);
+    write_share(&in->out, INT32_MAX);
+}
+
+static int64_t count_tasks(const floor_job *job)
+{
+    return kjti_min(kjti_ceil_div(kjt_tensor_batch_size(job->tensor), job->bags_in_turn), MOST_TASKS);
 }
 
 static void floor_task(void *context, int64_t task, int64_t worker)
 {
     (void)worker;
     const floor_job *job = context;
-    const int64_t num_keys = kjt_tensor_num_keys(job->tensor);
-    const int64_t lines = job->out_size / KJTI_CACHE_LINE;
-    const double bytes_an_id = (double)job->out_size / (double)kjt_tensor_values(job->tensor).count;
-    writer out = {job->out + lines * task / TASKS * KJTI_CACHE_LINE,
-                  job->out + lines * (task + 1) / TASKS * KJTI_CACHE_LINE, 0, bytes_an_id, job->stream};
-    const int64_t samples = kjt_tensor_batch_size(job->tensor);
-    const int64_t turns = job->bags_in_turn ? kjti_max(samples / TASKS / job->bags_in_turn, 1) : 1;
+    const int64_t num_keys = kjt_tensor_num_keys(job->tensor), tasks = count_tasks(job);
+    const int64_t turns = kjti_max(kjt_tensor_batch_size(job->tensor) / tasks / job->bags_in_turn, 1);
+    reader in;
+    start_reading(&in, job, task, task + 1, tasks);
     for (int64_t turn = task * turns; turn < (task + 1) * turns; turn++) {
         for (int64_t key = 0; key < num_keys; key++) {
-            const kjti_rows *rows = &kjt_ebc_output(job->ebc, key)->table->rows;
             const kjt_array ids = kjt_tensor_at(job->tensor, key).values;
-            const int64_t first = ids.count * turn / (TASKS * turns);
-            const int64_t end = ids.count * (turn + 1) / (TASKS * turns);
-            read_rows(*rows, ids, first, end, kjti_max(job->bytes_ahead / kjti_max(rows->size, 64), 2), &out);
+            const int64_t first = ids.count * turn / (tasks * turns);
+            list_rows(&in, &kjt_ebc_output(job->ebc, key)->table->rows, (const int32_t *)ids.data + first,
+                      ids.count * (turn + 1) / (tasks * turns) - first);
         }
     }
-    write_share(&out, INT32_MAX);
+    finish_reading(&in);
 }
 
 /* The same, with the tasks of one feature after those of another. */
@@ -104,18 +169,14 @@ static void feature_task(void *context, int64_t task, int64_t worker)
 {
     (void)worker;
     const floor_job *job = context;
-    const kjti_rows *rows = &kjt_ebc_output(job->ebc, task / 2)->table->rows;
     const kjt_array all = kjt_tensor_values(job->tensor);
     const kjt_array ids = kjt_tensor_at(job->tensor, task / 2).values;
-    const int64_t first = task % 2 ? ids.count / 2 : 0;
-    const int64_t end = task % 2 ? ids.count : ids.count / 2;
-    const int64_t before = (const int32_t *)ids.data - (const int32_t *)all.data;
-    const int64_t lines = job->out_size / KJTI_CACHE_LINE;
-    writer out = {job->out + lines * (before + first) / all.count * KJTI_CACHE_LINE,
-                  job->out + lines * (before + end) / all.count * KJTI_CACHE_LINE, 0,
-                  (double)job->out_size / (double)all.count, job->stream};
-    read_rows(*rows, ids, first, end, kjti_max(job->bytes_ahead / kjti_max(rows->size, 64), 2), &out);
-    write_share(&out, INT32_MAX);
+    const int32_t *first = (const int32_t *)ids.data + (task % 2 ? ids.count / 2 : 0);
+    const int64_t count = (ids.count + task % 2) / 2, before = first - (const int32_t *)all.data;
+    reader in;
+    start_reading(&in, job, before, before + count, all.count);
+    list_rows(&in, &kjt_ebc_output(job->ebc, task / 2)->table->rows, first, count);
+    finish_reading(&in);
 }
 
 kjt_status bench_floor(bench_job *job, const kjt_tensor_desc *batch)
@@ -131,7 +192,7 @@ kjt_status bench_floor(bench_job *job, const kjt_tensor_desc *batch)
         .stream = kjt_int_at(job->indices, 2),
     };
     if (context.bags_in_turn > 0)
-        kjti_parallel_for(job->num_threads, TASKS, floor_task, &context);
+        kjti_parallel_for(job->num_threads, count_tasks(&context), floor_task, &context);
     else
         kjti_parallel_for(job->num_threads, 2 * batch->num_keys, feature_task, &context);
     return KJT_OK;

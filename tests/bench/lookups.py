@@ -80,7 +80,7 @@ def floor(ebc, batches, settings, output):
         Native(
             "floor", None, name="floor", role=Role.YARDSTICK, threads=threads, indices=np.array(way), **job
         )
-        for threads, *way in product({1, settings.threads}, (0, 32, 1024), (1024, 4096), (0, 1))
+        for threads, *way in product({1, settings.threads}, (0, 32, 128), (4096, 12288), (0, 1))
     ]
     count = int(np.clip(settings.turn / 15 / ways[-1].time(0, 1)[0], 2, 100))
     times = [np.median(way.time(index * count, count)) for index, way in enumerate(ways)]

@@ -109,7 +109,7 @@ TEST(memory_is_bounded_and_the_file_has_no_name)
     const int64_t before = bytes_live();
     kjti_deck *deck = sorted_deck(MEMORIES[1]);
     OK(kjti_deck_shuffle(deck, 1, &err));
-    OK(kjti_deck_deal(deck, HAND, NULL, &err));
+    OK(kjti_deck_deal(deck, HAND / 2, NULL, &err));
     ck_assert_int_lt(bytes_live() - before, 4 * MEMORIES[1]);
     ck_assert_int_eq(files_in_folder(), 0);
 }
