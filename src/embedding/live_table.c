@@ -5,6 +5,10 @@
 #include "embedding/growth.h"
 #include "embedding/writer.h"
 
+enum {
+    ROWS_AHEAD = 16
+};
+
 static kjti_region *buckets_of(const kjti_live_table *live, int array)
 {
     kjti_id_map *map = &live->base->vocabulary->maps[KJTI_ADMITTED];
@@ -138,6 +142,8 @@ static void fold(const kjti_live_table *live, int array, const kjti_row_patch *p
     kjti_rows packed = live->base->rows;
     packed.stride = patch->size;
     for (int64_t i = 0; i < patch->count; i++) {
+        if (array == KJTI_LIVE_ROWS && i + ROWS_AHEAD < patch->count)
+            kjti_prefetch_row(&live->base->rows, kjti_patched_row(patch, i + ROWS_AHEAD));
         const int64_t row = kjti_patched_row(patch, i);
         const uint8_t *bytes = patch->rows + i * patch->size;
         if (array == KJTI_LIVE_ROWS)

@@ -5,7 +5,7 @@
 
 #define KERNELS kjti_avx2_kernels
 #define NARROWER (&kjti_sse_kernels)
-#define MOST_VECTORS 16 /* 128 columns in one pass over a bag, as on AVX-512 */
+#define MOST_VECTORS 16 /* 128 columns in one pass over a bag */
 
 typedef __m256 vec;
 enum {

@@ -5,6 +5,7 @@
 
 #define KERNELS kjti_avx512_kernels
 #define NARROWER (&kjti_avx2_kernels)
+#define MOST_VECTORS 16 /* 256 columns in one pass over a bag */
 
 typedef __m512 vec;
 enum {

@@ -182,9 +182,9 @@ static kjti_tile_fn *loop_for(kjti_loop loop, const kjti_rows *rows)
     const uint32_t vectors = ((uint32_t)rows->dim + LANES - 1) / LANES;
     if (loop <= KJTI_POOL_SHORT_WEIGHTED_BAGS)
         return loops[rows->format][loop][vectors <= 4 ? vectors : 0];
-    /* A block of more than 8 pays only if it holds the whole row. The two widest leave too few registers
-     * spare, which pays only if it saves reading the scales again. */
-    const uint32_t widest = kjti_is_quantised(rows->format) ? MOST_VECTORS : MOST_VECTORS - 2;
+    /* A block of more than 8 pays only if it holds the whole row. Short of AVX-512's 32, the two widest leave
+     * too few registers spare, which pays only if it saves reading the scales again. */
+    const uint32_t widest = kjti_is_quantised(rows->format) || LANES == 16 ? MOST_VECTORS : MOST_VECTORS - 2;
     if (loop == KJTI_POOL_BAGS && vectors <= widest)
         return loops[rows->format][loop][vectors];
     return loops[rows->format][loop][vectors_in_block(vectors, loop == KJTI_POOL_MAX_OF_BAGS ? 4 : 8)];
