@@ -272,9 +272,9 @@ static void deal_tile(const dealing *hand, int64_t *places, int64_t first, int64
     const kjti_deck *deck = hand->deck;
     const kjti_sample_form form = *deck->form;
     const char *bags[TILE];
-    for (int64_t i = first; i < first + count; i++) {
+    for (int64_t n = 0, i = first; n < count; n++, i++) {
         const char *sample = deck->samples.data + words(&deck->starts)[deck->dealt + i];
-        bags[i - first] = sample + 8 + form.num_dense * 4;
+        bags[n] = sample + 8 + form.num_dense * 4;
         if (hand->ids)
             continue;
         prefetch_after(deck, deck->dealt + i);
