@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "core/memory.h"
 #include "delta/chain.h"
 
 enum {
@@ -178,7 +179,7 @@ TEST_EACH(other_tensors_and_metadata_come_and_go, 2)
     const kjt_snapshot *now = kjt_live_enter(live);
     const kjt_extra *found = NULL;
     OK(kjt_model_find_extra(now->model, "tall", &found, &err));
-    ck_assert_mem_eq(found->data, taller, sizeof taller);
+    ck_assert(kjti_same_bytes(found->data, taller, sizeof taller));
     ck_assert_int_eq(kjt_model_describe(now->model)->num_extras, COUNT(after));
     ck_assert_str_eq(kjt_model_describe(now->model)->metadata_values[0], "4");
     kjt_live_leave(now);
