@@ -10,7 +10,6 @@
 
 enum {
     PAGE = 4096,
-    HUGE_PAGE = 2 << 20,
     LARGE = 1 << 26, /* worth a look at the system's limits */
     MIN_CAPACITY = 64,
 };
@@ -78,9 +77,9 @@ bool kjti_uses_plain_malloc(void)
 void *kjti_alloc(int64_t count, size_t element_size, kjt_error *err)
 {
     const int64_t size = kjti_max(kjti_mul(count, (int64_t)element_size), 1);
-    const size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE
-                             : size >= PAGE    ? KJTI_CACHE_LINE
-                                               : alignof(max_align_t);
+    const size_t alignment = size >= KJTI_HUGE_PAGE ? KJTI_HUGE_PAGE
+                             : size >= PAGE         ? KJTI_CACHE_LINE
+                                                    : alignof(max_align_t);
     void *memory =
         size <= MAX_ALLOCATION ? current->allocate(current->context, (size_t)size, alignment) : NULL;
     if (!memory) {
@@ -89,7 +88,7 @@ void *kjti_alloc(int64_t count, size_t element_size, kjt_error *err)
     }
 #ifdef MADV_HUGEPAGE
     /* Advice only. Huge pages spare random reads their TLB misses, and fresh outputs their page faults. */
-    if (alignment == HUGE_PAGE)
+    if (alignment == KJTI_HUGE_PAGE)
         (void)madvise(memory, (size_t)size, MADV_HUGEPAGE);
 #endif
     return memory;

@@ -10,7 +10,8 @@
 #define KJTI_ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
-    KJTI_CACHE_LINE = 64
+    KJTI_CACHE_LINE = 64,
+    KJTI_HUGE_PAGE = 2 << 20,
 };
 
 static inline int64_t kjti_min(int64_t a, int64_t b)
@@ -26,6 +27,11 @@ static inline int64_t kjti_max(int64_t a, int64_t b)
 static inline int64_t kjti_ceil_div(int64_t a, int64_t b)
 {
     return a / b + (a % b != 0);
+}
+
+static inline int64_t kjti_round_up(int64_t bytes, int64_t unit)
+{
+    return kjti_ceil_div(bytes, unit) * unit;
 }
 
 /* Sizes saturate rather than overflow, and the allocator refuses a saturated size. */

@@ -8,7 +8,6 @@
 
 enum {
     SMALL = 64 << 10, /* so little is allocated at once. Also a multiple of every page size */
-    HUGE_PAGE = 2 << 20,
     FIRST_SHARE = 64,
     MOST_PLOTS_TRIED = 1024,
     BETWEEN_CHECKS = 64 << 20, /* bytes of growth */
@@ -20,11 +19,6 @@ enum {
 static atomic_int_fast64_t all_reserved;
 static atomic_int_fast64_t num_reserving;
 static atomic_int_fast64_t all_grown; /* what regions have made usable since they began */
-
-static int64_t round_up(int64_t bytes, int64_t unit)
-{
-    return kjti_ceil_div(bytes, unit) * unit;
-}
 
 /* Under a limit on addresses, reserved ones count as used. So a region maps only what it uses, in a plot of
  * its own, far from where the system puts anything. A plot is taken while its first bytes are mapped. */
@@ -42,13 +36,14 @@ static bool map_at(char *start, int64_t size)
 static bool take_plot(kjti_region *region, int64_t most_bytes, int64_t limit)
 {
     static atomic_int_fast64_t next_plot;
-    const int64_t plot_size = round_up(kjti_min(limit, kjti_usable_memory()), HUGE_PAGE);
+    const int64_t plot_size = kjti_round_up(kjti_min(limit, kjti_usable_memory()), KJTI_HUGE_PAGE);
     const int64_t num_plots = (ALL_ADDRESSES - FIRST_PLOT) / plot_size;
     for (int64_t tries = 0; tries < kjti_min(num_plots, MOST_PLOTS_TRIED); tries++) {
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address is ours to choose */
         char *start = (char *)(uintptr_t)(FIRST_PLOT + next_plot++ % num_plots * plot_size);
         if (map_at(start, SMALL)) {
-            *region = (kjti_region){start, SMALL, round_up(kjti_min(most_bytes, plot_size), SMALL), true};
+            *region =
+                (kjti_region){start, SMALL, kjti_round_up(kjti_min(most_bytes, plot_size), SMALL), true};
             return true;
         }
     }
@@ -66,19 +61,19 @@ static int64_t address_limit(void)
 static int64_t most_to_reserve(int64_t addresses)
 {
     const int64_t share = (addresses - all_reserved) / (FIRST_SHARE + num_reserving);
-    return kjti_max(kjti_min(share, kjti_usable_memory()), HUGE_PAGE);
+    return kjti_max(kjti_min(share, kjti_usable_memory()), KJTI_HUGE_PAGE);
 }
 
 /* Starting on a huge page; or NULL. */
 static char *reserve(int64_t size)
 {
-    char *range = mmap(NULL, (size_t)size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *range = mmap(NULL, (size_t)size + KJTI_HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (range == MAP_FAILED)
         return NULL;
-    const size_t before = -(uintptr_t)range % HUGE_PAGE;
+    const size_t before = -(uintptr_t)range % KJTI_HUGE_PAGE;
     if (before > 0)
         (void)munmap(range, before);
-    (void)munmap(range + before + size, HUGE_PAGE - before);
+    (void)munmap(range + before + size, KJTI_HUGE_PAGE - before);
     (void)madvise(range + before, (size_t)size, MADV_HUGEPAGE);
     return range + before;
 }
@@ -96,7 +91,7 @@ kjt_status kjti_region_init(kjti_region *region, int64_t most_bytes, kjt_error *
     /* A debugger or a sandbox may have fewer addresses than the limits say. */
     const int64_t most = most_to_reserve(limit > 0 ? limit / 2 : ALL_ADDRESSES);
     for (int64_t wanted = kjti_min(most_bytes, most); wanted > SMALL; wanted /= 2) {
-        const int64_t size = round_up(wanted, SMALL);
+        const int64_t size = kjti_round_up(wanted, SMALL);
         *region = (kjti_region){reserve(size), 0, size};
         if (region->data) {
             all_reserved += size;
@@ -134,7 +129,7 @@ kjt_status kjti_region_grow(kjti_region *region, int64_t bytes, kjt_error *err)
                          bytes, region->reserved);
     /* A small table must not pay for a huge page, which it gets once a whole one is usable. */
     const int64_t usable =
-        kjti_min(round_up(bytes, bytes < HUGE_PAGE / 4 ? SMALL : HUGE_PAGE), region->reserved);
+        kjti_min(kjti_round_up(bytes, bytes < KJTI_HUGE_PAGE / 4 ? SMALL : KJTI_HUGE_PAGE), region->reserved);
     char *end = region->data + region->usable;
     const int64_t more = usable - region->usable;
     /* Each alone may fit, and the kernel then end the process for using them all. */

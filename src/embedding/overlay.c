@@ -2,14 +2,16 @@
 
 #include "core/error.h"
 
-enum {
-    KEPT_BYTES = 1 << 20, /* of spare rows that are not in use */
-};
-
 kjti_overlays kjti_overlays_of(const void *base, int64_t base_rows, int64_t stride, int64_t most_rows)
 {
     const kjti_overlay side = {base, base_rows, NULL, stride};
     return (kjti_overlays){{side, side}, .most_rows = most_rows};
+}
+
+/* Its entries, and then its filter. */
+static int64_t words_in_map(int64_t capacity)
+{
+    return capacity + capacity / 4;
 }
 
 static void free_map(kjti_slot_map *map)
@@ -37,7 +39,7 @@ static kjt_status reserve_map(const kjti_slot_map *map, int64_t count, kjti_slot
         capacity *= 2;
     if (capacity == map->capacity || capacity == larger->capacity)
         return KJT_OK;
-    uint64_t *words = kjti_alloc_zeroed(capacity + capacity / 4, sizeof *words, err);
+    uint64_t *words = kjti_alloc_zeroed(words_in_map(capacity), sizeof *words, err);
     if (!words)
         return KJT_ERR_NO_MEMORY;
     free_map(larger);
@@ -133,8 +135,17 @@ void kjti_overlays_follow(kjti_overlays *overlays, int side, const kjti_row_patc
 
 void kjti_overlays_clear(kjti_overlays *overlays, int side)
 {
-    free_map(&overlays->sides[side].slots);
+    kjti_overlay *overlay = &overlays->sides[side];
+    kjti_slot_map *map = &overlay->slots;
+    const bool keeps = kjti_is_worth_keeping(overlays->spare.usable, overlay->base_rows * overlay->stride);
+    /* Emptying a map that an earlier patch made large would take longer than this one did. */
+    if (keeps && map->count > map->capacity / 16) {
+        memset(map->entries, 0, (size_t)words_in_map(map->capacity) * sizeof *map->entries);
+        map->count = 0;
+    } else {
+        free_map(map);
+    }
     overlays->num_slots = 0;
-    if (overlays->spare.usable > KEPT_BYTES)
+    if (!keeps)
         kjti_region_free(&overlays->spare);
 }

@@ -70,6 +70,13 @@ static inline int64_t kjti_patched_row(const kjti_row_patch *patch, int64_t inde
     return patch->ids.type == KJT_NONE ? index : kjt_int_at(patch->ids, index);
 }
 
+/* Whether memory that one delta needed should wait for the next. Fresh pages cost as much as the rest of the
+ * work, and on some virtual machines ten times that. */
+static inline bool kjti_is_worth_keeping(int64_t bytes, int64_t base_size)
+{
+    return bytes <= kjti_max(1 << 20, base_size / 8);
+}
+
 typedef struct kjti_overlays {
     kjti_overlay sides[2];
     kjti_slot_map larger[2]; /* for each side to move into, when it is next changed */

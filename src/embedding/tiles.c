@@ -5,9 +5,7 @@
 
 enum {
     MOST_TILES = 32,
-    MOST_FEATURES = 256, /* in all listed tiles together */
-    BYTES_AHEAD = 4096,
-    MOST_AHEAD = 64,      /* rows */
+    MOST_FEATURES = 256,  /* in all listed tiles together */
     EDGES_AHEAD = 8,      /* samples */
     SHORT_LENGTH = 4,     /* the longest mean of bags that count as short */
     SHORT_FLOATS = 16384, /* of a tile whose outputs may be written twice */
@@ -47,14 +45,14 @@ static uint8_t zero_row[KJT_MAX_DIM * sizeof(float)];
 
 static int64_t whole_lines(int64_t bytes)
 {
-    return kjti_ceil_div(bytes, KJTI_CACHE_LINE) * KJTI_CACHE_LINE;
+    return kjti_round_up(bytes, KJTI_CACHE_LINE);
 }
 
 int64_t kjti_tiler_size(kjti_tile_limits limits)
 {
     return whole_lines(sizeof(kjti_tiler)) +
            whole_lines(limits.staged_floats * (int64_t)(sizeof(float) + sizeof(uint16_t))) +
-           whole_lines((limits.rows + MOST_AHEAD) * (int64_t)(sizeof(kjti_row_address) + sizeof(float)));
+           whole_lines((limits.rows + KJTI_MOST_AHEAD) * (int64_t)(sizeof(kjti_row_address) + sizeof(float)));
 }
 
 kjti_tiler *kjti_tiler_start(void *memory, kjti_tile_limits limits, kjti_isa isa)
@@ -66,7 +64,7 @@ kjti_tiler *kjti_tiler_start(void *memory, kjti_tile_limits limits, kjti_isa isa
     tiler->staged = kjti_advance(memory, whole_lines(sizeof *tiler));
     tiler->rows = kjti_advance(
         tiler->staged, whole_lines(limits.staged_floats * (int64_t)(sizeof(float) + sizeof(uint16_t))));
-    tiler->weights = (float *)(tiler->rows + limits.rows + MOST_AHEAD);
+    tiler->weights = (float *)(tiler->rows + limits.rows + KJTI_MOST_AHEAD);
     return tiler;
 }
 
@@ -136,7 +134,7 @@ static void run_listed(kjti_tiler *tiler)
 {
     if (tiler->num_tiles == 0)
         return;
-    for (int64_t i = 0; i < MOST_AHEAD; i++)
+    for (int64_t i = 0; i < KJTI_MOST_AHEAD; i++)
         tiler->rows[tiler->num_rows + i] = zero_row;
     warm_up(&tiler->tiles[0].tile, kjti_min(tiler->tiles[0].tile.lookahead, tiler->num_rows));
     for (listed_tile *listed = tiler->tiles; listed < tiler->tiles + tiler->num_tiles; listed++) {
@@ -171,14 +169,13 @@ static kjt_array ids_of(const kjti_strip *strip, kjti_patch patch)
                        count_ids(strip, patch), strip->ids.type, 0};
 }
 
-/* Short rows take less time each, so it takes more of them to cover the wait for memory. */
 static int64_t choose_lookahead(kjti_patch patch)
 {
     /* A table this small stays in cache, where prefetch only costs time. */
     const kjti_rows *rows = patch.strips->rows;
     if (patch.num_strips == 1 && patch.strips->count > 64 && rows->num_rows * rows->stride <= 256 << 10)
         return 0;
-    return kjti_min(kjti_max((uint32_t)BYTES_AHEAD / (uint32_t)rows->size, 4), MOST_AHEAD);
+    return kjti_lookahead_for(rows->size);
 }
 
 /* Makes room for a tile, which the caller fills in and then lists. */
@@ -236,7 +233,9 @@ static kjti_loop loop_for_bags(const kjti_tiler *tiler, const kjti_tile *tile, c
     const bool is_short = lengths_vary && !tile->stream && tile->num_rows <= KJTI_LISTED_ROWS &&
                           tile->num_rows <= mean_length * samples * tile->num_features &&
                           dim <= KJTI_MOST_SHORT(lanes) * lanes;
-    return kjti_sum_loop(is_short, tile->weights);
+    if (is_short)
+        return tile->weights ? KJTI_POOL_SHORT_WEIGHTED_BAGS : KJTI_POOL_SHORT_BAGS;
+    return tile->weights ? KJTI_POOL_WEIGHTED_BAGS : KJTI_POOL_BAGS;
 }
 
 /* The row that an id reads, or -1 for none. */

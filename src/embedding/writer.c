@@ -4,10 +4,6 @@
 #include "embedding/row_format.h"
 #include "kernels/kernels.h"
 
-enum {
-    ROWS_AHEAD = 8
-};
-
 /* Every change passes through here, before it is made. */
 static inline uint8_t *rows_to_change(kjt_table *table, int64_t first_row, int64_t count)
 {
@@ -38,8 +34,9 @@ static float *state_of(const kjt_matrix *state, int64_t row)
     return state->data ? (float *)state->data + row * state->cols : NULL;
 }
 
-KJTI_ALWAYS_INLINE void prefetch(const kjt_table *table, const kjt_matrix *state, int64_t row)
+void kjti_expect_step(const kjt_table *table, const kjti_row_steps *steps, int64_t row)
 {
+    const kjt_matrix *state = steps->state;
     kjti_prefetch_row(&table->rows, row);
     if (row < table->changes.num_rows)
         __builtin_prefetch(kjti_marks_of(&table->changes, row));
@@ -48,33 +45,27 @@ KJTI_ALWAYS_INLINE void prefetch(const kjt_table *table, const kjt_matrix *state
             __builtin_prefetch(state_of(&state[slot], row) + i);
 }
 
-void kjti_write_steps(kjt_table *table, const kjti_row_steps *steps)
+void kjti_write_step(kjt_table *table, const kjti_row_steps *steps, int64_t row, float *gradient,
+                     const float *mean_square)
 {
     const kjti_train_kernels *kernels = kjti_train_kernels_for(steps->isa);
     const kjti_rows *rows = &table->rows;
-    const int64_t num_listed = steps->count + steps->num_upcoming;
+    uint8_t *stored = rows_to_change(table, row, 1);
     /* Aligned fp32 rows are updated where they are; any others go through a decoded copy. */
-    const bool in_place = rows->format == KJT_ROW_FP32 &&
-                          ((uintptr_t)rows->data | (uintptr_t)rows->stride) % sizeof(float) == 0;
-    for (int64_t i = 0; i < steps->count; i++) {
-        if (i + ROWS_AHEAD < num_listed)
-            prefetch(table, steps->state, steps->rows[i + ROWS_AHEAD]);
-        const int64_t row = steps->rows[i];
-        uint8_t *stored = rows_to_change(table, row, 1);
-        const kjti_row_update update = {
-            .weights = in_place ? (float *)stored : steps->scratch,
-            .gradient = steps->gradients + i * rows->dim,
-            .state = {state_of(&steps->state[0], row), state_of(&steps->state[1], row)},
-            .dim = rows->dim,
-            .mean_square = steps->mean_squares ? &steps->mean_squares[i] : NULL,
-        };
-        if (!in_place)
-            kjti_decode_row(steps->isa, rows, row, update.weights);
-        kernels->update(steps->rule, &update);
-        if (!in_place)
-            kernels->store(
-                rows->format, update.weights, rows->dim,
-                kjti_random_at(steps->noise_stream, (uint64_t)(steps->first_row + row * steps->row_step)),
-                steps->first_column, stored);
-    }
+    const bool in_place = rows->format == KJT_ROW_FP32 && (uintptr_t)stored % sizeof(float) == 0;
+    kjti_row_update update = {
+        .weights = in_place ? (float *)stored : steps->scratch,
+        .state = {state_of(&steps->state[0], row), state_of(&steps->state[1], row)},
+        .dim = rows->dim,
+        .mean_square = mean_square,
+    };
+    update.gradient = gradient;
+    if (!in_place)
+        kjti_decode_row(steps->isa, rows, row, update.weights);
+    kernels->update(steps->rule, &update);
+    if (!in_place)
+        kernels->store(
+            rows->format, update.weights, rows->dim,
+            kjti_random_at(steps->noise_stream, (uint64_t)(steps->first_row + row * steps->row_step)),
+            steps->first_column, stored);
 }

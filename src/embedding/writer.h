@@ -20,17 +20,11 @@ void kjti_write_zeros(kjt_table *table, int64_t row);
 void kjti_write_bytes(kjt_table *table, int64_t first_row, int64_t count, const kjti_rows *from,
                       const uint8_t *bytes, int64_t first_column);
 
-/* An optimizer's step on distinct rows of a table that holds floats. */
+/* An optimizer's step on a table that holds floats. */
 typedef struct kjti_row_steps {
     kjti_isa isa;
     const kjti_rule *rule;
     const kjt_matrix *state; /* two slots, each with a row for each of the table's, or all zero */
-
-    const int64_t *rows;
-    int64_t count;
-    int64_t num_upcoming;      /* further entries of rows, which are only prefetched */
-    float *gradients;          /* a row for each of count. L2 decay overwrites them */
-    const float *mean_squares; /* one for each of count, as in kjti_row_update; or NULL */
 
     /* Rounding to 16 bits is stochastic, by the stream and a value's place in the whole table. */
     uint64_t noise_stream;
@@ -41,6 +35,11 @@ typedef struct kjti_row_steps {
     float *scratch; /* room for a row */
 } kjti_row_steps;
 
-void kjti_write_steps(kjt_table *table, const kjti_row_steps *steps);
+/* L2 decay overwrites the gradient. mean_square is as in kjti_row_update. */
+void kjti_write_step(kjt_table *table, const kjti_row_steps *steps, int64_t row, float *gradient,
+                     const float *mean_square);
+
+/* Starts loading all that a step on this row will change. */
+void kjti_expect_step(const kjt_table *table, const kjti_row_steps *steps, int64_t row);
 
 #endif

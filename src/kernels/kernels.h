@@ -7,6 +7,7 @@
 #define KJTI_KERNELS_H
 
 #include "core/cpu.h"
+#include "core/memory.h"
 #include "kernels/rows.h"
 
 typedef const uint8_t *kjti_row_address;
@@ -25,19 +26,14 @@ typedef enum kjti_loop {
 } kjti_loop;
 
 enum {
-    KJTI_SHORT_VECTORS = 3
+    KJTI_SHORT_VECTORS = 3,
+    KJTI_BYTES_AHEAD = 4096,
+    KJTI_MOST_AHEAD = 64, /* rows */
 };
 
 /* The widest row, in vectors, that the loops for short bags take. Three floats are too few for a real vector.
  */
 #define KJTI_MOST_SHORT(lanes) ((lanes) == 1 ? KJTI_SHORT_VECTORS : 2)
-
-static inline kjti_loop kjti_sum_loop(bool is_short, bool weighted)
-{
-    if (is_short)
-        return weighted ? KJTI_POOL_SHORT_WEIGHTED_BAGS : KJTI_POOL_SHORT_BAGS;
-    return weighted ? KJTI_POOL_WEIGHTED_BAGS : KJTI_POOL_BAGS;
-}
 
 /* Some samples of some features, whose rows are alike and whose outputs lie side by side. */
 typedef struct kjti_tile {
@@ -60,6 +56,20 @@ typedef struct kjti_tile {
 
 typedef void kjti_tile_fn(const kjti_tile *tile);
 
+/* A list of fp32 rows, to be summed a stretch at a time. */
+typedef struct kjti_terms {
+    const float *rows;
+    int64_t dim;
+    int64_t stride; /* in floats */
+    const int32_t *indices;
+    const float *factors; /* one for each index, or NULL */
+    int64_t count;
+    int64_t lookahead;
+} kjti_terms;
+
+/* Writes the sum of terms [first, end). */
+typedef void kjti_sum_fn(const kjti_terms *terms, int64_t first, int64_t end, float *out);
+
 typedef struct kjti_kernels {
     int64_t lanes; /* the least dim that these kernels take */
     const struct kjti_kernels *narrower;
@@ -67,6 +77,7 @@ typedef struct kjti_kernels {
     /* Writes the address of each id's row, step apart. False if an id is outside the table. */
     bool (*locate)(const kjti_rows *rows, kjt_array ids, kjti_row_address *addresses, int64_t step);
     kjti_tile_fn *(*loop_for)(kjti_loop loop, const kjti_rows *rows);
+    kjti_sum_fn *(*sum_for)(const kjti_terms *terms);
     /* Rounds floats to KJT_F16 or KJT_BF16. */
     void (*narrow)(kjt_type type, const float *values, int64_t count, uint16_t *out);
     /* Copies bytes past the cache, to any address. */
@@ -80,6 +91,13 @@ extern const kjti_kernels kjti_sse_kernels;
 extern const kjti_kernels kjti_avx2_kernels;
 extern const kjti_kernels kjti_avx512_kernels;
 extern const kjti_kernels kjti_neon_kernels;
+
+/* How many rows ahead to prefetch. Short rows take less time each, so it takes more of them to cover the wait
+ * for memory. */
+static inline int64_t kjti_lookahead_for(int64_t row_size)
+{
+    return kjti_min(kjti_max((uint32_t)KJTI_BYTES_AHEAD / (uint32_t)row_size, 4), KJTI_MOST_AHEAD);
+}
 
 /* The widest kernels for this dim, within an instruction set that the CPU supports. */
 static inline const kjti_kernels *kjti_kernels_for(kjti_isa isa, int64_t dim)

@@ -3,6 +3,7 @@
  *   KERNELS, NARROWER     the name of its table, and the table for dims below LANES
  *   vec, LANES            a vector of floats
  *   MOST_VECTORS          optional, if not 8: the widest block, in registers, of an unweighted sum
+ *   MOST_FLOAT_VECTORS    optional: the same for float rows, if that many leave too few registers spare
  *   vec_splat, vec_add, vec_div, vec_fma, vec_store, vec_stream, finish_streaming
  *   vec_max(x, acc)       x > acc ? x : acc in each lane
  *   vec_keep(x, mask)     x if mask is all ones, and zeros if it is 0
@@ -20,6 +21,9 @@
 
 #ifndef MOST_VECTORS
 #define MOST_VECTORS 8
+#endif
+#ifndef MOST_FLOAT_VECTORS
+#define MOST_FLOAT_VECTORS MOST_VECTORS
 #endif
 
 /* A shape is a constant after inlining. Without an optimiser, inlining would only make the build slow. */
@@ -116,6 +120,7 @@ SPECIALISED void prefetch(shape s, kjti_row_address row, int64_t first, int64_t 
 #include "kernels/bags_template.h"
 #include "kernels/edges_template.h"
 #include "kernels/singles_template.h"
+#include "kernels/terms_template.h"
 
 /* ---- A function for each shape, which compiles much faster than one function with them all ---- */
 
@@ -182,12 +187,31 @@ static kjti_tile_fn *loop_for(kjti_loop loop, const kjti_rows *rows)
     const uint32_t vectors = ((uint32_t)rows->dim + LANES - 1) / LANES;
     if (loop <= KJTI_POOL_SHORT_WEIGHTED_BAGS)
         return loops[rows->format][loop][vectors <= 4 ? vectors : 0];
-    /* A block of more than 8 pays only if it holds the whole row. Short of AVX-512's 32, the two widest leave
-     * too few registers spare, which pays only if it saves reading the scales again. */
-    const uint32_t widest = kjti_is_quantised(rows->format) || LANES == 16 ? MOST_VECTORS : MOST_VECTORS - 2;
+    /* A block of more than 8 pays only if it holds the whole row. One that leaves too few registers spare
+     * pays only if it saves reading the scales again. */
+    const uint32_t widest = kjti_is_quantised(rows->format) ? MOST_VECTORS : MOST_FLOAT_VECTORS;
     if (loop == KJTI_POOL_BAGS && vectors <= widest)
         return loops[rows->format][loop][vectors];
     return loops[rows->format][loop][vectors_in_block(vectors, loop == KJTI_POOL_MAX_OF_BAGS ? 4 : 8)];
 }
 
-const kjti_kernels KERNELS = {LANES, NARROWER, locate, loop_for, narrow, stream_bytes, finish_streaming};
+#define DEFINE_SUM(LOOP, VECTORS)                                                                            \
+    __attribute__((unused)) static void sum_##LOOP##_##VECTORS(const kjti_terms *terms, int64_t first,       \
+                                                               int64_t end, float *out)                      \
+    {                                                                                                        \
+        if ((VECTORS) <= MOST_VECTORS)                                                                       \
+            sum_terms((shape){KJT_ROW_FP32, KJTI_##LOOP, VECTORS}, terms, first, end, out);                  \
+    }
+UP_TO_8(DEFINE_SUM, POOL_BAGS)
+UP_TO_8(DEFINE_SUM, POOL_WEIGHTED_BAGS)
+
+static kjti_sum_fn *sum_for(const kjti_terms *terms)
+{
+#define LIST_SUM(LOOP, VECTORS) (VECTORS) <= MOST_VECTORS ? sum_##LOOP##_##VECTORS : NULL,
+    static kjti_sum_fn *const sums[2][8] = {{UP_TO_8(LIST_SUM, POOL_BAGS)},
+                                            {UP_TO_8(LIST_SUM, POOL_WEIGHTED_BAGS)}};
+    return sums[terms->factors != NULL][vectors_in_block(((uint32_t)terms->dim + LANES - 1) / LANES, 8) - 1];
+}
+
+const kjti_kernels KERNELS = {LANES,   NARROWER, locate,       loop_for,
+                              sum_for, narrow,   stream_bytes, finish_streaming};

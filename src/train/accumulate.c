@@ -3,13 +3,12 @@
  * 1. Each lookup stages its gradient, and lists which staged row each of its ids takes.
  * 2. Each table's list is sorted by row, which fixes the order of every sum. A sum that an earlier call kept
  * for one of those rows is staged too, and goes first.
- * 3. Summing is a pooled lookup: the staged rows are the table, and a row's occurrences are a bag. A fused
- * step does it a few rows at a time, so that the sums never leave the cache.
+ * 3. A row's occurrences are then a bag of staged rows, which is summed. A fused step does that as it comes
+ * to the row, so that the sums never leave the cache.
  */
 #include "train/accumulate.h"
 
 #include "core/error.h"
-#include "core/parallel.h"
 #include "kernels/train.h"
 #include "train/long_sums.h"
 #include "train/sort.h"
@@ -19,11 +18,12 @@ typedef struct share {
     kjti_table_gradient *part;
     int64_t first_staged;
     int64_t first_occurrence;
-    double total_factor; /* over all its ids and their samples, in size */
+    double total_factor; /* at least the sum of its factors' sizes, over all ids and their samples */
 } share;
 
 /* A staging and a share for each lookup whose table the gradient is for. */
 typedef struct stage_plan {
+    const kjt_gradient *gradient;
     kjti_staging *stagings;
     share *shares;
     int64_t count;
@@ -40,6 +40,7 @@ static kjt_status list_stagings(kjt_gradient *gradient, kjti_backward call, stag
         part->reached = false;
         part->summed.count = 0;
         part->num_staged = part->num_occurrences = 0;
+        atomic_init(&part->num_unlisted, 0);
     }
     const float limit = call.stands_for ? INFINITY : kjti_gradient_limit(gradient);
     for (int64_t i = 0; i < call.count; i++) {
@@ -53,6 +54,7 @@ static kjt_status list_stagings(kjt_gradient *gradient, kjti_backward call, stag
         plan->shares[plan->count++] = (share){part, part->num_staged, part->num_occurrences};
         part->num_staged += kjti_count_staged(staging);
         part->num_occurrences += call.lookups[i].input.values.count;
+        part->num_unlisted++;
         part->reached = true;
     }
     return KJT_OK;
@@ -86,28 +88,46 @@ static kjt_status reserve_scratch(kjti_table_gradient *part, kjt_error *err)
 
 /* ---- 1. Staging ---- */
 
-static void list_occurrences(void *context, int64_t index)
+/* by_bag and type are constants, so that each case gets a loop with few branches. */
+KJTI_ALWAYS_INLINE void list_as(const kjti_staging *shared_staging, share *own, bool by_bag, kjt_type type)
 {
-    const stage_plan *plan = context;
-    const kjti_staging copy = plan->stagings[index], *staging = &copy; /* which no store can change */
-    share *own = &plan->shares[index];
+    /* Copies, which the compiler knows that no store changes. */
+    const kjti_staging staging = *shared_staging;
+    const kjt_jagged input = staging.lookup->input;
+    const kjt_array ids = {input.values.data, input.values.count, type};
+    const kjti_rows table = *staging.lookup->rows;
+    const int64_t first_staged = own->first_staged;
     kjti_occurrence *restrict occurrences =
         (kjti_occurrence *)own->part->scratch[KJTI_CALL_OCCURRENCES].data + own->first_occurrence;
-    const kjt_jagged *input = &staging->lookup->input;
-    double total_factor = 0;
-    for (int64_t bag = 0; bag < input->num_bags; bag++) {
-        for (int64_t i = input->offsets[bag]; i < input->offsets[bag + 1]; i++) {
-            const int64_t staged = kjti_staged_row(staging, bag, i);
-            const int64_t row = staging->uses[staged] > 0 ? kjti_trained_row(staging->lookup, i) : -1;
-            occurrences[i] = (kjti_occurrence){
-                .row = row >= 0 ? row : staging->lookup->rows->num_rows,
-                .staged = (int32_t)(own->first_staged + staged),
-                .factor = input->weights ? input->weights[i] : 1,
-            };
-            total_factor += fabsf(occurrences[i].factor) * (double)staging->uses[staged];
+    int64_t total_uses = 0;
+    for (int64_t bag = 0; bag < input.num_bags; bag++) {
+        for (int64_t i = input.offsets[bag], end = input.offsets[bag + 1]; i < end; i++) {
+            const int64_t staged = by_bag ? bag : kjti_staged_row(&staging, bag, i);
+            const int64_t uses = staging.uses[staged];
+            int64_t row = kjt_int_at(ids, i);
+            if (__builtin_expect(uses == 0 || kjti_is_bad_id(&table, row) || row == table.padding, 0)) {
+                row = uses > 0 ? kjti_trained_row(staging.lookup, i) : -1;
+                row = row >= 0 ? row : table.num_rows;
+            }
+            occurrences[i] = (kjti_occurrence){row, (int32_t)(first_staged + staged),
+                                               input.weights ? input.weights[i] : 1};
+            total_uses += uses;
         }
     }
-    own->total_factor = total_factor;
+    own->total_factor = (double)total_uses;
+    if (input.weights)
+        own->total_factor *= kjti_train_kernels_for(staging.isa)->largest(input.weights, input.values.count);
+}
+
+static void list_occurrences(const kjti_staging *staging, share *own)
+{
+    const kjt_type type = staging->lookup->input.values.type;
+    if (staging->kind != KJTI_POOLED || kjti_stages_maxima(staging))
+        list_as(staging, own, false, type);
+    else if (type == KJT_I32)
+        list_as(staging, own, true, KJT_I32);
+    else
+        list_as(staging, own, true, KJT_I64);
 }
 
 /* ---- 2. Sorting into bags ---- */
@@ -138,10 +158,11 @@ static void stage_kept(kjti_table_gradient *part, int64_t *offsets, int32_t *sta
     }
 }
 
-static void scale_by_frequency(const kjti_table_gradient *part, const kjt_jagged *bags, float *factors)
+static void scale_by_frequency(const kjti_table_gradient *part, float *factors)
 {
-    const int32_t *staged = bags->values.data;
-    for (int64_t bag = 0; bag < bags->num_bags; bag++) {
+    const kjti_sums *bags = &part->bags;
+    const int32_t *staged = bags->terms.indices;
+    for (int64_t bag = 0; bag < part->summed.count; bag++) {
         const int64_t frequency = kjti_row_frequency(part, bag);
         for (int64_t i = bags->offsets[bag]; i < bags->offsets[bag + 1]; i++)
             if (part->uses[staged[i]] > 0) /* what was kept has been scaled already */
@@ -149,13 +170,9 @@ static void scale_by_frequency(const kjti_table_gradient *part, const kjt_jagged
     }
 }
 
-static void sort_table(void *context, int64_t table, int64_t worker)
+/* staging is any of the table's. */
+static void sort_table(const kjt_gradient *gradient, kjti_table_gradient *part, const kjti_staging *staging)
 {
-    (void)worker;
-    const kjt_gradient *gradient = context;
-    kjti_table_gradient *part = &gradient->tables[table];
-    if (!part->reached)
-        return;
     const int64_t no_row = part->table->rows.num_rows;
     const int64_t count = part->num_occurrences;
     kjti_occurrence *halves = (kjti_occurrence *)part->scratch[KJTI_CALL_OCCURRENCES].data;
@@ -182,20 +199,24 @@ static void sort_table(void *context, int64_t table, int64_t worker)
     part->summed.count = num_rows;
     if (part->additions)
         stage_kept(part, offsets, staged, factors);
-    part->bags = (kjt_jagged){NULL,
-                              kjt_i32(staged, offsets[num_rows]),
-                              weighted ? factors : NULL,
-                              offsets,
-                              NULL,
-                              num_rows,
-                              num_rows,
-                              1};
-    part->staged_rows = kjti_table_rows(&(const kjt_table_desc){.data = part->staged,
-                                                                .num_embeddings = part->num_staged,
-                                                                .embedding_dim = part->table->rows.dim,
-                                                                .padding_idx = -1});
+    const int64_t dim = part->table->rows.dim;
+    const kjti_out_rows source =
+        staging->in_place ? staging->lookup->out : (kjti_out_rows){part->staged, dim};
+    const kjti_terms terms = {source.data,      dim, source.stride, staged, weighted ? factors : NULL,
+                              offsets[num_rows]};
+    part->bags = kjti_sums_of(staging->isa, terms, offsets);
     if (by_frequency)
-        scale_by_frequency(part, &part->bags, factors);
+        scale_by_frequency(part, factors);
+}
+
+/* Whoever lists a table's last lookup sorts them all, while they are in cache. */
+static void list_and_sort(void *context, int64_t index)
+{
+    const stage_plan *plan = context;
+    share *own = &plan->shares[index];
+    list_occurrences(&plan->stagings[index], own);
+    if (--own->part->num_unlisted == 0)
+        sort_table(plan->gradient, own->part, &plan->stagings[index]);
 }
 
 /* A step that has begun cannot fail, so it may do the summing only if no sum can come near the limit. */
@@ -215,7 +236,7 @@ static bool is_bounded(const kjt_gradient *gradient, const stage_plan *plan)
 kjt_status kjti_sort_into_bags(kjt_gradient *gradient, kjti_backward call, kjt_workspace *workspace,
                                bool *bounded, kjt_error *err)
 {
-    stage_plan plan = {0};
+    stage_plan plan = {gradient};
     kjti_trim_call_scratch(gradient);
     KJTI_TRY(list_stagings(gradient, call, &plan, err));
     int64_t work = 0;
@@ -230,11 +251,11 @@ kjt_status kjti_sort_into_bags(kjt_gradient *gradient, kjti_backward call, kjt_w
         const share *own = &plan.shares[i];
         plan.stagings[i].staged = own->part->staged + own->first_staged * own->part->table->rows.dim;
         plan.stagings[i].uses = own->part->uses + own->first_staged;
+        plan.stagings[i].in_place = own->part->num_unlisted == 1 && !own->part->additions;
     }
 
-    KJTI_TRY(kjti_stage(plan.stagings, plan.count, work, workspace, list_occurrences, &plan, err));
+    KJTI_TRY(kjti_stage(plan.stagings, plan.count, work, workspace, list_and_sort, &plan, err));
     KJTI_TRY(kjti_settle_bad_ids(call.lookups, call.count, workspace, err));
-    kjti_parallel_for(kjti_threads_for(workspace, work), gradient->desc.num_tables, sort_table, gradient);
     *bounded = is_bounded(gradient, &plan);
     return KJT_OK;
 }
@@ -272,7 +293,8 @@ static void sum_rows(void *context, int64_t table, int64_t first, int64_t end, i
     for (int64_t i = first; i < end; i += ROWS_AT_ONCE) {
         const int64_t count = kjti_min(ROWS_AT_ONCE, end - i);
         float *sums = part->summed.values + i * dim;
-        kjti_sum_in_blocks(job->isa, &part->staged_rows, &part->bags, i, count, sums);
+        for (int64_t row = 0; row < count; row++)
+            kjti_sum_at(&part->bags, i + row, sums + row * dim);
         fits &= kjti_train_kernels_for(job->isa)->largest(sums, count * dim) <= KJTI_LARGEST_GRADIENT;
     }
     if (fits && fits_with_kept(part, first, end))

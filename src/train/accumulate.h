@@ -34,10 +34,10 @@ void kjti_keep_sums(kjt_gradient *gradient);
 /* Once there are bags: how often the call used the row at this index of a summed gradient. */
 static inline int64_t kjti_row_frequency(const kjti_table_gradient *part, int64_t index)
 {
-    const kjt_jagged *bags = &part->bags;
+    const kjti_sums *bags = &part->bags;
     int64_t frequency = 0;
     for (int64_t i = bags->offsets[index]; i < bags->offsets[index + 1]; i++)
-        frequency += part->uses[kjt_int_at(bags->values, i)];
+        frequency += part->uses[bags->terms.indices[i]];
     return frequency;
 }
 

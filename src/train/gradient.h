@@ -11,6 +11,7 @@
 #include "embedding/growth.h"
 #include "embedding/lookup.h"
 #include "train/kept.h"
+#include "train/long_sums.h"
 #include "train/row_pass.h"
 
 /* Optimizers square a gradient and add up a row's squares, which stays finite below this. */
@@ -36,12 +37,12 @@ typedef struct kjti_table_gradient {
 
     /* For a backward call. */
     bool reached;
+    atomic_int_fast64_t num_unlisted; /* of its lookups */
     int64_t num_staged;
     int64_t num_occurrences;
     float *staged;
     int64_t *uses;
-    kjti_rows staged_rows;
-    kjt_jagged bags;          /* of staged rows: one for each summed row */
+    kjti_sums bags;           /* of staged rows: one for each summed row */
     kjti_row_sums summed;     /* in rising order */
     kjti_addition *additions; /* for each of those; NULL if nothing was kept */
     kjti_buffer scratch[KJTI_NUM_CALL_BUFFERS];

@@ -1,4 +1,4 @@
-/* A radix sort, from the low digit up. */
+/* A radix sort, from the low digit up. Each pass counts the digits of the next. */
 #include "train/sort.h"
 
 #include "core/memory.h"
@@ -22,15 +22,20 @@ kjti_occurrence *kjti_sort_occurrences(kjti_occurrence *occurrences, int64_t cou
     const int64_t mask = (INT64_C(1) << bits) - 1;
     kjti_occurrence *from = occurrences;
     kjti_occurrence *to = occurrences + count;
+    int64_t starts[1 << MOST_DIGIT_BITS], counts[1 << MOST_DIGIT_BITS];
+    memset(counts, 0, sizeof *counts << bits);
+    for (int64_t i = 0; i < count; i++)
+        counts[from[i].row & mask]++;
     for (int64_t shift = 0; shift < passes * bits; shift += bits) {
-        int64_t starts[(1 << MOST_DIGIT_BITS) + 1];
-        memset(starts, 0, (size_t)(mask + 2) * sizeof *starts);
-        for (int64_t i = 0; i < count; i++)
-            starts[(from[i].row >> shift & mask) + 1]++;
-        for (int64_t digit = 0; digit < mask; digit++)
-            starts[digit + 1] += starts[digit];
-        for (int64_t i = 0; i < count; i++)
-            to[starts[from[i].row >> shift & mask]++] = from[i];
+        for (int64_t digit = 0, start = 0; digit <= mask; start += counts[digit], counts[digit++] = 0)
+            starts[digit] = start;
+        const bool is_last = shift + bits == passes * bits;
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t digits = from[i].row >> shift;
+            to[starts[digits & mask]++] = from[i];
+            if (!is_last)
+                counts[digits >> bits & mask]++;
+        }
         kjti_occurrence *sorted = to;
         to = from;
         from = sorted;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/error.h"
+#include "core/half.h"
 #include "core/parallel.h"
 #include "kernels/train.h"
 #include "train/long_sums.h"
@@ -123,12 +124,25 @@ KJTI_ALWAYS_INLINE void copy_gradients(kjti_out_rows out, int64_t count, int64_t
     }
 }
 
-/* Where each sample has a bag of its own, staging is a copy. False if there is more to do. */
+/* Whether each staged row begins as one row of the gradient. */
+static bool is_copy(const kjti_staging *staging)
+{
+    const kjt_jagged *input = &staging->lookup->input;
+    return !input->inverse && input->num_samples == input->num_bags && !isfinite(staging->limit);
+}
+
+static void use_once(const kjti_staging *staging, int64_t count)
+{
+    for (int64_t row = 0, *uses = staging->uses; row < count; row++)
+        uses[row] = 1;
+}
+
+/* False if there is more to do than that. */
 static bool stage_by_copying(kjti_staging *staging)
 {
     const kjti_lookup *lookup = staging->lookup;
     const int64_t count = lookup->input.num_samples, dim = lookup->rows->dim;
-    if (lookup->input.inverse || count != lookup->input.num_bags || isfinite(staging->limit))
+    if (!is_copy(staging))
         return false;
     if (dim == 1)
         copy_gradients(lookup->out, count, 1, staging->staged);
@@ -138,8 +152,7 @@ static bool stage_by_copying(kjti_staging *staging)
     if (!isfinite(largest))
         return false;
     staging->largest = largest;
-    for (int64_t bag = 0, *uses = staging->uses; bag < count; bag++)
-        uses[bag] = 1;
+    use_once(staging, count);
     return true;
 }
 
@@ -173,26 +186,107 @@ static void stage_bags(kjti_staging *staging, float *scratch)
 
 typedef struct stage_job {
     kjti_staging *stagings;
+    int64_t count;
     kjti_isa isa;
     float *scratch; /* three rows for each worker */
     int64_t scratch_stride;
     kjti_staged_fn *then;
     void *context;
+    int64_t many_ids;
+    int64_t num_slices;        /* of the rows that stay in place */
+    _Atomic(uint32_t) largest; /* among those, as the bits of a float, which sort as it does */
 } stage_job;
 
-static void stage_one(void *context, int64_t index, int64_t worker)
+/* ---- Gradients that stay in place are only checked ---- */
+
+/* A copy pays where each row is read often, since it lies close to the others. */
+static bool can_stay(const kjti_staging *staging)
+{
+    enum {
+        MOST_READS = 4
+    };
+    const kjti_lookup *lookup = staging->lookup;
+    return is_copy(staging) && !staging->stands_for &&
+           (staging->kind != KJTI_POOLED || lookup->pooling == KJT_POOL_SUM) &&
+           lookup->input.values.count <= MOST_READS * kjti_count_staged(staging);
+}
+
+static bool follows(const kjti_staging *a, const kjti_staging *b)
+{
+    const kjti_out_rows left = a->lookup->out, right = b->lookup->out;
+    return b->in_place && kjti_count_staged(a) == kjti_count_staged(b) && left.stride == right.stride &&
+           (uintptr_t)right.data - (uintptr_t)left.data ==
+               (uintptr_t)kjti_out_bytes(left, a->lookup->rows->dim);
+}
+
+/* Gradients that lie side by side are read together, in the order of memory. */
+static void check_slice(void *context, int64_t slice, int64_t worker)
+{
+    (void)worker;
+    stage_job *job = context;
+    const kjti_staging *const end = job->stagings + job->count;
+    uint32_t most = 0;
+    for (const kjti_staging *band = job->stagings, *next = band + 1; band < end; band = next++) {
+        if (!band->in_place)
+            continue;
+        int64_t width = band->lookup->rows->dim;
+        for (; next < end && follows(next - 1, next); next++)
+            width += next->lookup->rows->dim;
+        const kjti_out_rows out = band->lookup->out;
+        const int64_t count = kjti_count_staged(band), last = count * (slice + 1) / job->num_slices;
+        const int64_t first = count * slice / job->num_slices;
+        const int64_t at_once = width == out.stride ? last - first : 1;
+        for (int64_t row = first; row < last; row += at_once) {
+            prefetch_gradient(out, row, kjti_min(width, 256));
+            const float largest =
+                kjti_train_kernels_for(job->isa)->largest(kjti_out_row(out, row), at_once * width);
+            most = (uint32_t)kjti_max(most, kjti_load_u32(&largest));
+        }
+    }
+    for (uint32_t known = 0; most > known && !atomic_compare_exchange_weak(&job->largest, &known, most);) {
+    }
+}
+
+/* If one is not finite, all are staged after all, which finds its sample. */
+static void check_in_place(stage_job *job, const kjt_workspace *workspace)
+{
+    int64_t bytes = 0;
+    for (kjti_staging *staging = job->stagings; staging < job->stagings + job->count; staging++) {
+        staging->in_place = staging->in_place && can_stay(staging);
+        bytes += staging->in_place * kjti_out_bytes(staging->lookup->out,
+                                                    kjti_count_staged(staging) * staging->lookup->rows->dim);
+    }
+    job->num_slices = kjti_ceil_div(bytes, kjti_work_per_task(workspace, bytes));
+    kjti_parallel_for(kjti_threads_for(workspace, bytes), job->num_slices, check_slice, job);
+    const float largest = kjti_load_f32(&(const uint32_t){job->largest});
+    for (kjti_staging *staging = job->stagings; staging < job->stagings + job->count; staging++) {
+        staging->in_place &= (bool)isfinite(largest);
+        staging->largest = staging->in_place ? largest : 0;
+    }
+}
+
+/* ---- All lookups ---- */
+
+/* Each has two turns. The large ones take the first, so that no thread is left with one at the end. */
+static void stage_one(void *context, int64_t turn, int64_t worker)
 {
     const stage_job *job = context;
+    const int64_t index = turn % job->count;
     kjti_staging *staging = &job->stagings[index];
+    if ((staging->lookup->input.values.count > job->many_ids) != (turn < job->count))
+        return;
     staging->isa = job->isa;
-    memset(staging->uses, 0, (size_t)kjti_count_staged(staging) * sizeof *staging->uses);
     staging->faulty_sample = -1;
-    staging->largest = 0;
     staging->carries_used = 0;
-    if (staging->kind == KJTI_POOLED)
-        stage_bags(staging, job->scratch + worker * job->scratch_stride);
-    else
-        stage_sequences(staging);
+    if (staging->in_place) {
+        use_once(staging, kjti_count_staged(staging));
+    } else {
+        memset(staging->uses, 0, (size_t)kjti_count_staged(staging) * sizeof *staging->uses);
+        if (staging->kind == KJTI_POOLED)
+            stage_bags(staging, job->scratch + worker * job->scratch_stride);
+        else
+            stage_sequences(staging);
+    }
     if (job->then)
         job->then(job->context, index);
 }
@@ -251,15 +345,25 @@ kjt_status kjti_stage(kjti_staging *stagings, int64_t count, int64_t work, kjt_w
                       kjti_staged_fn *then, void *context, kjt_error *err)
 {
     KJTI_TRY(reserve_carries(stagings, count, workspace, err));
-    int64_t floats = 0;
-    for (int64_t i = 0; i < count; i++)
+    int64_t floats = 0, num_ids = 0;
+    for (int64_t i = 0; i < count; i++) {
         floats = kjti_max(floats, 3 * stagings[i].lookup->rows->dim);
+        num_ids += stagings[i].lookup->input.values.count;
+    }
     stage_job job = {
-        stagings, workspace->isa, kjti_worker_rows(workspace, floats, err), kjti_worker_stride(floats),
-        then,     context};
+        .stagings = stagings,
+        .count = count,
+        .isa = workspace->isa,
+        .scratch = kjti_worker_rows(workspace, floats, err),
+        .scratch_stride = kjti_worker_stride(floats),
+        .then = then,
+        .context = context,
+        .many_ids = 2 * num_ids / kjti_max(count, 1),
+    };
     if (!job.scratch)
         return KJT_ERR_NO_MEMORY;
-    kjti_parallel_for(kjti_threads_for(workspace, work), count, stage_one, &job);
+    check_in_place(&job, workspace);
+    kjti_parallel_for(kjti_threads_for(workspace, work), 2 * count, stage_one, &job);
     for (int64_t i = 0; i < count; i++)
         KJTI_TRY(check_finite(&stagings[i], err));
     return KJT_OK;

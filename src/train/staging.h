@@ -25,10 +25,14 @@ typedef struct kjti_staging {
     float *staged; /* rows */
     int64_t *uses; /* how many samples each stands for. A row with none is not written */
 
+    /* The caller can take the gradient's own rows for the staged ones. kjti_stage leaves this set only if it
+     * did not write them, since they would have been the same. */
+    bool in_place;
+
     /* Set by kjti_stage. */
     kjti_isa isa;
     int64_t faulty_sample; /* the first whose gradient is not finite, or -1 */
-    float largest;         /* of the gradient's elements, in size */
+    float largest;         /* no element of the gradient is larger in size */
     /* NULL unless a staged row can get more than a block of terms. Its full blocks are then carried here. */
     double *carries;
     int64_t *carry_places; /* for each such staged row, where its carry starts */

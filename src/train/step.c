@@ -6,10 +6,6 @@
 #include "embedding/writer.h"
 #include "train/long_sums.h"
 
-enum {
-    ROWS_AT_ONCE = 32
-};
-
 /* Where a step finds its rows' sums. */
 typedef enum sums_kind {
     PENDING_SUMS, /* in the pending gradient, which the step may overwrite */
@@ -23,7 +19,7 @@ typedef struct step_job {
     kjti_isa isa;
     int64_t step;
     sums_kind sums;
-    float *scratch; /* for each worker a decoded row, and then sums */
+    float *scratch; /* for each worker a decoded row, and then a sum */
     int64_t scratch_stride;
 } step_job;
 
@@ -45,18 +41,17 @@ static kjti_rule rule_for(const kjt_optimizer_desc *desc)
     };
 }
 
-/* The sums of count rows from the first-th on, which the writer may overwrite: in place, or in scratch. */
-static float *sums_of(const step_job *job, const kjti_table_gradient *part, int64_t first, int64_t count,
-                      float *scratch)
+/* The sum at this index, which the writer may overwrite: in place, or in scratch. */
+static float *sum_at(const step_job *job, const kjti_table_gradient *part, int64_t index, float *scratch)
 {
-    const int64_t dim = part->table->rows.dim;
-    if (job->sums != PENDING_BAGS) {
-        float *kept = part->kept.sums.values + first * dim;
-        const bool must_copy = job->sums == GIVEN_SUMS && job->rule.l2 != 0;
-        return must_copy ? memcpy(scratch, kept, (size_t)(count * dim) * sizeof *kept) : kept;
+    if (job->sums == PENDING_BAGS) {
+        kjti_sum_at(&part->bags, index, scratch);
+        return scratch;
     }
-    kjti_sum_in_blocks(job->isa, &part->staged_rows, &part->bags, first, count, scratch);
-    return scratch;
+    const int64_t dim = part->table->rows.dim;
+    float *kept = part->kept.sums.values + index * dim;
+    const bool must_copy = job->sums == GIVEN_SUMS && job->rule.l2 != 0;
+    return must_copy ? memcpy(scratch, kept, (size_t)dim * sizeof *kept) : kept;
 }
 
 static void update_rows(void *context, int64_t table, int64_t first, int64_t end, int64_t worker)
@@ -65,7 +60,7 @@ static void update_rows(void *context, int64_t table, int64_t first, int64_t end
     const kjti_trainee *trainee = &job->trainees[table];
     const kjti_table_gradient *part = trainee->applied;
     const int64_t *rows = job->sums == PENDING_BAGS ? part->summed.rows : part->kept.sums.rows;
-    kjti_row_steps steps = {
+    const kjti_row_steps steps = {
         .isa = job->isa,
         .rule = &job->rule,
         .state = trainee->state,
@@ -75,13 +70,14 @@ static void update_rows(void *context, int64_t table, int64_t first, int64_t end
         .first_column = trainee->first_column,
         .scratch = job->scratch + worker * job->scratch_stride,
     };
-    for (int64_t i = first; i < end; i += steps.count) {
-        steps.rows = rows + i;
-        steps.count = kjti_min(ROWS_AT_ONCE, end - i);
-        steps.num_upcoming = end - i - steps.count;
-        steps.mean_squares = trainee->squares ? trainee->squares + i : NULL;
-        steps.gradients = sums_of(job, part, i, steps.count, steps.scratch + trainee->table->rows.dim);
-        kjti_write_steps(trainee->table, &steps);
+    kjt_table *trained = trainee->table;
+    const int64_t ahead = kjti_lookahead_for(trained->rows.size + 2 * KJTI_CACHE_LINE);
+    for (int64_t i = first - ahead; i < end; i++) {
+        if (i + ahead < end)
+            kjti_expect_step(trained, &steps, rows[i + ahead]);
+        if (i >= first)
+            kjti_write_step(trained, &steps, rows[i], sum_at(job, part, i, steps.scratch + trained->rows.dim),
+                            trainee->squares ? trainee->squares + i : NULL);
     }
 }
 
@@ -106,7 +102,7 @@ static void square_rows(void *context, int64_t index, int64_t first, int64_t end
 
 static int64_t scratch_floats(const kjt_optimizer *optimizer)
 {
-    return (1 + ROWS_AT_ONCE) * optimizer->widest;
+    return 2 * optimizer->widest;
 }
 
 kjt_status kjti_reserve_step(const kjt_optimizer *optimizer, kjt_workspace *workspace, kjt_error *err)

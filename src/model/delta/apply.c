@@ -159,7 +159,7 @@ static kjt_status apply(chain *job, const kjt_model *base, const char *path, con
     KJTI_TRY(kjti_require_not_live(base->tables[0], err));
     KJTI_TRY(kjti_check_header(base, err));
     for (int64_t d = 0; d < job->count; d++)
-        KJTI_TRY(kjti_delta_open(&job->deltas[d], job->paths[d], true, err));
+        KJTI_TRY(kjti_delta_open(&job->deltas[d], job->paths[d], NULL, err));
     KJTI_TRY(kjti_edition_of(&job->first, base, true, err));
     kjti_find_lineage(&job->first, base->mapping != NULL, &job->lineage);
     for (int64_t d = 0; d < job->count; d++) {

@@ -78,25 +78,42 @@ static kjt_status read_header(kjti_delta *delta, int file, kjt_error *err)
     return KJT_OK;
 }
 
-static kjt_status fetch(kjti_delta *delta, kjti_stored *stored, kjt_error *err)
+static int64_t room_for(const kjti_stored *stored)
+{
+    return kjti_round_up(stored->tensor.size, KJTI_CACHE_LINE);
+}
+
+static kjt_status make_room(const kjti_safetensors *whole, kjti_buffer *room, kjt_error *err)
+{
+    int64_t size = 0;
+    for (int64_t i = 0; i < whole->num_tensors; i++)
+        size += room_for(&whole->tensors[i]);
+    return kjti_buffer_reuse(room, size, 1, err) ? KJT_OK : KJT_ERR_NO_MEMORY;
+}
+
+static kjt_status fetch(kjti_delta *delta, kjti_stored *stored, kjti_buffer *room, kjt_error *err)
 {
     kjt_extra *tensor = &stored->tensor;
     if (delta->mapping && stored->offset % kjti_dtype_alignment(tensor->dtype) == 0) {
         tensor->data = delta->mapping->data + stored->offset;
         return KJT_OK;
     }
-    void *copy = kjti_arena_alloc(&delta->file.arena, tensor->size, 1, err);
+    void *copy = room ? room->data + room->size : kjti_arena_alloc(&delta->file.arena, tensor->size, 1, err);
     if (!(tensor->data = copy))
         return KJT_ERR_NO_MEMORY;
+    if (room)
+        room->size += room_for(stored);
     KJTI_TRY(kjti_safetensors_read(&delta->file, stored->offset, tensor->size, copy, err));
     return kjti_check_sum(stored, kjti_sum_pieces(copy, tensor->size, kjti_piece_size(tensor), 0), err);
 }
 
-static kjt_status read_delta(kjti_delta *delta, int file, bool maps, kjt_error *err)
+static kjt_status read_delta(kjti_delta *delta, int file, kjti_buffer *room, kjt_error *err)
 {
     KJTI_TRY(read_header(delta, file, err));
     kjti_safetensors *whole = &delta->file;
-    if (maps) {
+    if (room) {
+        KJTI_TRY(make_room(whole, room, err));
+    } else {
         KJTI_TRY(kjti_check_file(whole, NULL, err));
         KJTI_TRY(kjti_mapping_create(&(kjti_file_part){file, 0, whole->file_size}, 1, false, &delta->mapping,
                                      err));
@@ -106,7 +123,7 @@ static kjt_status read_delta(kjti_delta *delta, int file, bool maps, kjt_error *
         return KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; i < whole->num_tensors; i++) {
         names[i] = whole->tensors[i].tensor.name;
-        KJTI_TRY(fetch(delta, &whole->tensors[i], err));
+        KJTI_TRY(fetch(delta, &whole->tensors[i], room, err));
     }
     KJTI_TRY(kjti_name_index_init(&delta->index, names, whole->num_tensors, err));
     const kjt_extra *link = kjti_delta_tensor(delta, "", KJTI_DELTA_LINK);
@@ -116,13 +133,13 @@ static kjt_status read_delta(kjti_delta *delta, int file, bool maps, kjt_error *
     return KJT_OK;
 }
 
-kjt_status kjti_delta_open(kjti_delta *delta, const char *path, bool maps, kjt_error *err)
+kjt_status kjti_delta_open(kjti_delta *delta, const char *path, kjti_buffer *room, kjt_error *err)
 {
     *delta = (kjti_delta){0};
     KJTI_REQUIRE(path, err);
     int file = -1;
     KJTI_TRY(kjti_model_open(path, &file, err));
-    const kjt_status status = read_delta(delta, file, maps, err);
+    const kjt_status status = read_delta(delta, file, room, err);
     (void)close(file);
     if (status != KJT_OK)
         kjti_prefix_error(err, "%s", path);

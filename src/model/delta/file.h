@@ -27,9 +27,9 @@ typedef struct kjti_delta {
     kjti_mapping *mapping; /* or NULL */
 } kjti_delta;
 
-/* Checks every byte. One that is not mapped is read, on the calling thread alone, and so is safe from
- * whatever then happens to its file. Close it even after a failure. */
-kjt_status kjti_delta_open(kjti_delta *delta, const char *path, bool maps, kjt_error *err);
+/* Checks every byte. Without room, it maps the file. Otherwise it reads it into room, on the calling thread
+ * alone, and so is safe from whatever then happens to the file. Close it even after a failure. */
+kjt_status kjti_delta_open(kjti_delta *delta, const char *path, kjti_buffer *room, kjt_error *err);
 void kjti_delta_close(kjti_delta *delta);
 
 /* By the file's first bytes, so also if it is cut short. */

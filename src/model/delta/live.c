@@ -28,6 +28,7 @@ struct kjt_live {
     kjti_edition
         edition; /* zero until the first delta, which spares those who apply none from reading the base */
     kjti_lineage lineage;
+    kjti_buffer room; /* that deltas are read into */
 
     kjt_derive_fn *derive;
     void *context;
@@ -132,6 +133,7 @@ void kjt_live_free(kjt_live *live)
     drop(live, live->derived);
     kjt_model_free((kjt_model *)kjti_open_snapshot(&live->gate)->model);
     kjti_edition_free(&live->edition);
+    kjti_buffer_free(&live->room);
     for (int64_t t = 0; t < count_tables(live); t++)
         kjti_live_table_free(&live->tables[t]);
     kjt_free(live->tables);
@@ -278,19 +280,25 @@ static kjt_status apply(kjt_live *live, update *job, kjt_error *err)
     return status;
 }
 
+static void trim_room(kjt_live *live)
+{
+    int64_t base_size = 0;
+    for (int64_t t = 0; t < count_tables(live); t++)
+        base_size += live->base->tables[t]->rows.num_rows * live->base->tables[t]->rows.stride;
+    if (!kjti_is_worth_keeping(live->room.peak, base_size))
+        kjti_buffer_free(&live->room);
+}
+
 kjt_status kjt_live_apply(kjt_live *live, const char *delta, kjt_error *err)
 {
     KJTI_REQUIRE(live, err);
+    KJTI_TRY(take_lock(live, err));
     update job = {0};
-    kjt_status status = kjti_delta_open(&job.delta, delta, false, err);
-    if (status == KJT_OK)
-        status = take_lock(live, err);
-    if (status == KJT_OK) {
-        status = apply(live, &job, err);
-        (void)pthread_mutex_unlock(&live->lock);
-        if (status != KJT_OK)
-            kjti_prefix_error(err, "%s", delta);
-    }
+    kjt_status status = kjti_delta_open(&job.delta, delta, &live->room, err);
+    if (status == KJT_OK && (status = apply(live, &job, err)) != KJT_OK)
+        kjti_prefix_error(err, "%s", delta);
     kjti_delta_close(&job.delta);
+    trim_room(live);
+    (void)pthread_mutex_unlock(&live->lock);
     return status;
 }

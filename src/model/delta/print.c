@@ -52,7 +52,7 @@ kjt_status kjt_delta_to_string(const char *path, char **text, kjt_error *err)
 {
     KJTI_REQUIRE(text, err);
     kjti_delta delta;
-    kjt_status status = kjti_delta_open(&delta, path, true, err);
+    kjt_status status = kjti_delta_open(&delta, path, NULL, err);
     if (status == KJT_OK) {
         kjti_printout out = {0};
         print_delta(&out, &delta);
