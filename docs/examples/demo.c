@@ -245,7 +245,7 @@ static kjt_spec *spec_for_training(const kjt_file_desc *file)
 {
     const kjt_propose_options options = {.struct_size = sizeof options, .flags = KJT_PROPOSE_FOR_TRAINING};
     char *json = NULL, *reasons = NULL;
-    check(kjt_spec_propose_and_explain(file, &options, &json, &reasons, &err));
+    check(kjt_spec_propose_with(file, &options, &json, &reasons, &err));
     printf("%s\n", reasons);
     kjt_spec *spec = parse(json);
     kjt_free(reasons);
@@ -280,7 +280,7 @@ static void train(const kjt_file_desc *file, const char *model_path)
         "\n6. Training, as 'kjt train' does, for at most %d epochs. It shows each that is the best so far.\n\n",
         MOST_EPOCHS);
     kjt_spec *spec = spec_for_training(file);
-    if (kjt_spec_label(spec, 0))
+    if (kjt_spec_label_name(spec, 0))
         fit_and_save(spec, *file, model_path);
     else
         printf("No model was trained: no column looks like a label. 'kjt train --label COLUMN' names one.\n");

@@ -29,6 +29,7 @@ extern "C" {
 #define KJT_MAX_CROSS_IDS 268435456      /* pairs in the crosses of a whole batch */
 #define KJT_MAX_COUNT (INT64_C(1) << 48) /* values, bags, samples or rows */
 
+/* Later releases may add kinds of failure. */
 typedef enum kjt_status {
     KJT_OK = 0,
     KJT_ERR_INVALID = 1,       /* an argument is missing, or arguments disagree */
@@ -41,7 +42,7 @@ typedef enum kjt_status {
     KJT_ERR_LIMIT = 8,         /* past a stated limit */
     KJT_ERR_MISMATCH = 9,      /* a result differs from the recorded one, or a delta is for another model */
     KJT_ERR_OUT_OF_ORDER = 10, /* a delta of this model's chain, but not the next */
-    KJT_ERR_APPLIED = 11,      /* the model has that delta already */
+    KJT_ERR_ALREADY_APPLIED = 11, /* the model has that delta already */
 } kjt_status;
 
 /* Filled when a call fails, and untouched otherwise. The message is one line of UTF-8. */
@@ -149,7 +150,7 @@ kjt_status kjt_set_allocator(const kjt_allocator *allocator, kjt_error *err);
 /* Frees text or bytes that a call returned through an out-parameter. */
 void kjt_free(void *memory);
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 const char *kjt_version(void);
 
 /* The instruction set of the kernels: "avx512", "avx2", "neon" or "scalar". It is the best that the CPU

@@ -15,7 +15,8 @@ extern "C" {
 
 #define KJT_MAX_DELTAS 32768 /* in one call of kjt_model_apply */
 
-/* ---- From a model that trains. No call may overlap a change to its tables. ---- */
+/* ---- From a model that trains. A tracker belongs to one thread at a time, and no call may overlap a change
+ * to its tables. ---- */
 
 typedef struct kjt_tracker kjt_tracker;
 
@@ -42,14 +43,15 @@ kjt_status kjt_tracker_save_delta(kjt_tracker *tracker, const kjt_model *model, 
 kjt_status kjt_model_diff(const kjt_model *base, const kjt_model *result, const char *path,
                           const kjt_save_options *options, kjt_error *err);
 
-/* Writes the model that these deltas, in turn, make of the base. It passes over those that are applied
- * already. skipped is NULL, or receives a flag for each. One for another model fails with KJT_ERR_MISMATCH,
- * one that comes too early or too late with KJT_ERR_OUT_OF_ORDER, and one that is cut short or damaged with
- * KJT_ERR_FORMAT. */
+/* Writes the model that the deltas at these paths, in turn, make of the base. It passes over those that are
+ * applied already. skipped is NULL, or receives a flag for each. One for another model fails with
+ * KJT_ERR_MISMATCH, one that comes too early or too late with KJT_ERR_OUT_OF_ORDER, and one that is cut short
+ * or damaged with KJT_ERR_FORMAT. */
 kjt_status kjt_model_apply(const kjt_model *base, const char *const *deltas, int64_t num_deltas,
                            const char *path, const kjt_save_options *options, bool *skipped, kjt_error *err);
 
-/* Checks a delta and lists its contents for people, as kjt_model_to_string does. */
+/* Checks a delta and lists its contents for people, as kjt_model_to_string does. Free the text with kjt_free.
+ */
 kjt_status kjt_delta_to_string(const char *path, char **text, kjt_error *err);
 
 #ifdef __cplusplus

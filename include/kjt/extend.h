@@ -8,7 +8,8 @@
 extern "C" {
 #endif
 
-/* count elements from kjt's allocator, for kjt_free; or NULL, with err set to KJT_ERR_NO_MEMORY. */
+/* count uninitialised elements from kjt's allocator, for kjt_free; or NULL, with err set to
+ * KJT_ERR_NO_MEMORY. */
 void *kjt_allocate(int64_t count, size_t element_size, kjt_error *err);
 
 /* Fills err, unless it is NULL. What is not printable in the message becomes '?'. */

@@ -8,9 +8,10 @@
 extern "C" {
 #endif
 
-#define KJT_MAX_LAYERS 16  /* hidden layers, and cross layers */
-#define KJT_MAX_WIDTH 8192 /* units of a layer; columns of a table that a network reads */
+#define KJT_MAX_LAYERS 16        /* hidden layers, and cross layers */
+#define KJT_MAX_LAYER_WIDTH 8192 /* units of a layer; columns of a table that a network reads */
 
+/* Later releases may add events, so ignore any other. */
 typedef enum kjt_fit_event {
     KJT_FIT_READING = 0,  /* the log, which is read once */
     KJT_FIT_TRAINING = 1, /* after each batch */
@@ -21,7 +22,7 @@ typedef enum kjt_fit_event {
 /* Belongs to the call, and may gain fields at its end. */
 typedef struct kjt_fit_state {
     kjt_fit_event event;
-    const char *warning;
+    const char *warning; /* for KJT_FIT_WARNING */
 
     int64_t train_rows; /* so far, while reading */
     int64_t held_out_rows;
@@ -46,16 +47,16 @@ typedef struct kjt_fit_desc {
     size_t struct_size;
 
     /* Give one of these. A spec's tables are made anew, and features get vocabularies if it has no tables. A
-     * model's are trained on in place, so load it with KJT_LOAD_COPY; it settles the label and the network.
-     * [--resume] */
+     * model's are trained on in place, even by a call that fails, so load it with KJT_LOAD_COPY and let no
+     * other thread use it. It settles the label and the network. [--resume] */
     const kjt_spec *spec;
-    const kjt_model *resume;
+    kjt_model *resume;
 
     /* Readers of that spec, or of the model's, with KJT_READ_DENSE and KJT_READ_LABELS. Each is read to its
-     * end. */
+     * end, and stays yours. */
     kjt_reader *rows;
-    kjt_reader *held_out; /* Default: a share of the rows [--valid] */
-    const char *label;    /* which of the spec's, if it has several [--label] */
+    kjt_reader *valid; /* the rows to hold out. Default: a share of the others [--valid] */
+    const char *label; /* which of the spec's, if it has several [--label] */
 
     kjt_network network;  /* [--network] */
     int64_t dim;          /* of every table. Default: the spec's, or 16 [--dim] */
@@ -78,7 +79,8 @@ typedef struct kjt_fit_desc {
 } kjt_fit_desc;
 
 /* Gives the model of the best epoch, with a recorded batch, and its metrics on the held-out rows unless those
- * are NULL. If it is stopped before it has trained on any row, it succeeds with no model. */
+ * are NULL. If it is stopped before it has trained on any row, it succeeds with no model. The model is
+ * yours to free, and may outlive all that desc points to. */
 kjt_status kjt_fit(const kjt_fit_desc *desc, kjt_model **model, kjt_metrics *metrics, kjt_error *err);
 
 #ifdef __cplusplus

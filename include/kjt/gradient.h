@@ -21,7 +21,7 @@ typedef struct kjt_gradient kjt_gradient;
 
 enum {
     /* Divides a row's gradient by how often its id occurs in the call that adds it, counted over samples. */
-    KJT_GRADIENT_SCALE_BY_FREQ = 1,
+    KJT_GRADIENT_SCALE_GRAD_BY_FREQ = 1,
 };
 
 typedef struct kjt_gradient_desc {

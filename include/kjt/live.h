@@ -22,8 +22,9 @@ kjt_status kjt_live_open(const char *path, const kjt_load_options *options, kjt_
 kjt_live *kjt_live_retain(kjt_live *live);
 void kjt_live_free(kjt_live *live);
 
-/* Returns once every reader of the earlier model has left, so the caller must hold no snapshot itself. It
- * fails as kjt_model_apply does, or with KJT_ERR_APPLIED, and then changes nothing. */
+/* delta is a path. Returns once every reader of the earlier model has left, so the caller must hold no
+ * snapshot itself. It fails as kjt_model_apply does, or with KJT_ERR_ALREADY_APPLIED, and then changes
+ * nothing. */
 kjt_status kjt_live_apply(kjt_live *live, const char *delta, kjt_error *err);
 
 /* ---- Reading ---- */
@@ -47,7 +48,8 @@ typedef kjt_status kjt_derive_fn(void *context, const kjt_model *model, void **d
 
 /* Gives every snapshot from now on what derive makes of its model. derive runs now, and then in
  * kjt_live_apply whenever more than rows and vocabularies have changed, so readers never wait for it. release
- * frees what it made. A live model has one such function; to give it again does nothing. */
+ * frees what it made. context is borrowed until the last kjt_live_free. A live model has one such function;
+ * to give it again does nothing. */
 kjt_status kjt_live_derive(kjt_live *live, kjt_derive_fn *derive, void *context, kjt_release_fn *release,
                            kjt_error *err);
 

@@ -17,9 +17,9 @@ kjt_status kjt_spec_propose(const struct kjt_file_desc *file, char **json, kjt_e
 
 /* Messages name an option as the kjt program spells it, which is given here in brackets. */
 enum {
-    KJT_PROPOSE_VOCABULARIES = 1, /* in place of buckets [--vocabulary] */
-    KJT_PROPOSE_HEADER = 2,       /* the first row names the columns [--header] */
-    KJT_PROPOSE_NO_HEADER = 4,    /* it is data [--no-header] */
+    KJT_PROPOSE_VOCABULARY = 1, /* for each table, in place of buckets [--vocabulary] */
+    KJT_PROPOSE_HEADER = 2,     /* the first row names the columns [--header] */
+    KJT_PROPOSE_NO_HEADER = 4,  /* it is data [--no-header] */
     /* Vocabularies; amounts and bins where the label shows them; and no default label [--for-training] */
     KJT_PROPOSE_FOR_TRAINING = 8,
 };
@@ -33,14 +33,10 @@ typedef struct kjt_propose_options {
     const char *spec_path; /* where the spec is to be saved: joins then name their files from that folder */
 } kjt_propose_options;
 
-/* The same with options, which may be NULL. */
+/* The same with options, which may be NULL. Unless reasons is NULL, it receives a table for people, of what
+ * each column became and why; a line that begins with '?' is a doubt. Free both texts with kjt_free. */
 kjt_status kjt_spec_propose_with(const struct kjt_file_desc *file, const kjt_propose_options *options,
-                                 char **json, kjt_error *err);
-
-/* Also gives a table of what each column became and why, unless reasons is NULL. A line that begins with '?'
- * is a doubt. Free both texts with kjt_free. */
-kjt_status kjt_spec_propose_and_explain(const struct kjt_file_desc *file, const kjt_propose_options *options,
-                                        char **json, char **reasons, kjt_error *err);
+                                 char **json, char **reasons, kjt_error *err);
 
 #ifdef __cplusplus
 }

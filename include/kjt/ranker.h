@@ -1,7 +1,8 @@
 /* Scores from a model that holds a network. A score is a probability if the label was 0 or 1, and otherwise
  * is in the label's own units.
  *
- * Any number of threads may share a ranker with no lock. Each has a scorer of its own.
+ * Any number of threads may share a ranker with no lock. Each has a scorer of its own: a scorer belongs to
+ * one thread at a time. It keeps nothing of a query or batch.
  */
 #ifndef KJT_RANKER_H
 #define KJT_RANKER_H
@@ -32,12 +33,14 @@ const char *kjt_network_name(kjt_network network);
 kjt_status kjt_ranker_create(const kjt_model *model, kjt_ranker **ranker, kjt_error *err);
 
 /* Keeps the live model alive, and follows its deltas: each call of a scorer sees one snapshot. A delta that
- * would leave no sound network is refused. It uses kjt_live_derive. */
+ * would leave no sound network is refused. It takes the live model's one kjt_live_derive, which rankers
+ * share. */
 kjt_status kjt_ranker_create_live(kjt_live *live, kjt_ranker **ranker, kjt_error *err);
 void kjt_ranker_free(kjt_ranker *ranker);
 
 /* NULL for a live one. */
 const kjt_model *kjt_ranker_model(const kjt_ranker *ranker);
+
 kjt_network kjt_ranker_network(const kjt_ranker *ranker);
 bool kjt_ranker_gives_probabilities(const kjt_ranker *ranker);
 
@@ -54,8 +57,9 @@ typedef struct kjt_candidate {
     int64_t num_fields;
 } kjt_candidate;
 
-/* Raw fields, as kjt/request.h describes them. A scorer that has seen a query as large, with the same fields
- * shared, allocates nothing, unless a delta has since changed the spec, a side table or the network's sizes.
+/* Raw fields, as <kjt/request.h> describes them. A scorer that has seen a query as large, with the same
+ * fields shared, allocates nothing, unless a delta has since changed the spec, a side table or the network's
+ * sizes.
  */
 typedef struct kjt_query {
     size_t struct_size;
@@ -108,6 +112,7 @@ typedef struct kjt_metrics {
     double auc; /* tied scores count as half */
     double log_loss;
     double rmse;
+    double reserved[8]; /* room for later metrics */
 } kjt_metrics;
 
 /* Told how far a long call has come, on the calling thread. Returning false stops it. */

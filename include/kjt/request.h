@@ -41,7 +41,7 @@ static inline kjt_field kjt_values_field(const char *name, kjt_array values)
     return field;
 }
 
-/* One field of many samples. Give values or texts. */
+/* One field of many samples. Give values or texts. Nothing is kept after the call. */
 typedef struct kjt_column {
     const char *name;
     const char *const *texts; /* one for each sample, where NULL is an empty cell; or NULL */

@@ -32,10 +32,10 @@ void kjt_spec_free(kjt_spec *spec);
 kjt_status kjt_spec_to_json(const kjt_spec *spec, char **json, kjt_error *err);
 
 /* Each gives the name at this index of the spec's list, or NULL if there is none. */
-const char *kjt_spec_feature(const kjt_spec *spec, int64_t index);
-const char *kjt_spec_dense(const kjt_spec *spec, int64_t index);
-const char *kjt_spec_label(const kjt_spec *spec, int64_t index);
-const char *kjt_spec_join(const kjt_spec *spec, int64_t index);
+const char *kjt_spec_feature_name(const kjt_spec *spec, int64_t index);
+const char *kjt_spec_dense_name(const kjt_spec *spec, int64_t index);
+const char *kjt_spec_label_name(const kjt_spec *spec, int64_t index);
+const char *kjt_spec_join_name(const kjt_spec *spec, int64_t index);
 
 int64_t kjt_spec_num_tables(const kjt_spec *spec);
 /* A table's description, with every default filled in and no data. NULL if there is no such index. */

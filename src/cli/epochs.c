@@ -32,8 +32,8 @@ static void print_line(const cli_line *line)
 
 static void show_reading(const kjt_fit_desc *desc)
 {
-    const bool is_at_held_out = desc->held_out && kjt_reader_count(desc->held_out, KJT_SAMPLES_READ) > 0;
-    cli_show_reader(is_at_held_out ? desc->held_out : desc->rows);
+    const bool is_at_held_out = desc->valid && kjt_reader_count(desc->valid, KJT_SAMPLES_READ) > 0;
+    cli_show_reader(is_at_held_out ? desc->valid : desc->rows);
 }
 
 static void begin(cli_epochs *epochs, const kjt_fit_state *state)
@@ -42,8 +42,8 @@ static void begin(cli_epochs *epochs, const kjt_fit_state *state)
     const kjt_spec *spec = desc->resume ? kjt_model_spec(desc->resume) : desc->spec;
     cli_defer_signals(); /* until now there was nothing to save */
     cli_note_reading(spec, desc->rows);
-    if (desc->held_out)
-        cli_note_reading(spec, desc->held_out);
+    if (desc->valid)
+        cli_note_reading(spec, desc->valid);
     cli_clear_progress();
     fprintf(stderr, "training on %" PRId64 " rows, with %" PRId64 " held out\n", state->train_rows,
             state->held_out_rows);

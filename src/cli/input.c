@@ -211,11 +211,12 @@ static void note_irregular_rows(const kjt_reader *reader)
 static void note_missing_keys(const kjt_spec *spec, const kjt_reader *reader)
 {
     const int64_t samples = kjt_reader_count(reader, KJT_SAMPLES_READ);
-    for (int64_t j = 0; kjt_spec_join(spec, j); j++)
+    for (int64_t j = 0; kjt_spec_join_name(spec, j); j++)
         if (kjt_reader_missing_keys(reader, j) > 0)
-            cli_note(
-                "join '%s': the key of %" PRId64 " of %" PRId64 " sample%s is missing from the side table",
-                kjt_spec_join(spec, j), kjt_reader_missing_keys(reader, j), samples, cli_plural(samples));
+            cli_note("join '%s': the key of %" PRId64 " of %" PRId64
+                     " sample%s is missing from the side table",
+                     kjt_spec_join_name(spec, j), kjt_reader_missing_keys(reader, j), samples,
+                     cli_plural(samples));
 }
 
 void cli_note_reading(const kjt_spec *spec, const kjt_reader *reader)

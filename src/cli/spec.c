@@ -36,7 +36,7 @@ static kjt_status run(char *const *operands, kjt_error *err)
         cli_usage_error("give --header or --no-header, not both");
     const kjt_propose_options proposing = {
         .struct_size = sizeof proposing,
-        .flags = (vocabulary ? KJT_PROPOSE_VOCABULARIES : 0) | (header ? KJT_PROPOSE_HEADER : 0) |
+        .flags = (vocabulary ? KJT_PROPOSE_VOCABULARY : 0) | (header ? KJT_PROPOSE_HEADER : 0) |
                  (no_header ? KJT_PROPOSE_NO_HEADER : 0) | (for_training ? KJT_PROPOSE_FOR_TRAINING : 0),
         .label = label,
         .joins = joins,
@@ -45,7 +45,7 @@ static kjt_status run(char *const *operands, kjt_error *err)
     };
     char *json = NULL;
     char *reasons = NULL;
-    KJTI_TRY(kjt_spec_propose_and_explain(&file, &proposing, &json, &reasons, err));
+    KJTI_TRY(kjt_spec_propose_with(&file, &proposing, &json, &reasons, err));
     const kjt_status status = write_spec(json, err);
     if (status == KJT_OK)
         fputs(reasons, stderr);

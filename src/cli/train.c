@@ -36,13 +36,13 @@ static const cli_option options[] = {
      .help = "train this model on; it may be the output"},
     {"network", .value = "NAME", .choice = &given.network, .choices = network_names,
      .help = "linear, fm, deepfm, dlrm or dcn (default: chosen)"},
-    {"dim", .value = "N", .number = &given.dim, .min = 1, .max = KJT_MAX_WIDTH,
+    {"dim", .value = "N", .number = &given.dim, .min = 1, .max = KJT_MAX_LAYER_WIDTH,
      .help = "columns of every table (default: the spec's, or 16)"},
-    {"hidden", .value = "N,N", .numbers = &given.hidden, .min = 1, .max = KJT_MAX_WIDTH,
+    {"hidden", .value = "N,N", .numbers = &given.hidden, .min = 1, .max = KJT_MAX_LAYER_WIDTH,
      .help = "the widths of the hidden layers"},
     {"cross-layers", .value = "N", .number = &given.cross_layers, .min = 1, .max = KJT_MAX_LAYERS,
      .help = "of dcn (default 2)"},
-    {"cross-rank", .value = "N", .number = &given.cross_rank, .min = 1, .max = KJT_MAX_WIDTH,
+    {"cross-rank", .value = "N", .number = &given.cross_rank, .min = 1, .max = KJT_MAX_LAYER_WIDTH,
      .help = "of those layers (default 32)"},
     {"epochs", .value = "N", .number = &given.epochs, .min = 1, .max = KJT_MAX_COUNT,
      .help = "at most (default: while the held-out loss falls)"},
@@ -84,14 +84,14 @@ static kjt_status propose(kjt_file_desc *file, kjt_spec **spec, kjt_error *err)
     char *json = NULL;
     char *reasons = NULL;
     KJTI_TRY(cli_spool(&file->path, err));
-    KJTI_TRY(kjt_spec_propose_and_explain(file, &proposing, &json, &reasons, err));
+    KJTI_TRY(kjt_spec_propose_with(file, &proposing, &json, &reasons, err));
     cli_rewind();
     cli_clear_progress();
     fputs(reasons, stderr);
     const kjt_status status = kjt_spec_parse(json, (int64_t)strlen(json), spec, err);
     kjt_free(json);
     kjt_free(reasons);
-    if (status == KJT_OK && !kjt_spec_label(*spec, 0))
+    if (status == KJT_OK && !kjt_spec_label_name(*spec, 0))
         return kjti_fail(
             err, KJT_ERR_INVALID,
             "%s: no column looks like a label, so there is nothing to learn; name one that holds "
@@ -102,7 +102,7 @@ static kjt_status propose(kjt_file_desc *file, kjt_spec **spec, kjt_error *err)
 
 /* ---- Training ---- */
 
-static kjt_fit_desc describe_training(const kjt_spec *spec, const kjt_model *resumed)
+static kjt_fit_desc describe_training(const kjt_spec *spec, kjt_model *resumed)
 {
     return (kjt_fit_desc){
         .struct_size = sizeof(kjt_fit_desc),
@@ -163,10 +163,10 @@ static kjt_status train_on(kjt_file_desc file, kjt_fit_desc desc, kjt_error *err
     kjt_status status = kjt_reader_open(spec, &file, &desc.rows, err);
     file.path = given.valid;
     if (status == KJT_OK && given.valid)
-        status = kjt_reader_open(spec, &file, &desc.held_out, err);
+        status = kjt_reader_open(spec, &file, &desc.valid, err);
     if (status == KJT_OK)
         status = fit_and_save(desc, err);
-    kjt_reader_free(desc.held_out);
+    kjt_reader_free(desc.valid);
     kjt_reader_free(desc.rows);
     return status;
 }

@@ -34,6 +34,13 @@ typedef struct kjti_vocabulary_bytes {
 
 void kjti_vocabulary_to_bytes(const kjti_vocabulary *vocabulary, kjti_vocabulary_bytes *bytes);
 
+/* Writes the runs end to end: bytes->size bytes. */
+static inline void kjti_join_runs(const kjti_vocabulary_bytes *bytes, char *out)
+{
+    for (int i = 0; i < KJTI_VOCABULARY_RUNS; out += bytes->runs[i++].size)
+        kjti_copy(out, bytes->runs[i].data, bytes->runs[i].size);
+}
+
 /* As far as a head alone can tell. */
 bool kjti_has_possible_counts(const kjti_vocabulary_head *head);
 

@@ -41,13 +41,13 @@ static kjt_status check_spec(const kjt_fit_desc *desc, int64_t *label, kjt_error
 {
     const kjt_spec *spec = desc->spec;
     *label = desc->label ? kjti_find_label(spec, desc->label) : 0;
-    if (!kjt_spec_label(spec, 0))
+    if (!kjt_spec_label_name(spec, 0))
         return kjti_fail(err, KJT_ERR_INVALID,
                          "the spec has no label; list one under \"labels\", or name its column with --label");
     if (*label < 0)
         return kjti_fail(err, KJT_ERR_NOT_FOUND, "the spec has no label '%s'; its first is '%s'", desc->label,
-                         kjt_spec_label(spec, 0));
-    if (!kjt_spec_feature(spec, 0))
+                         kjt_spec_label_name(spec, 0));
+    if (!kjt_spec_feature_name(spec, 0))
         return kjti_fail(
             err, KJT_ERR_INVALID,
             "the spec has no features, and a model needs one; \"ids\": \"number\" with \"boundaries\" makes one "
@@ -63,7 +63,7 @@ static kjt_status check_spec(const kjt_fit_desc *desc, int64_t *label, kjt_error
 
 static kjt_status check_resumed(const kjt_fit_desc *desc, const kjti_shape *shape, kjt_error *err)
 {
-    const char *label = kjt_spec_label(kjt_model_spec(desc->resume), shape->label);
+    const char *label = kjt_spec_label_name(kjt_model_spec(desc->resume), shape->label);
     if ((desc->network && desc->network != shape->kind) || (desc->label && strcmp(desc->label, label) != 0) ||
         desc->dim || desc->hidden.count || desc->cross_layers || desc->cross_rank)
         return kjti_fail(err, KJT_ERR_INVALID,

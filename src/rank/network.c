@@ -125,7 +125,7 @@ static kjt_status check_widths(const kjti_widths *widths, int64_t least, int64_t
 {
     KJTI_TRY(check_size(widths->count, least, most, "the number of this network's hidden layers", err));
     for (int64_t i = 0; i < widths->count; i++)
-        KJTI_TRY(check_size(widths->of[i], 1, KJT_MAX_WIDTH, "the width of a layer", err));
+        KJTI_TRY(check_size(widths->of[i], 1, KJT_MAX_LAYER_WIDTH, "the width of a layer", err));
     return KJT_OK;
 }
 
@@ -137,8 +137,8 @@ kjt_status kjti_check_network(const kjti_shape *shape, int64_t dim, int64_t num_
     const bool has_bottom = num_dense > 0 && (shape->kind >= KJT_NETWORK_DLRM || is_their_deepfm);
     KJTI_TRY(check_size(shape->kind, shape->is_torchrecs ? KJT_NETWORK_DEEPFM : KJT_NETWORK_LINEAR,
                         KJT_NETWORK_DCN, "the network", err));
-    KJTI_TRY(check_size(dim, shape->kind == KJT_NETWORK_LINEAR || shape->is_torchrecs ? 1 : 2, KJT_MAX_WIDTH,
-                        "the tables' dim", err));
+    KJTI_TRY(check_size(dim, shape->kind == KJT_NETWORK_LINEAR || shape->is_torchrecs ? 1 : 2,
+                        KJT_MAX_LAYER_WIDTH, "the tables' dim", err));
     KJTI_TRY(check_widths(&shape->bottom, has_bottom, has_bottom ? KJT_MAX_LAYERS : 0, err));
     KJTI_TRY(check_widths(&shape->hidden, is_their_deepfm,
                           is_their_deepfm ? 1
@@ -147,7 +147,7 @@ kjt_status kjti_check_network(const kjti_shape *shape, int64_t dim, int64_t num_
                           err));
     KJTI_TRY(check_size(shape->cross_layers, crosses, crosses ? KJT_MAX_LAYERS : 0,
                         "the number of this network's cross layers", err));
-    KJTI_TRY(check_size(shape->cross_rank, crosses, crosses ? KJT_MAX_WIDTH : 0,
+    KJTI_TRY(check_size(shape->cross_rank, crosses, crosses ? KJT_MAX_LAYER_WIDTH : 0,
                         "the rank of this network's crosses", err));
     if (has_bottom && shape->bottom.of[shape->bottom.count - 1] != dim)
         return kjti_fail(err, KJT_ERR_INVALID, "the last bottom layer must be as wide as the tables");

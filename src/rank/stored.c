@@ -98,9 +98,9 @@ static const char *find_metadata(const kjt_model_desc *desc, const char *key)
 static const char *find_feature(const kjt_spec *spec, const char *name)
 {
     int64_t i = 0;
-    while (kjt_spec_feature(spec, i) && strcmp(kjt_spec_feature(spec, i), name) != 0)
+    while (kjt_spec_feature_name(spec, i) && strcmp(kjt_spec_feature_name(spec, i), name) != 0)
         i++;
-    return kjt_spec_feature(spec, i);
+    return kjt_spec_feature_name(spec, i);
 }
 
 static bool read_couples(const json_t *list, const kjt_spec *spec, kjti_couples *couples)
@@ -158,7 +158,7 @@ kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_
                          "the model has tables but no network; `kjt train` makes one that has");
     kjti_shape shape = {0};
     KJTI_TRY(read_shape(text, desc->spec, &shape, err));
-    const int64_t num_dense = kjti_count_names(desc->spec, kjt_spec_dense);
+    const int64_t num_dense = kjti_count_names(desc->spec, kjt_spec_dense_name);
     /* Sizes that the file only claims get no memory. */
     KJTI_TRY(kjti_network_plan(network, &shape, desc->ebc, num_dense, err));
     for (int64_t i = 0; i < network->num_parameters; i++)
@@ -184,7 +184,7 @@ static json_t *list_of(const kjti_widths *widths)
 /* For free; or NULL. */
 static char *text_of(const kjti_shape *shape, const kjt_spec *spec)
 {
-    const char *label = kjt_spec_label(spec, shape->label);
+    const char *label = kjt_spec_label_name(spec, shape->label);
     json_t *top =
         json_pack("{ss sb ss sb sf sf so so sI sI sf}", "kind", kjt_network_name(shape->kind), "torchrec",
                   shape->is_torchrecs, "label", label ? label : "", "binary", shape->is_binary, "label_mean",

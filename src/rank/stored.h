@@ -33,8 +33,8 @@ static inline int64_t kjti_count_names(const kjt_spec *spec,
 /* Its index, or -1. */
 static inline int64_t kjti_find_label(const kjt_spec *spec, const char *name)
 {
-    for (int64_t i = 0; kjt_spec_label(spec, i); i++)
-        if (strcmp(kjt_spec_label(spec, i), name) == 0)
+    for (int64_t i = 0; kjt_spec_label_name(spec, i); i++)
+        if (strcmp(kjt_spec_label_name(spec, i), name) == 0)
             return i;
     return -1;
 }

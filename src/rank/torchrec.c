@@ -150,7 +150,7 @@ static kjti_shape find_shape(const module *from)
                                     : KJT_NETWORK_DLRM,
         .is_torchrecs = true,
         .is_binary = true,
-        .label = kjt_spec_label(from->desc->spec, 0) ? 0 : -1,
+        .label = kjt_spec_label_name(from->desc->spec, 0) ? 0 : -1,
         .label_scale = 1,
         .bottom = find_widths(from, is_deepfm ? &DEEPFM_BOTTOM : &DLRM_BOTTOM),
         .hidden = find_widths(from, is_deepfm ? &DEEPFM_DEEP : &DLRM_HIDDEN),
@@ -277,7 +277,7 @@ kjt_status kjti_network_import(kjti_network *network, const kjt_model *model, kj
     network->values = network->couples.weights = NULL;
     KJTI_TRY(find_module(&from, err));
     const kjti_shape shape = find_shape(&from);
-    const int64_t num_dense = kjti_count_names(from.desc->spec, kjt_spec_dense);
+    const int64_t num_dense = kjti_count_names(from.desc->spec, kjt_spec_dense_name);
     if (num_dense == 0)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "TorchRec's network takes dense values, but the spec has no \"dense\" columns");

@@ -42,22 +42,22 @@ kjt_status kjt_spec_to_json(const kjt_spec *spec, char **json, kjt_error *err)
     return status;
 }
 
-const char *kjt_spec_feature(const kjt_spec *spec, int64_t index)
+const char *kjt_spec_feature_name(const kjt_spec *spec, int64_t index)
 {
     return index >= 0 && index < spec->num_features ? spec->features[index].name : NULL;
 }
 
-const char *kjt_spec_dense(const kjt_spec *spec, int64_t index)
+const char *kjt_spec_dense_name(const kjt_spec *spec, int64_t index)
 {
     return index >= 0 && index < spec->num_dense ? spec->dense[index].name : NULL;
 }
 
-const char *kjt_spec_label(const kjt_spec *spec, int64_t index)
+const char *kjt_spec_label_name(const kjt_spec *spec, int64_t index)
 {
     return index >= 0 && index < spec->num_labels ? spec->labels[index].name : NULL;
 }
 
-const char *kjt_spec_join(const kjt_spec *spec, int64_t index)
+const char *kjt_spec_join_name(const kjt_spec *spec, int64_t index)
 {
     return index >= 0 && index < spec->num_joins ? spec->joins[index].name : NULL;
 }

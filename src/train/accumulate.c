@@ -166,7 +166,7 @@ static void sort_table(void *context, int64_t table, int64_t worker)
     float *factors = (float *)(staged + 2 * count);
     int64_t *rows = part->summed.rows;
     int64_t *offsets = (int64_t *)part->scratch[KJTI_CALL_OFFSETS].data;
-    const bool by_frequency = gradient->desc.flags & KJT_GRADIENT_SCALE_BY_FREQ;
+    const bool by_frequency = gradient->desc.flags & KJT_GRADIENT_SCALE_GRAD_BY_FREQ;
     bool weighted = by_frequency;
     int64_t num_rows = 0;
     int64_t i = 0;

@@ -14,7 +14,7 @@ kjt_status kjti_check_setting(double value, double end, const char *name, kjt_er
 
 static kjt_status check_desc(const kjt_gradient_desc *desc, kjt_error *err)
 {
-    KJTI_TRY(kjti_check_flags(desc->flags, KJT_GRADIENT_SCALE_BY_FREQ, err));
+    KJTI_TRY(kjti_check_flags(desc->flags, KJT_GRADIENT_SCALE_GRAD_BY_FREQ, err));
     KJTI_TRY(kjti_check_count(desc->num_tables, KJT_MAX_KEYS, "num_tables", err));
     for (int64_t t = 0; t < desc->num_tables; t++) {
         if (!desc->tables || !desc->tables[t])

@@ -170,7 +170,7 @@ static kjt_status init(kjt_optimizer *optimizer, const kjt_optimizer_desc *desc,
         .tables = desc->tables,
         .num_tables = desc->num_tables,
         .max_gradient = desc->max_gradient,
-        .flags = desc->flags & KJT_OPTIMIZER_SCALE_GRAD_BY_FREQ ? KJT_GRADIENT_SCALE_BY_FREQ : 0,
+        .flags = desc->flags & KJT_OPTIMIZER_SCALE_GRAD_BY_FREQ ? KJT_GRADIENT_SCALE_GRAD_BY_FREQ : 0,
     };
     KJTI_TRY(kjt_gradient_create(&pending, &optimizer->pending, err));
     KJTI_TRY(check_unshared(desc, err));

@@ -199,7 +199,7 @@ static kjt_status check_summed_alike(const kjt_gradient_desc *own, const kjt_gra
     if (own->max_gradient > 0 && own->max_gradient != given->max_gradient)
         return kjti_fail(err, KJT_ERR_INVALID, "the optimizer's max_gradient is %g, but the gradient's is %g",
                          own->max_gradient, given->max_gradient);
-    if (own->flags & ~given->flags & KJT_GRADIENT_SCALE_BY_FREQ)
+    if (own->flags & ~given->flags & KJT_GRADIENT_SCALE_GRAD_BY_FREQ)
         return kjti_fail(err, KJT_ERR_INVALID,
                          "the optimizer scales by frequency, but the gradient does not");
     return KJT_OK;

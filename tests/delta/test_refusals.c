@@ -44,8 +44,8 @@ TEST(one_that_comes_early_or_twice)
     /* A file remembers where it came from. */
     kjt_live *restarted = open_live("middle", KJT_LOAD_COPY);
     for (int d = 0; d < 2; d++) {
-        FAILS(kjt_live_apply(live, run->deltas[d], &err), KJT_ERR_APPLIED, "already applied");
-        FAILS(kjt_live_apply(restarted, run->deltas[d], &err), KJT_ERR_APPLIED, "already applied");
+        FAILS(kjt_live_apply(live, run->deltas[d], &err), KJT_ERR_ALREADY_APPLIED, "already applied");
+        FAILS(kjt_live_apply(restarted, run->deltas[d], &err), KJT_ERR_ALREADY_APPLIED, "already applied");
     }
     bool skipped[4];
     OK(kjt_model_apply(load_model("middle", NULL), run->deltas, 4, "end", NULL, skipped, &err));

@@ -22,8 +22,7 @@ static kjti_byte_run edited_bytes(input *in, const kjt_table *table)
     kjti_vocabulary_bytes bytes;
     kjti_vocabulary_to_bytes(table->vocabulary, &bytes);
     char *data = scratch(bytes.size, 1);
-    for (int64_t i = 0, at = 0; i < KJTI_VOCABULARY_RUNS; at += bytes.runs[i++].size)
-        kjti_copy(data + at, bytes.runs[i].data, bytes.runs[i].size);
+    kjti_join_runs(&bytes, data);
     for (int64_t edits = draw(in, 6); edits > 0; edits--) {
         const int64_t high = draw(in, 256);
         int32_t *word = (int32_t *)data + (high * 256 + draw(in, 256)) % (bytes.size / 4);

@@ -58,6 +58,9 @@ def describe(package):
                 yield from members(name, examples.get(name, found))
     yield from members("Optimizer.settings", package.Optimizer(ebc).settings)
     yield from members("Reader.counts", package.Reader({"features": [{"name": "t"}]}, b"t\n1\n").counts)
+    encoder = package.Encoder({"features": [{"name": "t"}]})
+    yield from (f"Encoder.{name}" for name in vars(encoder) if not name.startswith("_"))
+    yield from (f"a proposal's {name}" for name in vars(package.propose_spec(b"t\n1\n2\n")))
     growing = package.EmbeddingCollection(
         [package.EmbeddingConfig(0, 1, "t", vocabulary=package.Vocabulary())]
     )

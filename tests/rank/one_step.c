@@ -37,7 +37,7 @@ static kjt_status take_step(const kjt_model *model, const char *path, kjt_fit_de
 {
     const kjt_file_desc file = {sizeof file, path, .flags = KJT_READ_DENSE | KJT_READ_LABELS};
     KJTI_TRY(kjt_reader_open(kjt_model_spec(model), &file, &desc->rows, err));
-    KJTI_TRY(kjt_reader_open(kjt_model_spec(model), &file, &desc->held_out, err));
+    KJTI_TRY(kjt_reader_open(kjt_model_spec(model), &file, &desc->valid, err));
     KJTI_TRY(kjti_log_read(log, kjt_model_spec(model), 0, &(kjti_reporter){desc}, err));
     KJTI_TRY(kjti_take_model(trainer, model, err));
     trainer->recipe = (kjti_recipe){.lr = 1, .eps = 1, .l2 = trainer->network.shape.l2};
@@ -64,7 +64,7 @@ int main(int argc, char **argv)
         (void)fprintf(stderr, "%s\n", err.message);
     kjti_trainer_free(&trainer);
     kjti_log_free(&log);
-    kjt_reader_free(desc.held_out);
+    kjt_reader_free(desc.valid);
     kjt_reader_free(desc.rows);
     kjt_model_free(model);
     return !stepped;

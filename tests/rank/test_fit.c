@@ -106,7 +106,7 @@ TEST(each_allocation_may_fail)
 TEST(what_cannot_be_trained_is_refused)
 {
     job run = job_of(log_of_pairs(100, 3));
-    run.desc.dim = KJT_MAX_WIDTH + 1;
+    run.desc.dim = KJT_MAX_LAYER_WIDTH + 1;
     FAILS(run_job(&run), KJT_ERR_LIMIT, "8192");
     run.desc.dim = 0;
     run.desc.lr = 1e20;

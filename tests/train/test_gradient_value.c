@@ -70,7 +70,8 @@ TEST(a_gradient_adds_up_every_kind_of_lookup_until_it_is_cleared)
 TEST(a_quantised_table_has_a_gradient)
 {
     kjt_table *table = TABLE(.name = "q", .num_embeddings = 3, .embedding_dim = 2, .format = KJT_ROW_INT8);
-    kjt_gradient *gradient = GRADIENT(TABLES(table), .max_gradient = 2, .flags = KJT_GRADIENT_SCALE_BY_FREQ);
+    kjt_gradient *gradient =
+        GRADIENT(TABLES(table), .max_gradient = 2, .flags = KJT_GRADIENT_SCALE_GRAD_BY_FREQ);
     OK(kjt_gradient_add_embedding(gradient, table, I32(1, 1), NULL, matrix(2, F32(5, -5, 1, -9)), &err));
     expect_sums(gradient, 0, I64(1), F32(1.5F, -2));
 }

@@ -37,7 +37,7 @@ static kjt_status take_delta(chain *job, int64_t index, kjt_error *err)
     const kjti_delta *delta = &job->deltas[index];
     kjt_error fault;
     const kjt_status status = kjti_check_link(&job->lineage, delta->link, &fault);
-    if ((job->skipped[index] = status == KJT_ERR_APPLIED))
+    if ((job->skipped[index] = status == KJT_ERR_ALREADY_APPLIED))
         return KJT_OK;
     for (int64_t later = index + 1; status != KJT_OK && later < job->count; later++)
         if (job->deltas[later].link.result == delta->link.base)

@@ -103,7 +103,7 @@ kjt_status kjti_check_link(const kjti_lineage *lineage, kjti_link link, kjt_erro
     if (link.base == own)
         return KJT_OK;
     if (has_been(lineage, link.result))
-        return kjti_fail(err, KJT_ERR_APPLIED, "the delta was already applied");
+        return kjti_fail(err, KJT_ERR_ALREADY_APPLIED, "the delta was already applied");
     if (has_been(lineage, link.base))
         return kjti_fail(err, KJT_ERR_OUT_OF_ORDER,
                          "the delta is out of order: it is for this model as it was before later deltas");

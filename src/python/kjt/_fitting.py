@@ -37,7 +37,8 @@ class Metrics:
 class Trained(Metrics):
     """The saved model's metrics on the held-out rows."""
 
-    reasons: str = field(default="", compare=False, repr=False)  # for the spec, if it was proposed
+    # For the spec, if it was proposed. As a keyword, it lets Metrics gain fields.
+    reasons: str = field(default="", compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ def train(
     )
     for reader in filter(None, (rows, held_out)):
         _warn_of_skipped_rows(reader)
-    return Trained(*_defined(metrics), reasons)
+    return Trained(*_defined(metrics), reasons=reasons)
 
 
 def evaluate(model: Path, source: Source, *, spec: Spec | None = None, **file_options: _Option) -> Metrics:

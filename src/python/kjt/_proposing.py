@@ -10,7 +10,7 @@ from typing import Any
 from . import _native
 from ._reading import Path, existing, to_file
 
-_VOCABULARIES, _HEADER, _NO_HEADER, _FOR_TRAINING = 1, 2, 4, 8
+_VOCABULARY, _HEADER, _NO_HEADER, _FOR_TRAINING = 1, 2, 4, 8
 _PAD_SHORT_ROWS, _SKIP_BAD_ROWS = 4, 8
 
 
@@ -47,7 +47,7 @@ def propose_spec(
         escape,
         format,
         _PAD_SHORT_ROWS * bool(pad_short_rows) | _SKIP_BAD_ROWS * bool(skip_bad_rows),
-        _VOCABULARIES * bool(vocabulary)
+        _VOCABULARY * bool(vocabulary)
         | _FOR_TRAINING * bool(for_training)
         | (0 if header is None else _HEADER if header else _NO_HEADER),
         None if label is None else str(label),

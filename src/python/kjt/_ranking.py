@@ -180,20 +180,20 @@ class Ranker:
         require_rank("kjt.Ranker")
         if isinstance(path, LiveModel) and (spec is not None or prefix is not None or mmap):
             raise ValueError("give spec, prefix and mmap to the LiveModel")
-        self.live = (
+        self._live = (
             path if isinstance(path, LiveModel) else LiveModel(path, spec=spec, prefix=prefix, mmap=mmap)
         )
         try:
-            self._handle = _native.ranker_create(self.live._handle)
+            self._handle = _native.ranker_create(self._live._handle)
         except KeyError as absent:
             raise ValueError(f"{path}: {absent.args[0]}") from None
-        self._outputs, self._threads = list(self.live._layouts[0][0].keys), threads
+        self._outputs, self._threads = list(self._live._layouts[0][0].keys), threads
         self._own = threading.local()
         self._scorer()  # checks the number of threads
 
     def _scorer(self) -> _Scorer:
         if not hasattr(self._own, "scorer"):
-            self._own.scorer = _Scorer(self._handle, self.live, self._threads)
+            self._own.scorer = _Scorer(self._handle, self._live, self._threads)
         scorer: _Scorer = self._own.scorer
         return scorer
 
@@ -215,7 +215,7 @@ class Ranker:
 
     def apply(self, delta: Path) -> None:
         """As LiveModel.apply. Other threads go on scoring."""
-        self.live.apply(delta)
+        self._live.apply(delta)
 
     @property
     def network(self) -> str:

@@ -96,7 +96,7 @@ static void save_even_if_interrupted(kjtpy_call *call, const kjt_model *model, c
     Py_XDECREF(traceback);
 }
 
-/* From path, spec, resume, rows, held_out, on_epoch, on_warning, and then the options. */
+/* From path, spec, resume, rows, valid, on_epoch, on_warning, and then the options. */
 static PyObject *fit(kjtpy_call *call, PyObject *const *args)
 {
     const char *path = kjtpy_path(call, args[0]);
@@ -105,7 +105,7 @@ static PyObject *fit(kjtpy_call *call, PyObject *const *args)
     desc.spec = kjtpy_unwrap_optional(KJTPY_SPEC, args[1]);
     desc.resume = kjtpy_unwrap_optional(KJTPY_MODEL, args[2]);
     desc.rows = kjtpy_unwrap(KJTPY_READER, args[3]);
-    desc.held_out = kjtpy_unwrap_optional(KJTPY_READER, args[4]);
+    desc.valid = kjtpy_unwrap_optional(KJTPY_READER, args[4]);
     desc.progress = follow_training;
     desc.progress_context = &to;
     kjt_model *model = NULL;

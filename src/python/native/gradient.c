@@ -8,7 +8,7 @@ static PyObject *gradient_create(kjtpy_call *call, PyObject *const *args)
         .struct_size = sizeof desc,
         .position_features = features.names,
         .num_position_features = features.count,
-        .flags = args[2] == Py_True ? KJT_GRADIENT_SCALE_BY_FREQ : 0,
+        .flags = args[2] == Py_True ? KJT_GRADIENT_SCALE_GRAD_BY_FREQ : 0,
     };
     desc.tables = kjtpy_unwrap_all(call, KJTPY_TABLE, args[0], &desc.num_tables);
     kjt_gradient *gradient = NULL;

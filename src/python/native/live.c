@@ -71,7 +71,7 @@ static PyObject *live_apply(kjtpy_call *call, PyObject *const *args)
     const char *path = kjtpy_path(call, args[1]);
     kjt_status status = KJT_OK;
     if (KJTPY_OK_UNLOCKED(call, (status = kjt_live_apply(live, path, &call->err),
-                                 status == KJT_ERR_APPLIED ? KJT_OK : status)) &&
+                                 status == KJT_ERR_ALREADY_APPLIED ? KJT_OK : status)) &&
         status != KJT_OK)
         return PyUnicode_FromString(call->err.message);
     Py_RETURN_NONE;

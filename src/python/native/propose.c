@@ -14,7 +14,7 @@ static PyObject *spec_propose(kjtpy_call *call, PyObject *const *args)
     options.num_joins = joins.count;
     char *json = NULL;
     char *reasons = NULL;
-    if (!KJTPY_OK_UNLOCKED(call, kjt_spec_propose_and_explain(&file, &options, &json, &reasons, &call->err)))
+    if (!KJTPY_OK_UNLOCKED(call, kjt_spec_propose_with(&file, &options, &json, &reasons, &call->err)))
         return NULL;
     PyObject *spec = kjtpy_take_text(json);
     return Py_BuildValue("NN", spec, kjtpy_take_text(reasons));

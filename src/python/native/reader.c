@@ -28,7 +28,7 @@ static PyObject *spec_joins(kjtpy_call *call, PyObject *const *args)
     const kjt_spec *spec = kjtpy_unwrap(KJTPY_SPEC, args[0]);
     const char *names[KJT_MAX_JOINS];
     for (int64_t j = 0; spec && j < spec->num_joins; j++)
-        names[j] = kjt_spec_join(spec, j);
+        names[j] = kjt_spec_join_name(spec, j);
     return spec ? kjtpy_text_list(names, spec->num_joins) : NULL;
 }
 

@@ -78,8 +78,8 @@ static PyObject *vocabulary_store(kjtpy_call *call, PyObject *const *args)
     kjt_matrix lines =
         kjt_matrix_of(KJT_I64, NULL, bytes.size / KJTI_CACHE_LINE, KJTI_CACHE_LINE / sizeof(int64_t));
     PyObject *array = kjtpy_new_array(call, &lines);
-    for (int64_t i = 0, at = 0; array && i < KJTI_VOCABULARY_RUNS; at += bytes.runs[i++].size)
-        kjti_copy((char *)lines.data + at, bytes.runs[i].data, bytes.runs[i].size);
+    if (array)
+        kjti_join_runs(&bytes, lines.data);
     return array;
 }
 

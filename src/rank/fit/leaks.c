@@ -77,7 +77,7 @@ kjt_status kjti_warn_of_leaks(kjti_log *log, kjti_reporter *reporter, kjt_error 
                 reporter,
                 "'%s' gives the label away: alone it explains %.0f%% of it. If it is known only after the outcome, "
                 "it is a leak, so take it out of the spec",
-                column < 0 ? kjt_spec_dense(log->spec, dense) : feature.key, 100 * share);
+                column < 0 ? kjt_spec_dense_name(log->spec, dense) : feature.key, 100 * share);
     }
     kjt_free(points);
     return KJT_OK;

@@ -126,7 +126,7 @@ static kjt_status check_enough(const kjti_log *log, kjt_error *err)
             "the label '%s' has one class: it is %g in all %" PRId64
             " rows to train on; add rows with another "
             "value, such as items shown and not clicked, check its \"threshold\", or choose another with --label",
-            kjt_spec_label(log->spec, log->label), log->labels.first, log->train.count);
+            kjt_spec_label_name(log->spec, log->label), log->labels.first, log->train.count);
     return KJT_OK;
 }
 
@@ -135,8 +135,8 @@ kjt_status kjti_log_read(kjti_log *log, const kjt_spec *spec, int64_t label, kjt
 {
     const kjt_fit_desc *desc = reporter->desc;
     *log = (kjti_log){spec, label, .is_binary = true};
-    log->form = (kjti_sample_form){NULL, kjti_count_names(spec, kjt_spec_feature),
-                                   kjti_count_names(spec, kjt_spec_dense)};
+    log->form = (kjti_sample_form){NULL, kjti_count_names(spec, kjt_spec_feature_name),
+                                   kjti_count_names(spec, kjt_spec_dense_name)};
     log->train = (kjti_deck){&log->form, desc->memory - desc->memory / 5, .random = {desc->seed}};
     log->held_out = (kjti_deck){&log->form, desc->memory / 5};
     log->form.keys = log->keys = kjt_allocate(log->form.num_keys, sizeof *log->keys, err);
@@ -146,14 +146,13 @@ kjt_status kjti_log_read(kjti_log *log, const kjt_spec *spec, int64_t label, kjt
     if (!log->keys || !log->views || !log->bags || !log->dense)
         return KJT_ERR_NO_MEMORY;
     for (int64_t k = 0; k < log->form.num_keys; k++)
-        log->keys[k] = kjt_spec_feature(spec, k);
+        log->keys[k] = kjt_spec_feature_name(spec, k);
 
-    KJTI_TRY(
-        read_all(log, desc->rows, desc->held_out ? 0 : rows_for_one_held_out(desc->rows), reporter, err));
+    KJTI_TRY(read_all(log, desc->rows, desc->valid ? 0 : rows_for_one_held_out(desc->rows), reporter, err));
     if (!reporter->stopped)
         KJTI_TRY(check_enough(log, err));
-    if (desc->held_out)
-        KJTI_TRY(read_all(log, desc->held_out, 1, reporter, err));
+    if (desc->valid)
+        KJTI_TRY(read_all(log, desc->valid, 1, reporter, err));
     if (!reporter->stopped && log->held_out.count == 0)
         return kjti_fail(err, KJT_ERR_FORMAT, "the file of --valid has no rows");
     return KJT_OK;

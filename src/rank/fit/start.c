@@ -47,7 +47,7 @@ kjt_status kjti_choose_shape(const kjt_fit_desc *desc, kjt_network kind, kjti_sh
         return kjti_fail(err, KJT_ERR_INVALID, "linear has one weight for each id, so it takes no --dim");
     const int64_t dim = choose_dim(desc, kind);
     KJTI_TRY(kjti_check_network(shape, dim, 0, err));
-    if (kind >= KJT_NETWORK_DLRM && kjt_spec_dense(desc->spec, 0))
+    if (kind >= KJT_NETWORK_DLRM && kjt_spec_dense_name(desc->spec, 0))
         shape->bottom = (kjti_widths){2, {BOTTOM_WIDTH, dim}};
     return KJT_OK;
 }

@@ -18,7 +18,7 @@
 
 enum {
     HEADER_FLAGS = KJT_PROPOSE_HEADER | KJT_PROPOSE_NO_HEADER,
-    VOCABULARY_FLAGS = KJT_PROPOSE_VOCABULARIES | KJT_PROPOSE_FOR_TRAINING,
+    VOCABULARY_FLAGS = KJT_PROPOSE_VOCABULARY | KJT_PROPOSE_FOR_TRAINING,
 };
 
 static kjt_status blame(const char *path, kjt_status status, kjt_error *err)
@@ -113,8 +113,8 @@ static kjt_status read_options(const kjt_propose_options *given, kjt_propose_opt
     return kjti_check_count(options->num_joins, KJT_MAX_JOINS, "the number of joins", err);
 }
 
-kjt_status kjt_spec_propose_and_explain(const kjt_file_desc *file, const kjt_propose_options *options,
-                                        char **json, char **reasons, kjt_error *err)
+kjt_status kjt_spec_propose_with(const kjt_file_desc *file, const kjt_propose_options *options, char **json,
+                                 char **reasons, kjt_error *err)
 {
     KJTI_REQUIRE(json, err);
     kjt_propose_options asked = {0};
@@ -131,13 +131,7 @@ kjt_status kjt_spec_propose_and_explain(const kjt_file_desc *file, const kjt_pro
     return status;
 }
 
-kjt_status kjt_spec_propose_with(const kjt_file_desc *file, const kjt_propose_options *options, char **json,
-                                 kjt_error *err)
-{
-    return kjt_spec_propose_and_explain(file, options, json, NULL, err);
-}
-
 kjt_status kjt_spec_propose(const kjt_file_desc *file, char **json, kjt_error *err)
 {
-    return kjt_spec_propose_with(file, NULL, json, err);
+    return kjt_spec_propose_with(file, NULL, json, NULL, err);
 }

@@ -10,7 +10,7 @@ static const char *own_name(const kjti_layout *layout, int64_t column)
     if (number < 0)
         return column < spec->num_features ? spec->features[column].name : NULL;
     if (number >= layout->num_numbers)
-        return kjt_spec_join(spec, number - layout->num_numbers);
+        return kjt_spec_join_name(spec, number - layout->num_numbers);
     return number < spec->num_dense ? spec->dense[number].name : spec->labels[number - spec->num_dense].name;
 }
 
