@@ -66,10 +66,8 @@ def test_a_spec_gives_the_same_ids_as_written_and_from_a_model(name, tmp_path):
 
 def test_a_vocabulary_keeps_its_settings():
     configs = kjt.load(SPECS / "wide.safetensors").embedding_bag_configs()
-    assert [(each.vocabulary.unknown, each.vocabulary.eviction, each.vocabulary.max_age) for each in configs] == [
-        ("skip", "lru", 3),
-        ("shared", "none", 0),
-    ]
+    first = configs[0].vocabulary
+    assert (first.unknown, first.eviction, first.max_age) == ("skip", "lru", 3)
     assert configs[1].vocabulary == kjt.Vocabulary(min_count=2, unknown_rows=4)
 
 
@@ -132,6 +130,7 @@ def test_a_ranker_gives_the_same_scores(name):
 
 
 @pytest.mark.usefixtures("_needs_rank")
+@pytest.mark.filterwarnings("ignore:.*gives the label away")  # as any column may, in eight rows
 @pytest.mark.parametrize("name", ["dcn", "couples"])
 def test_a_ranker_trains_on(name, tmp_path):
     header, _, lines = (RANKERS / "rows.csv").read_bytes().partition(b"\n")
