@@ -32,6 +32,14 @@ static float add_clipped(float *restrict sum, const float *restrict gradient, in
     return largest(gradient, count);
 }
 
+#if defined(__AVX512F__)
+#define WIDEST_BYTES 64
+#elif defined(__AVX2__)
+#define WIDEST_BYTES 32
+#else
+#define WIDEST_BYTES 16
+#endif
+typedef float widest __attribute__((vector_size(WIDEST_BYTES), aligned(sizeof(float)), may_alias));
 typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
 
 static inline quarter products(const float *a, const float *b)
@@ -56,13 +64,18 @@ static inline quarter last_products(const float *a, const float *b, int64_t firs
 /* Sixteen logical lanes and one tree, whatever the width of the vectors. */
 static inline float dot(const float *a, const float *b, int64_t count)
 {
-    quarter sums[4] = {{0}};
+    enum {
+        LANES = sizeof(widest) / sizeof(float)
+    };
+    widest whole[16 / LANES] = {{0}};
     int64_t i = 0;
     for (; i + 16 <= count; i += 16) {
 #pragma GCC unroll 4
-        for (int64_t part = 0; part < 4; part++)
-            sums[part] += products(a + i + 4 * part, b + i + 4 * part);
+        for (int64_t part = 0; part < 16 / LANES; part++)
+            whole[part] += *(const widest *)(a + i + LANES * part) * *(const widest *)(b + i + LANES * part);
     }
+    quarter sums[4];
+    memcpy(sums, whole, sizeof sums);
     if (i < count) {
 #pragma GCC unroll 4
         for (int64_t part = 0; part < 4; part++)

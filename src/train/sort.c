@@ -2,6 +2,7 @@
 #include "train/sort.h"
 
 #include "core/memory.h"
+#include "kernels/rows.h"
 
 enum {
     MOST_DIGIT_BITS = 11,
@@ -24,15 +25,20 @@ kjti_occurrence *kjti_sort_occurrences(kjti_occurrence *occurrences, int64_t cou
     kjti_occurrence *to = occurrences + count;
     int64_t starts[1 << MOST_DIGIT_BITS], counts[1 << MOST_DIGIT_BITS];
     memset(counts, 0, sizeof *counts << bits);
-    for (int64_t i = 0; i < count; i++)
+    /* Scattered writes would each wait for their cache line, so both loops ask for those early. */
+    for (int64_t i = 0; i < count; i++) {
+        __builtin_prefetch(to + i);
         counts[from[i].row & mask]++;
+    }
     for (int64_t shift = 0; shift < passes * bits; shift += bits) {
         for (int64_t digit = 0, start = 0; digit <= mask; start += counts[digit], counts[digit++] = 0)
             starts[digit] = start;
         const bool is_last = shift + bits == passes * bits;
         for (int64_t i = 0; i < count; i++) {
             const int64_t digits = from[i].row >> shift;
-            to[starts[digits & mask]++] = from[i];
+            kjti_occurrence *place = to + starts[digits & mask]++;
+            kjti_prefetch(place, KJTI_CACHE_LINE);
+            *place = from[i];
             if (!is_last)
                 counts[digits >> bits & mask]++;
         }

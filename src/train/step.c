@@ -6,6 +6,10 @@
 #include "embedding/writer.h"
 #include "train/long_sums.h"
 
+enum {
+    EXPECTED_AT_ONCE = 4 /* rows, so that the waits for their page tables overlap */
+};
+
 /* Where a step finds its rows' sums. */
 typedef enum sums_kind {
     PENDING_SUMS, /* in the pending gradient, which the step may overwrite */
@@ -72,12 +76,13 @@ static void update_rows(void *context, int64_t table, int64_t first, int64_t end
     };
     kjt_table *trained = trainee->table;
     const int64_t ahead = kjti_lookahead_for(trained->rows.size + 2 * KJTI_CACHE_LINE);
-    for (int64_t i = first - ahead; i < end; i++) {
-        if (i + ahead < end)
-            kjti_expect_step(trained, &steps, rows[i + ahead]);
-        if (i >= first)
-            kjti_write_step(trained, &steps, rows[i], sum_at(job, part, i, steps.scratch + trained->rows.dim),
-                            trainee->squares ? trainee->squares + i : NULL);
+    for (int64_t i = first, expected = first; i < end; i++) {
+        if (expected <= i + ahead)
+            for (const int64_t stop = kjti_min(i + ahead + EXPECTED_AT_ONCE, end); expected < stop;
+                 expected++)
+                kjti_expect_step(trained, &steps, rows[expected]);
+        kjti_write_step(trained, &steps, rows[i], sum_at(job, part, i, steps.scratch + trained->rows.dim),
+                        trainee->squares ? trainee->squares + i : NULL);
     }
 }
 
