@@ -131,11 +131,11 @@ static kjt_status run_long_bags(schedule *plan, int64_t num_ids, kjt_workspace *
 /* An output too large to stay in cache is better written past it. */
 static void choose_writing(kjti_strip *strip, int64_t output_size, const kjt_workspace *workspace)
 {
-    const uintptr_t sizes = (uintptr_t)(strip->out.stride | strip->rows->dim) * sizeof(float);
+    const uintptr_t sizes = (uintptr_t)kjti_out_bytes(strip->out, strip->out.stride | strip->rows->dim);
     const bool whole_lines = ((uintptr_t)strip->out.data | sizes) % KJTI_CACHE_LINE == 0;
     strip->output_is_cached = output_size <= CACHED_OUTPUT;
     strip->stream = output_size >= workspace->least_streamed;
-    strip->staged = kjti_is_narrow(strip->out) || (strip->stream && !whole_lines);
+    strip->staged = strip->stream ? !whole_lines : kjti_is_narrow(strip->out);
 }
 
 kjt_status kjti_run_strips(kjti_strip *strips, int64_t count, kjt_workspace *workspace, kjt_error *err)

@@ -50,8 +50,7 @@ static int64_t whole_lines(int64_t bytes)
 
 int64_t kjti_tiler_size(kjti_tile_limits limits)
 {
-    return whole_lines(sizeof(kjti_tiler)) +
-           whole_lines(limits.staged_floats * (int64_t)(sizeof(float) + sizeof(uint16_t))) +
+    return whole_lines(sizeof(kjti_tiler)) + whole_lines(limits.staged_floats * (int64_t)sizeof(float)) +
            whole_lines((limits.rows + KJTI_MOST_AHEAD) * (int64_t)(sizeof(kjti_row_address) + sizeof(float)));
 }
 
@@ -62,8 +61,7 @@ kjti_tiler *kjti_tiler_start(void *memory, kjti_tile_limits limits, kjti_isa isa
     tiler->widest = kjti_kernels_for(isa, KJT_MAX_DIM);
     tiler->limits = limits;
     tiler->staged = kjti_advance(memory, whole_lines(sizeof *tiler));
-    tiler->rows = kjti_advance(
-        tiler->staged, whole_lines(limits.staged_floats * (int64_t)(sizeof(float) + sizeof(uint16_t))));
+    tiler->rows = kjti_advance(tiler->staged, whole_lines(limits.staged_floats * (int64_t)sizeof(float)));
     tiler->weights = (float *)(tiler->rows + limits.rows + KJTI_MOST_AHEAD);
     return tiler;
 }
@@ -99,22 +97,20 @@ static void write_staged(const kjti_tiler *tiler, const listed_tile *listed, int
     const kjti_out_rows out = listed->out;
     const int64_t at_once = width == out.stride ? listed->tile.num_samples : 1;
     const int64_t size = kjti_out_bytes(out, at_once * width);
-    uint16_t *halves = (uint16_t *)(tiler->staged + tiler->limits.staged_floats);
     for (int64_t sample = 0; sample < listed->tile.num_samples; sample += at_once) {
         const float *floats = tiler->staged + sample * width;
         char *row = kjti_out_row(out, sample);
-        if (kjti_is_narrow(out))
-            tiler->widest->narrow(out.type, floats, at_once * width,
-                                  listed->stream ? halves : (uint16_t *)row);
-        if (!listed->stream)
+        if (!listed->stream) {
+            tiler->widest->narrow(out.type, floats, at_once * width, (uint16_t *)row);
             continue;
+        }
         /* The lines at either end are shared with other tiles, and so must be read. */
         const int64_t later = kjti_out_bytes(out, EDGES_AHEAD * out.stride);
         if (((uintptr_t)row + (uintptr_t)later) % KJTI_CACHE_LINE != 0)
             kjti_prefetch(row, later);
         if (((uintptr_t)row + (uintptr_t)(later + size)) % KJTI_CACHE_LINE != 0)
             kjti_prefetch(row, later + size);
-        tiler->widest->stream_bytes(kjti_is_narrow(out) ? (char *)halves : (const char *)floats, size, row);
+        tiler->widest->stream(out.type, floats, at_once * width, row);
     }
 }
 
@@ -199,6 +195,7 @@ static listed_tile *begin_tile(kjti_tiler *tiler, kjti_patch patch, int64_t num_
         .mean = strip->pooling == KJT_POOL_MEAN,
         .scratch = tiler->marks,
         .stream = strip->stream && !strip->staged,
+        .halves = kjti_is_narrow(strip->out) && !strip->staged ? strip->out.type : KJT_NONE,
     };
     listed->staged = strip->staged;
     listed->stream = strip->stream;

@@ -53,6 +53,20 @@ static inline void vec_stream(float *out, vec x)
     _mm256_stream_ps(out, x);
 }
 
+#define STREAMS_HALVES
+static inline void vec_stream_fp16(uint16_t *out, vec x)
+{
+    _mm_stream_si128((void *)out, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+static inline void vec_stream_bf16(uint16_t *out, vec x)
+{
+    typedef uint32_t lanes __attribute__((vector_size(sizeof(vec))));
+    const lanes bits = (lanes)x, rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    const __m256i halves = (__m256i)_mm256_blendv_ps((vec)rounded, (vec)_mm256_set1_epi32(0x7fc0), _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
+    _mm_stream_si128((void *)out, _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+}
+
 static inline void finish_streaming(void)
 {
     _mm_sfence();

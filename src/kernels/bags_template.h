@@ -62,10 +62,22 @@ SPECIALISED vec total_of(shape s, const block *sums, int v)
 
 /* ---- Bag by bag ---- */
 
+SPECIALISED void store_block(shape s, const block *sums, const kjti_tile *tile, int64_t width, int64_t at)
+{
+    float floats[MOST_VECTORS * LANES];
+    float *out = tile->halves ? floats : (float *)tile->out + at;
+    UNROLLED
+    for (int v = 0; v < s.vectors; v++)
+        store_elements(s, out + column_of(s, v, sums->last_column), sums->acc[v],
+                       tile->stream && !tile->halves);
+    if (tile->halves)
+        stream_block(tile->halves, floats, width, (uint16_t *)tile->out + at);
+}
+
 /* Pools some columns of the tile's rows [first, end). Prefetch runs ahead across bags, for the same columns.
  */
 SPECIALISED void pool_block(shape s, const kjti_tile *tile, const kjti_rows *like, int64_t first, int64_t end,
-                            int64_t start, int64_t width, float *out)
+                            int64_t start, int64_t width, int64_t out)
 {
     const int64_t bits = kjti_element_bits(s.format);
     const int64_t last_byte = like->size - 1 - ((like->dim - start - width) * bits >> 3);
@@ -91,9 +103,7 @@ SPECIALISED void pool_block(shape s, const kjti_tile *tile, const kjti_rows *lik
         for (int v = 0; v < s.vectors; v++)
             sums.acc[v] = vec_div(sums.acc[v], vec_splat((float)(end - first)));
     }
-    UNROLLED
-    for (int v = 0; v < s.vectors; v++)
-        store_elements(s, out + start + column_of(s, v, sums.last_column), sums.acc[v], tile->stream);
+    store_block(s, &sums, tile, width, out + start);
 }
 
 SPECIALISED void pool_bags(shape s, const kjti_tile *tile, const kjti_rows *like)
@@ -104,7 +114,7 @@ SPECIALISED void pool_bags(shape s, const kjti_tile *tile, const kjti_rows *like
     for (int64_t feature = 0, first = 0; feature < tile->num_features; feature++) {
         const int64_t *offsets = tile->offsets[feature];
         const int64_t shift = first - offsets[0];
-        float *out = tile->out + feature * like->dim;
+        const int64_t out = feature * like->dim;
         for (int64_t sample = 0; sample < tile->num_samples; sample++) {
             const int64_t end = offsets[sample + 1] + shift;
             for (int64_t start = 0;; start = kjti_min(start + width, last_start)) {
@@ -130,7 +140,7 @@ static void mark_bags(const kjti_tile *tile, int64_t dim)
     const int64_t stride = tile->stride;
     const int64_t last_column = tile->num_features * dim - LANES;
     for (int64_t sample = 0; sample < num_samples; sample++) {
-        float *out = tile->out + sample * stride;
+        float *out = (float *)tile->out + sample * stride;
         for (int64_t column = 0; column < last_column; column += LANES)
             vec_store(out + column, vec_splat(0));
         vec_store(out + last_column, vec_splat(0));
@@ -138,7 +148,7 @@ static void mark_bags(const kjti_tile *tile, int64_t dim)
     for (int64_t feature = 0, first = 0; feature < tile->num_features; feature++) {
         const int64_t *offsets = tile->offsets[feature];
         const int64_t shift = first - offsets[0];
-        float *out = tile->out + feature * dim;
+        float *out = (float *)tile->out + feature * dim;
         /* An empty bag's mark is overwritten by the next one's. */
         _Pragma("GCC unroll 4") for (int64_t sample = 0; sample < num_samples; sample++)
             marks[offsets[sample] + shift] = out + sample * stride;
@@ -151,7 +161,7 @@ SPECIALISED void divide_by_lengths(shape s, const kjti_tile *tile, int64_t dim)
     for (int64_t feature = 0; feature < tile->num_features; feature++) {
         const int64_t *offsets = tile->offsets[feature];
         for (int64_t sample = 0; sample < tile->num_samples; sample++) {
-            float *out = tile->out + feature * dim + sample * tile->stride;
+            float *out = (float *)tile->out + feature * dim + sample * tile->stride;
             const vec length = vec_splat((float)kjti_max(offsets[sample + 1] - offsets[sample], 1));
             vec sums[KJTI_SHORT_VECTORS];
             UNROLLED

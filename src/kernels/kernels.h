@@ -49,9 +49,10 @@ typedef struct kjti_tile {
     bool mean;
     float **scratch; /* num_rows + 1, for short bags */
 
-    float *out;
-    int64_t stride;
-    bool stream; /* bypass the cache. Every output must then be whole cache lines */
+    void *out;
+    int64_t stride;  /* in elements */
+    bool stream;     /* bypass the cache. Every output must then be whole cache lines */
+    kjt_type halves; /* KJT_F16 or KJT_BF16 for such outputs, which must be streamed; or else KJT_NONE */
 } kjti_tile;
 
 typedef void kjti_tile_fn(const kjti_tile *tile);
@@ -80,8 +81,8 @@ typedef struct kjti_kernels {
     kjti_sum_fn *(*sum_for)(const kjti_terms *terms);
     /* Rounds floats to KJT_F16 or KJT_BF16. */
     void (*narrow)(kjt_type type, const float *values, int64_t count, uint16_t *out);
-    /* Copies bytes past the cache, to any address. */
-    void (*stream_bytes)(const char *from, int64_t size, char *to);
+    /* Writes floats past the cache, rounded if the type is one of those. */
+    void (*stream)(kjt_type type, const float *values, int64_t count, void *out);
     void (*finish_streaming)(void); /* makes this thread's streamed rows visible to others */
 } kjti_kernels;
 

@@ -5,6 +5,7 @@
  *   MOST_VECTORS          optional, if not 8: the widest block, in registers, of an unweighted sum
  *   MOST_FLOAT_VECTORS    optional: the same for float rows, if that many leave too few registers spare
  *   vec_splat, vec_add, vec_div, vec_fma, vec_store, vec_stream, finish_streaming
+ *   STREAMS_HALVES        optional: it has vec_stream_fp16 and vec_stream_bf16, which round as core/half.h does
  *   vec_max(x, acc)       x > acc ? x : acc in each lane
  *   vec_keep(x, mask)     x if mask is all ones, and zeros if it is 0
  *   vec_load_FORMAT(codes, column)   LANES elements from any address, as floats
@@ -62,14 +63,17 @@ SPECIALISED vec load_elements(shape s, const uint8_t *codes, size_t column)
     }
 }
 
+SPECIALISED vec in_order(shape s, vec x)
+{
+    return s.format == KJT_ROW_INT4 ? vec_order_int4(x) : x;
+}
+
 SPECIALISED void store_elements(shape s, float *out, vec x, bool stream)
 {
-    if (s.format == KJT_ROW_INT4)
-        x = vec_order_int4(x);
     if (stream)
-        vec_stream(out, x);
+        vec_stream(out, in_order(s, x));
     else
-        vec_store(out, x);
+        vec_store(out, in_order(s, x));
 }
 
 typedef struct row_params {
@@ -117,8 +121,10 @@ SPECIALISED void prefetch(shape s, kjti_row_address row, int64_t first, int64_t 
         kjti_prefetch(row, last);
 }
 
+#include "kernels/output_template.h"
+
 #include "kernels/bags_template.h"
-#include "kernels/edges_template.h"
+#include "kernels/locate_template.h"
 #include "kernels/singles_template.h"
 #include "kernels/terms_template.h"
 
@@ -213,5 +219,5 @@ static kjti_sum_fn *sum_for(const kjti_terms *terms)
     return sums[terms->factors != NULL][vectors_in_block(((uint32_t)terms->dim + LANES - 1) / LANES, 8) - 1];
 }
 
-const kjti_kernels KERNELS = {LANES,   NARROWER, locate,       loop_for,
-                              sum_for, narrow,   stream_bytes, finish_streaming};
+const kjti_kernels KERNELS = {LANES,   NARROWER, locate,     loop_for,
+                              sum_for, narrow,   stream_out, finish_streaming};
