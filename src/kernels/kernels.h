@@ -27,8 +27,8 @@ typedef enum kjti_loop {
 
 enum {
     KJTI_SHORT_VECTORS = 3,
-    KJTI_BYTES_AHEAD = 4096,
-    KJTI_MOST_AHEAD = 64, /* rows */
+    KJTI_BYTES_AHEAD = 12288, /* skewed ids make many prefetches hit, which shortens the lead of the rest */
+    KJTI_MOST_AHEAD = 96,     /* rows */
 };
 
 /* The widest row, in vectors, that the loops for short bags take. Three floats are too few for a real vector.

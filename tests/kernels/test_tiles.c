@@ -35,6 +35,7 @@ typedef struct arenas {
     char *out;
     bool at_end;
     kjt_workspace *workspaces[2];
+    kjt_type only_type; /* of outputs without gaps; or KJT_NONE for any output */
 } arenas;
 
 static arenas make_arenas(bool at_end)
@@ -112,11 +113,12 @@ static int64_t size_of(kjt_matrix matrix)
 }
 
 /* Of any type, and perhaps with gaps between its rows, which must stay as they are. */
-static kjt_matrix random_output(int64_t rows, int64_t cols)
+static kjt_matrix random_output(const arenas *on, int64_t rows, int64_t cols)
 {
     const kjt_type types[] = {KJT_F32, KJT_F32, KJT_F16, KJT_BF16};
-    kjt_matrix out = kjt_matrix_of(types[random_below(COUNT(types))], NULL, rows, cols);
-    out.stride += random_below(3) == 0 ? 16 - random_below(2) : 0;
+    kjt_matrix out =
+        kjt_matrix_of(on->only_type ? on->only_type : types[random_below(COUNT(types))], NULL, rows, cols);
+    out.stride += !on->only_type && random_below(3) == 0 ? 16 - random_below(2) : 0;
     out.data = memset(test_alloc(size_of(out) + 1, 1), UNWRITTEN, (size_t)size_of(out));
     return out;
 }
@@ -142,7 +144,7 @@ static void expect_everywhere(const arenas *on, const kjt_ebc *ebc, const kjt_ec
 
 static void check_pooling(const arenas *on, const kjt_ebc *ebc, const kjt_tensor *batch, bool weighted)
 {
-    const kjt_matrix wanted = random_output(kjt_tensor_batch_size(batch), kjt_ebc_dim(ebc));
+    const kjt_matrix wanted = random_output(on, kjt_tensor_batch_size(batch), kjt_ebc_dim(ebc));
     for (int64_t key = 0; key < kjt_tensor_num_keys(batch); key++) {
         const kjt_output *output = kjt_ebc_output(ebc, key);
         kjt_jagged input = kjt_tensor_at(batch, key);
@@ -161,7 +163,7 @@ static void check(const arenas *on, kjt_table_desc like, bag_shape shape, int64_
 {
     kjt_table *tables[NUM_TABLES];
     for (int64_t t = 0; t < NUM_TABLES; t++) {
-        like.embedding_dim += t == NUM_TABLES - 1 && random_below(4) == 0 ? 4 : 0;
+        like.embedding_dim += !on->only_type && t == NUM_TABLES - 1 && random_below(4) == 0 ? 4 : 0;
         tables[t] = guarded_table(on, t, like);
     }
     const kjt_ebc *ebc =
@@ -171,7 +173,7 @@ static void check(const arenas *on, kjt_table_desc like, bag_shape shape, int64_
 
     const kjt_table_desc *first = kjt_table_describe(tables[0]);
     const kjt_array ids = kjt_tensor_at(batch, 0).values;
-    const kjt_matrix rows = random_output(ids.count, first->embedding_dim);
+    const kjt_matrix rows = random_output(on, ids.count, first->embedding_dim);
     for (int64_t i = 0; i < ids.count; i++)
         for (int64_t column = 0; column < rows.cols; column++)
             put(rows, i, column, reference_element(first, kjt_int_at(ids, i), column));
@@ -196,6 +198,21 @@ TEST_EACH(tiles_equal_the_reference_bit_for_bit, 2 * KJTI_NUM_FORMATS)
             if (shape != LONGER_THAN_A_TILE || dims[d] <= 20)
                 check(&on, like, shape, num_samples, like.pooling != KJT_POOL_MAX && random_below(3));
         }
+    }
+}
+
+TEST_EACH(whole_cache_lines_of_halves_equal_the_reference, 2 * KJTI_NUM_FORMATS)
+{
+    arenas on = make_arenas(_i % 4 < 2);
+    on.only_type = _i % 2 ? KJT_F16 : KJT_BF16;
+    seed_random((uint64_t)_i);
+    const int64_t dims[] = {32, 64, 96, 128, 256, 320}; /* the last is cut into blocks that overlap */
+    const bag_shape shapes[] = {SINGLES, SHORT};
+    for (int64_t i = 0; i < COUNT(dims) * COUNT(shapes); i++) {
+        kjt_table_desc like = {.embedding_dim = dims[i / 2], .format = (kjt_row_format)(_i / 2)};
+        check(&on, like, shapes[i % 2], 3, false);
+        like.pooling = (kjt_pooling)random_below(3);
+        check(&on, like, shapes[i % 2], 3, like.pooling != KJT_POOL_MAX);
     }
 }
 
@@ -238,22 +255,22 @@ TEST_EACH(more_features_than_a_tile_holds_equal_the_reference, 2 * (EQUAL + 1))
     check_pooling(&on, EBC(TABLES(table)), batch, false);
 }
 
-TEST_EACH(sixteen_bit_outputs_round_to_nearest_even, 2 * KJTI_NUM_ISAS)
+TEST_EACH(sixteen_bit_outputs_round_to_nearest_even, 4 * KJTI_NUM_ISAS)
 {
-    const float row[] = {0,       1 + 0x1p-11F, 1 + 0x3p-11F, 1 + 0x1p-8F, 1 + 0x3p-8F, 65519,
-                         65520,   -1e30F,       0x1p-25F,     0x3p-25F,    3.4e38F,     INFINITY,
-                         -1e-40F, -0.0F,        -INFINITY,    0.1F,        NAN};
+    const float row[32] = {NAN,     1 + 0x1p-11F, 1 + 0x3p-11F, 1 + 0x1p-8F, 1 + 0x3p-8F, 65519,
+                           65520,   -1e30F,       0x1p-25F,     0x3p-25F,    3.4e38F,     INFINITY,
+                           -1e-40F, -0.0F,        -INFINITY,    0.1F};
     const kjt_table *table =
         TABLE(.name = "a", .num_embeddings = 1, .embedding_dim = COUNT(row), .data = row);
-    kjt_workspace *workspace = make_workspace(1);
-    workspace->isa = kjti_isa_capped(kjti_isa_name((kjti_isa)(_i / 2)));
+    kjt_workspace *streaming = eager_workspace(1), *workspace = _i & 2 ? streaming : make_workspace(1);
+    workspace->isa = kjti_isa_capped(kjti_isa_name((kjti_isa)(_i / 4)));
     const int exponent_bits = _i % 2 ? 5 : 8;
-    uint16_t out[COUNT(row)];
+    _Alignas(KJTI_CACHE_LINE) uint16_t out[COUNT(row)];
     OK(kjt_embedding(table, I32(0), workspace, kjt_matrix_of(_i % 2 ? KJT_F16 : KJT_BF16, out, 1, COUNT(row)),
                      &err));
-    for (int64_t i = 0; i < COUNT(row) - 1; i++)
+    ck_assert(isnan(reference_half(out[0], exponent_bits)));
+    for (int64_t i = 1; i < COUNT(row); i++)
         ck_assert_uint_eq(out[i], reference_narrow(row[i], exponent_bits));
-    ck_assert(isnan(reference_half(out[COUNT(row) - 1], exponent_bits)));
 }
 
 TEST(neighbouring_outputs_keep_their_own_types)
