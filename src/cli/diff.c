@@ -1,4 +1,5 @@
 #include "cli/input.h"
+#include "cli/network.h"
 #include "cli/progress.h"
 
 static const char *output_path;
@@ -16,6 +17,8 @@ static kjt_status run(char *const *operands, kjt_error *err)
     kjt_status status = cli_load_model(operands[0], &old, err);
     if (status == KJT_OK)
         status = cli_load_model(operands[1], &new, err);
+    if (status == KJT_OK)
+        status = cli_check_spec_option(new, operands[1], err);
     if (status == KJT_OK)
         status = kjt_model_diff(old, new, output_path, &save, err);
     kjt_model_free(new);

@@ -5,6 +5,7 @@
 #include "cli/faults.h"
 #include "cli/npy.h"
 #include "cli/progress.h"
+#include "core/clock.h"
 #include "core/memory.h"
 
 static struct {
@@ -85,12 +86,12 @@ static kjt_status embed_batch(void *context, const kjt_tensor *batch, const kjt_
     if (!pooled)
         return KJT_ERR_NO_MEMORY;
 
-    const double before = cli_seconds();
+    const double before = kjti_seconds();
     if (e->pooler->pool(e->pooler, batch, kjt_matrix_f32(pooled, rows, cols), e->bad_ids, err)) {
         cli_locate_failure(e->path, e->model, batch, kjt_reader_lines(reader), err);
         return err->status;
     }
-    e->lookup_seconds += cli_seconds() - before;
+    e->lookup_seconds += kjti_seconds() - before;
     e->rows += rows;
 
     KJTI_TRY(kjti_sink_write(e->matrix, pooled, rows * cols * (int64_t)sizeof *pooled, err));
@@ -118,7 +119,7 @@ static void report(const embedder *e, double seconds)
 kjt_status cli_embed_file(const kjt_model *model, const kjt_file_desc *file, const cli_pooler *pooler,
                           kjt_error *err)
 {
-    const double started = cli_seconds();
+    const double started = kjti_seconds();
     embedder e = {file->path, model, kjt_model_ebc(model), pooler};
     kjt_status status = start(&e, err);
     if (status == KJT_OK)
@@ -131,7 +132,7 @@ kjt_status cli_embed_file(const kjt_model *model, const kjt_file_desc *file, con
     status = kjti_sink_finish(e.matrix, status, err);
     status = kjti_sink_finish(e.lines, status, err);
     if (status == KJT_OK)
-        report(&e, cli_seconds() - started);
+        report(&e, kjti_seconds() - started);
 
     kjt_free(e.bad_ids);
     kjti_buffer_free(&e.pooled);

@@ -6,6 +6,7 @@
 #include "cli/input.h"
 #include "cli/progress.h"
 #include "cli/signals.h"
+#include "core/clock.h"
 
 /* A small log gets many quick trials. After the first, their epochs get a line no more often than this. */
 static const double SECONDS_BETWEEN_LINES = 1;
@@ -53,7 +54,7 @@ static void begin(cli_epochs *epochs, const kjt_fit_state *state)
 
 static double rows_a_second(const cli_epochs *epochs)
 {
-    return (double)epochs->epoch_rows / (cli_seconds() - epochs->epoch_began);
+    return (double)epochs->epoch_rows / (kjti_seconds() - epochs->epoch_began);
 }
 
 static void show_batch(cli_epochs *epochs, const kjt_fit_state *state)
@@ -73,7 +74,7 @@ static void show_epoch(cli_epochs *epochs, const kjt_fit_state *state)
     snprintf(line.text, sizeof line.text, "%s%s, l2 %.3g, epoch %" PRId64 ": %.0f rows/s, %.80s%s",
              kjt_network_name(state->network), couples, state->l2, state->epoch, rows_a_second(epochs),
              cli_held_out_text(state->held_out).text, state->is_best ? " *" : "");
-    const double now = cli_seconds();
+    const double now = kjti_seconds();
     const bool is_due = state->trial <= 1 || now - epochs->last_printed >= SECONDS_BETWEEN_LINES;
     if (is_due) {
         print_line(&line);
@@ -95,7 +96,7 @@ bool cli_follow_training(void *context, const kjt_fit_state *state)
     switch (state->event) {
     case KJT_FIT_READING:
         show_reading(epochs->desc);
-        epochs->epoch_began = cli_seconds();
+        epochs->epoch_began = kjti_seconds();
         break;
     case KJT_FIT_TRAINING: show_batch(epochs, state); break;
     case KJT_FIT_EPOCH: show_epoch(epochs, state); break;

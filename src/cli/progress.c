@@ -4,8 +4,9 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "core/clock.h"
 
 #define ERASE_LINE "\r\033[K"
 
@@ -15,16 +16,9 @@ static const double SECONDS_BETWEEN_DRAWS = 0.2;
 static double started, next_draw;
 static bool visible;
 
-double cli_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static bool draw_is_due(void)
 {
-    const double now = cli_seconds();
+    const double now = kjti_seconds();
     if (started == 0) {
         started = now;
         next_draw = now + QUIET_SECONDS;
@@ -39,7 +33,7 @@ static void draw(const char *text, int64_t done, int64_t total)
 {
     if (done > 0 && total >= done) {
         const double share = (double)done / (double)total;
-        const int64_t left = (int64_t)((cli_seconds() - started) * (1 - share) / share);
+        const int64_t left = (int64_t)((kjti_seconds() - started) * (1 - share) / share);
         fprintf(stderr, ERASE_LINE "%s, %d%%, %" PRId64 ":%02" PRId64 " left", text, (int)(100 * share),
                 left / 60, left % 60);
     } else {
@@ -54,7 +48,7 @@ void cli_show_rows(int64_t rows, int64_t bytes_done, int64_t bytes_total)
         return;
     char text[64];
     snprintf(text, sizeof text, "%" PRId64 " rows, %.0f rows/s", rows,
-             (double)rows / (cli_seconds() - started));
+             (double)rows / (kjti_seconds() - started));
     draw(text, bytes_done, bytes_total);
 }
 

@@ -15,7 +15,4 @@ void cli_show_text(const char *format, ...) KJTI_PRINTF(1);
 /* Call this before printing a result. Messages and the end of a command do so themselves. */
 void cli_clear_progress(void);
 
-/* On a clock that only moves forward. */
-double cli_seconds(void);
-
 #endif

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "cli/input.h"
+#include "cli/network.h"
 #include "cli/progress.h"
 #include "core/printable.h"
 #include "model/model.h"
@@ -91,7 +92,9 @@ static kjt_status run(char *const *operands, kjt_error *err)
     kjt_model *model = NULL;
     KJTI_TRY(cli_load_model(operands[0], &model, err));
     kjti_arena arena = {0};
-    const kjt_status status = quantize_model(model, &arena, err);
+    kjt_status status = cli_check_spec_option(model, operands[0], err);
+    if (status == KJT_OK)
+        status = quantize_model(model, &arena, err);
     kjti_arena_free(&arena);
     kjt_model_free(model);
     return status;

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "cli/progress.h"
+#include "core/clock.h"
 #include "files/sink.h"
 
 /* timeout(1) and others signal both a process and its group, which is one request and not two. */
@@ -23,7 +23,7 @@ static void clean_up_and_end(int number)
 
 static void defer(int number)
 {
-    const double now = cli_seconds();
+    const double now = kjti_seconds();
     if (!deferred) {
         deferred_at = now;
         deferred = number;

@@ -3,6 +3,7 @@
 
 #include "cli/epochs.h"
 #include "cli/input.h"
+#include "cli/network.h"
 #include "cli/progress.h"
 #include "cli/spool.h"
 #include "files/sink.h"
@@ -62,6 +63,10 @@ static void check_options(const char *path)
 {
     if (given.header && given.no_header)
         cli_usage_error("give --header or --no-header, not both");
+    if (given.resume && !given.spec && given.side_files.count > 0)
+        cli_usage_error(
+            "a resumed model keeps its side tables; for new ones, give --spec a spec whose \"joins\" name "
+            "their files, such as 'kjt spec FIRST_LOG --for-training --join FILE' proposes");
     if ((given.spec || given.resume) && (given.header || given.no_header || given.side_files.count > 0))
         cli_usage_error("--join, --header and --no-header are for proposing a spec, but %s gives one",
                         given.spec ? "--spec" : "--resume");
@@ -182,6 +187,8 @@ static kjt_status run(char *const *operands, kjt_error *err)
                             ? cli_load_model_as(given.resume, given.spec, KJT_LOAD_COPY, &resumed, err)
                         : given.spec ? cli_load_spec(given.spec, &spec, err)
                                      : propose(&file, &spec, err);
+    if (status == KJT_OK && resumed)
+        status = cli_require_network(resumed, given.resume, err);
     if (status == KJT_OK)
         status = train_on(file, describe_training(spec, resumed), err);
     kjt_model_free(resumed);

@@ -18,3 +18,11 @@ void cli_print_network(const kjt_model *model)
 {
     (void)model;
 }
+
+kjt_status cli_check_spec_option(const kjt_model *model, const char *path, kjt_error *err)
+{
+    (void)model;
+    (void)path;
+    (void)err;
+    return KJT_OK;
+}

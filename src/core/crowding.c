@@ -1,7 +1,6 @@
 #include "core/crowding.h"
 
 #include <sys/resource.h>
-#include <time.h>
 
 #include "core/memory.h"
 
@@ -13,13 +12,6 @@ enum {
     SHORTEST_PAUSE = 32 * MILLISECOND,
     LONGEST_PAUSE = 2048 * MILLISECOND, /* each new try costs a few time slices */
 };
-
-int64_t kjti_now(void)
-{
-    struct timespec time = {0};
-    (void)clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000 * MILLISECOND + time.tv_nsec;
-}
 
 static int64_t count_preemptions(void)
 {

@@ -9,9 +9,9 @@
 
 #include <kjt/core.h>
 
-/* Times are in nanoseconds. */
-int64_t kjti_now(void);
+#include "core/clock.h"
 
+/* Times are in nanoseconds. */
 enum {
     KJTI_STALL = 1000000 /* longer than waking a thread, and shorter than a time slice */
 };

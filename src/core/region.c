@@ -20,6 +20,18 @@ static atomic_int_fast64_t all_reserved;
 static atomic_int_fast64_t num_reserving;
 static atomic_int_fast64_t all_grown; /* what regions have made usable since they began */
 
+#define MAPPINGS_ADVICE                                                                                      \
+    "a vocabulary takes up to 20 mappings, so with thousands of them, raise vm.max_map_count"
+
+/* No region could be filled beyond this. It is kept, since a container's limits take many files to read. */
+static int64_t memory_at_first(void)
+{
+    static atomic_int_fast64_t memory;
+    if (memory == 0)
+        memory = kjti_usable_memory();
+    return memory;
+}
+
 /* Under a limit on addresses, reserved ones count as used. So a region maps only what it uses, in a plot of
  * its own, far from where the system puts anything. A plot is taken while its first bytes are mapped. */
 static bool map_at(char *start, int64_t size)
@@ -36,7 +48,7 @@ static bool map_at(char *start, int64_t size)
 static bool take_plot(kjti_region *region, int64_t most_bytes, int64_t limit)
 {
     static atomic_int_fast64_t next_plot;
-    const int64_t plot_size = kjti_round_up(kjti_min(limit, kjti_usable_memory()), KJTI_HUGE_PAGE);
+    const int64_t plot_size = kjti_round_up(kjti_min(limit, memory_at_first()), KJTI_HUGE_PAGE);
     const int64_t num_plots = (ALL_ADDRESSES - FIRST_PLOT) / plot_size;
     for (int64_t tries = 0; tries < kjti_min(num_plots, MOST_PLOTS_TRIED); tries++) {
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address is ours to choose */
@@ -61,7 +73,7 @@ static int64_t address_limit(void)
 static int64_t most_to_reserve(int64_t addresses)
 {
     const int64_t share = (addresses - all_reserved) / (FIRST_SHARE + num_reserving);
-    return kjti_max(kjti_min(share, kjti_usable_memory()), KJTI_HUGE_PAGE);
+    return kjti_max(kjti_min(share, memory_at_first()), KJTI_HUGE_PAGE);
 }
 
 /* Starting on a huge page; or NULL. */
@@ -100,7 +112,7 @@ kjt_status kjti_region_init(kjti_region *region, int64_t most_bytes, kjt_error *
         }
     }
     return kjti_fail(err, KJT_ERR_NO_MEMORY,
-                     "out of memory: there are no addresses left for a table to grow in");
+                     "out of memory: there are no addresses left for a table to grow in; " MAPPINGS_ADVICE);
 }
 
 void kjti_region_free(kjti_region *region)
@@ -140,7 +152,9 @@ kjt_status kjti_region_grow(kjti_region *region, int64_t bytes, kjt_error *err)
                          " bytes in all, and this machine has %" PRId64,
                          grown + more, kjti_usable_memory());
     if (region->is_plot ? !map_at(end, more) : mprotect(end, (size_t)more, PROT_READ | PROT_WRITE) != 0)
-        return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory: cannot grow to %" PRId64 " bytes", bytes);
+        return kjti_fail(err, KJT_ERR_NO_MEMORY,
+                         "out of memory or of mappings: cannot grow to %" PRId64 " bytes; " MAPPINGS_ADVICE,
+                         bytes);
     region->usable = usable;
     all_grown += more;
     return KJT_OK;

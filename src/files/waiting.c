@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "core/clock.h"
 #include "core/memory.h"
 
 enum {
@@ -26,25 +26,18 @@ bool kjti_is_interrupted(void)
     return true;
 }
 
-static int64_t milliseconds_now(void)
-{
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 bool kjti_is_ready(int descriptor, short events, int milliseconds)
 {
     struct pollfd wanted = {.fd = descriptor, .events = events};
-    const int64_t end = milliseconds_now() + milliseconds;
-    return TEMP_FAILURE_RETRY(poll(&wanted, 1, (int)kjti_max(end - milliseconds_now(), 0))) != 0;
+    const int64_t end = kjti_milliseconds() + milliseconds;
+    return TEMP_FAILURE_RETRY(poll(&wanted, 1, (int)kjti_max(end - kjti_milliseconds(), 0))) != 0;
 }
 
 /* A signal that came between two waits, or to another thread, interrupts nothing. */
 static bool check_is_due(void)
 {
     static _Thread_local int64_t due;
-    const int64_t now = milliseconds_now();
+    const int64_t now = kjti_milliseconds();
     if (now < due)
         return false;
     due = now + MILLISECONDS_BETWEEN_CHECKS;

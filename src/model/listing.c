@@ -66,7 +66,7 @@ static kjt_status make_metadata(kjti_listing *listing, kjt_error *err)
     if (!listing->metadata)
         return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while making the metadata");
     KJTI_TRY(set_spec(listing, err));
-    const char *unicode = kjti_unicode_of(model->spec);
+    const char *unicode = listing->model->lacks_unicode ? NULL : kjti_unicode_of(model->spec);
     if (unicode) /* unless the model's own metadata replaces it */
         KJTI_TRY(set_metadata(listing, KJTI_UNICODE_KEY, unicode, err));
     if (listing->plan->settings)

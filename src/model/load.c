@@ -276,6 +276,7 @@ static kjt_status load(model_loader *loader, kjt_error *err)
     KJTI_TRY(kjti_remember_checksums(loader->model, loader->files, err));
     loader->model->from_checkpoint = find_metadata(loader, KJTI_OPTIMIZER_KEY) != NULL;
     loader->model->has_own_spec = !loader->options->spec;
+    loader->model->lacks_unicode = loader->model->has_own_spec && !find_metadata(loader, KJTI_UNICODE_KEY);
     const char *lineage = find_metadata(loader, KJTI_LINEAGE_KEY);
     if (lineage && !(loader->model->lineage = kjti_arena_join(&loader->model->arena, lineage, "", "", err)))
         return KJT_ERR_NO_MEMORY;

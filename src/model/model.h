@@ -55,6 +55,7 @@ struct kjt_model {
     kjti_record record;
     bool from_checkpoint;
     bool has_own_spec;   /* its file's */
+    bool lacks_unicode;  /* its file does not say which version hashed its text, so no later file may */
     const char *lineage; /* as that file states it; or NULL */
     bool has_damaged_header;
     const kjti_stored *checksummed; /* its file's tensors, but for an optimizer's state. They have no data */

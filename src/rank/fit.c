@@ -2,11 +2,13 @@
 
 #include <math.h>
 
+#include "rank/fit/admission.h"
 #include "rank/fit/epochs.h"
 #include "rank/fit/leaks.h"
 #include "rank/fit/resuming.h"
 #include "rank/fit/search.h"
 #include "rank/fit/start.h"
+#include "rank/fit/wishes.h"
 #include "rank/stored.h"
 
 enum {
@@ -52,11 +54,7 @@ static kjt_status check_spec(const kjt_fit_desc *desc, int64_t *label, kjt_error
             err, KJT_ERR_INVALID,
             "the spec has no features, and a model needs one; \"ids\": \"number\" with \"boundaries\" makes one "
             "of a dense column");
-    for (int64_t t = 0; t < kjt_spec_num_tables(spec); t++)
-        if (kjt_spec_table_kind(spec, t) != KJT_KIND_BAG)
-            return kjti_fail(err, KJT_ERR_UNSUPPORTED,
-                             "table '%s' is a sequence, but these networks read only bags",
-                             kjt_spec_table(spec, t)->name);
+    KJTI_TRY(kjti_check_wishes(spec, err));
     kjti_shape shape;
     return kjti_choose_shape(desc, desc->network ? desc->network : KJT_NETWORK_DEEPFM, &shape, err);
 }
@@ -83,14 +81,15 @@ static kjt_status run(fitting *fit, kjt_model **model, kjt_error *err)
         return kjti_fail(err, KJT_ERR_INVALID, "give a spec or a model to resume, and not both");
     KJTI_REQUIRE(desc->rows, err);
     KJTI_TRY(check_numbers(&fit->desc, err));
+    search->reporter.desc = desc;
     if (desc->resume) {
         KJTI_TRY(kjti_take_model(search->trainers, desc->resume, err));
         KJTI_TRY(check_resumed(desc, &search->trainers->network.shape, err));
         label = search->trainers->network.shape.label;
     } else {
         KJTI_TRY(check_spec(desc, &label, err));
+        kjti_warn_of_wishes(&search->reporter);
     }
-    search->reporter.desc = desc;
     KJTI_TRY(kjti_log_read(&search->log, desc->resume ? kjt_model_spec(desc->resume) : desc->spec, label,
                            &search->reporter, err));
     if (!search->reporter.stopped)
@@ -100,6 +99,7 @@ static kjt_status run(fitting *fit, kjt_model **model, kjt_error *err)
     *model = NULL;
     if (!search->best)
         return KJT_OK;
+    KJTI_TRY(kjti_warn_of_lost_ids(search->best, &search->log, &search->reporter, err));
     kjti_warn_if_useless(search->best, &search->log, &search->reporter);
     return kjti_model_of_trainer(search->best, &search->log, model, err);
 }

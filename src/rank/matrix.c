@@ -109,7 +109,7 @@ static void add_panel(operand a, operand b, kjti_rows_of c, int64_t rows, int64_
 {
     _Alignas(64) float panel[PANEL_DEPTH * KJTI_TILE_MOST_COLS];
     _Alignas(64) float padded[KJTI_TILE_MOST_ROWS * KJTI_TILE_MOST_COLS];
-    const int64_t width = kjti_ceil_div(cols, KJTI_TILE_LANES) * KJTI_TILE_LANES;
+    const int64_t width = kjti_round_up(cols, KJTI_TILE_LANES);
     const bool is_ragged = cols < width;
     if (b.is_transposed || is_ragged || (b.of.stride >= FAR_STRIDE && rows >= ROWS_WORTH_A_COPY))
         b.of = pack(b, depth, cols, (kjti_rows_of){panel, width});
@@ -124,7 +124,7 @@ static void add_panel(operand a, operand b, kjti_rows_of c, int64_t rows, int64_
         const kjti_rows_of sums =
             is_ragged ? pack((operand){target}, height, cols, (kjti_rows_of){padded, width}) : target;
         if (tiles && tiles[i])
-            tiles[i](b.of.data, from_element(a, row, 0).of.data, sums.data);
+            kjti_run_tile(tiles[i], b.of.data, from_element(a, row, 0).of.data, sums.data);
         else
             add_plain_tile(&shape, b.of.data, from_element(a, row, 0), sums.data, height);
         if (is_ragged)

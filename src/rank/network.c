@@ -25,7 +25,7 @@ static int64_t add_parameter(kjti_network *network, const char *name, int64_t ro
     kjti_parameter *parameter = &network->parameters[network->num_parameters++];
     *parameter = (kjti_parameter){"", at, rows, cols};
     (void)snprintf(parameter->name, sizeof parameter->name, "%s", name);
-    network->num_values += kjti_ceil_div(size, FLOATS_IN_LINE) * FLOATS_IN_LINE;
+    network->num_values += kjti_round_up(size, FLOATS_IN_LINE);
     return at;
 }
 

@@ -12,7 +12,7 @@ typedef struct planner {
 static kjti_rows_of take(planner *plan, int64_t rows, int64_t width)
 {
     const kjti_rows_of matrix = {plan->memory ? plan->memory + plan->used : NULL, width};
-    plan->used += kjti_ceil_div(rows * width, 16) * 16;
+    plan->used += kjti_round_up(rows * width, 16);
     return matrix;
 }
 

@@ -60,7 +60,7 @@ kjt_status kjti_look_up(kjti_scoring *scoring, const kjt_ebc *ebc, const kjt_ten
                          rows, network->num_dense);
     /* The fields start on a cache line. */
     const int64_t gap = -network->front & 15;
-    const int64_t stride = kjti_ceil_div(gap + network->width, 16) * 16;
+    const int64_t stride = kjti_round_up(gap + network->width, 16);
     float *inputs = kjti_room(&scoring->inputs, kjti_mul(rows + 1, stride * (int64_t)sizeof(float)), err);
     if (!inputs)
         return KJT_ERR_NO_MEMORY;

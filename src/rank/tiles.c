@@ -6,6 +6,7 @@
  * settings from the environment into the caller's process. */
 
 #include <errno.h>
+#include <immintrin.h>
 #include <libxsmm_cpuid.h>
 #include <libxsmm_generator.h>
 #include <stdatomic.h>
@@ -26,26 +27,21 @@ typedef struct entry {
     kjti_tile_shape shape;
     kjti_tile_fn *tiles[KJTI_TILE_HEIGHTS];
     const struct entry *next;
-    size_t size;
+    int64_t size;
 } entry;
 
 static _Atomic(const entry *) buckets[1 << BUCKET_BITS];
 static atomic_bool is_forbidden;
 
+/* A cap below AVX2 still gets AVX2's tiles: plain code has no FMA, and so would change results. */
 static bool has_avx512(void)
 {
-    return __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512bw");
+    return strcmp(kjt_isa(), "avx512") == 0;
 }
 
 int64_t kjti_tile_cols(void)
 {
     return has_avx512() ? KJTI_TILE_MOST_COLS : KJTI_TILE_MOST_COLS / 2;
-}
-
-static size_t round_up(size_t size, size_t step)
-{
-    return (size + step - 1) / step * step;
 }
 
 /* Appends to the entry. */
@@ -64,7 +60,7 @@ static kjti_tile_fn *write_tile(entry *made, int height)
         LIBXSMM_GEMM_PREFETCH_NONE);
     if (!product)
         return NULL;
-    made->size = round_up(made->size, CODE_ALIGNMENT);
+    made->size = kjti_round_up(made->size, CODE_ALIGNMENT);
     libxsmm_generated_code code = {
         .generated_code = (char *)made + made->size,
         .buffer_size = (unsigned)(MOST_CODE - made->size),
@@ -85,13 +81,13 @@ static entry *make_entry(const kjti_tile_shape *shape, const entry *next)
     *made = (entry){*shape, .next = next, .size = sizeof *made};
     for (int i = 0; i < KJTI_TILE_HEIGHTS; i++)
         made->tiles[i] = write_tile(made, kjti_tile_heights[i]);
-    made->size = round_up(made->size, PAGE);
-    munmap((char *)made + made->size, MOST_CODE - made->size);
-    if (mprotect(made, made->size, PROT_READ | PROT_EXEC) == 0)
+    made->size = kjti_round_up(made->size, PAGE);
+    munmap((char *)made + made->size, (size_t)(MOST_CODE - made->size));
+    if (mprotect(made, (size_t)made->size, PROT_READ | PROT_EXEC) == 0)
         return made;
     if (errno != ENOMEM)
         is_forbidden = true;
-    munmap(made, made->size);
+    munmap(made, (size_t)made->size);
     return NULL;
 }
 
@@ -107,7 +103,7 @@ static const entry *find_or_make(const kjti_tile_shape *shape)
         entry *made = is_forbidden ? NULL : make_entry(shape, first);
         if (!made || atomic_compare_exchange_strong(bucket, &first, made))
             return made;
-        munmap(made, made->size);
+        munmap(made, (size_t)made->size);
     }
 }
 
@@ -121,7 +117,21 @@ kjti_tile_fn *const *kjti_tiles_for(const kjti_tile_shape *shape)
     return found ? found->tiles : NULL;
 }
 
+/* A tile leaves the upper halves of the registers in use, which slows its callers' SSE code on Intel's cores.
+ */
+__attribute__((target("avx"))) void kjti_run_tile(kjti_tile_fn *tile, const float *b, const float *a,
+                                                  float *c)
+{
+    tile(b, a, c);
+    _mm256_zeroupper();
+}
+
 #else
+
+void kjti_run_tile(kjti_tile_fn *tile, const float *b, const float *a, float *c)
+{
+    tile(b, a, c);
+}
 
 int64_t kjti_tile_cols(void)
 {

@@ -33,4 +33,7 @@ int64_t kjti_tile_cols(void);
  * or AVX2, and where a process may not make code. */
 kjti_tile_fn *const *kjti_tiles_for(const kjti_tile_shape *shape);
 
+/* Call those only through this. */
+void kjti_run_tile(kjti_tile_fn *tile, const float *b, const float *a, float *c);
+
 #endif

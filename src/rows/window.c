@@ -1,10 +1,9 @@
 #include "rows/window.h"
 
-#include <time.h>
-
 #include <kjt/workspace.h>
 
 #include "core/array.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/names.h"
 
@@ -39,13 +38,6 @@ static kjt_status read_more(kjti_window *window, kjt_error *err)
     return KJT_OK;
 }
 
-static int64_t milliseconds(void)
-{
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static const int64_t FOREVER = -1;
 
 /* Drops what the cursor has passed, and reads until the window has size bytes or the file ends. Once a line
@@ -61,8 +53,9 @@ static kjt_status fill(kjti_window *window, int64_t size, int64_t patience, kjt_
         memmove(text->data, cursor->next, (size_t)kept);
     window->paused = false;
     for (int64_t deadline = FOREVER; text->size < size && !cursor->final && failure->status == KJT_OK;) {
-        window->paused = deadline != FOREVER &&
-                         !kjti_source_is_ready(window->source, (int)kjti_max(deadline - milliseconds(), 0));
+        window->paused =
+            deadline != FOREVER &&
+            !kjti_source_is_ready(window->source, (int)kjti_max(deadline - kjti_milliseconds(), 0));
         if (window->paused)
             break;
         const int64_t before = text->size;
@@ -70,7 +63,7 @@ static kjt_status fill(kjti_window *window, int64_t size, int64_t patience, kjt_
         const size_t added = (size_t)(text->size - before);
         if (deadline == FOREVER && patience != FOREVER && added > 0 &&
             (memchr(text->data + before, '\n', added) || memchr(text->data + before, '\r', added)))
-            deadline = milliseconds() + patience;
+            deadline = kjti_milliseconds() + patience;
     }
     cursor->next = text->data;
     cursor->end = kjti_advance(text->data, text->size);

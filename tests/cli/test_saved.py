@@ -125,6 +125,19 @@ def test_verify_reports_another_version_of_unicode(kjt, model, spec):
     assert f"Unicode 9.0.0, but this utf8proc has {metadata['kjt_unicode_version']}" in message
 
 
+def test_a_file_without_a_version_of_unicode_is_given_none(kjt, spec):
+    spec["features"][0] |= {"ids": "hash", "buckets": 10}
+    Path("spec.json").write_text(json.dumps(spec))
+    for name in "01":
+        kjt("init", "spec.json", "--seed", name, "-o", name)
+        metadata, tensors = read(name)
+        write(name, {key: metadata[key] for key in metadata if "unicode" not in key and "checksum" not in key}, tensors)
+    kjt("diff", "0", "1", "-o", "delta")
+    kjt("apply", "0", "delta", "-o", "applied")
+    kjt("quantize", "0", "--to=fp16", "-o", "small")
+    assert not any("kjt_unicode_version" in read(name)[0] for name in ("applied", "small"))
+
+
 def test_limits_of_json_are_named(kjt, spec):
     Path("deep.json").write_text("[" * 3000)
     assert "2048" in kjt.fails(1, "batch", "deep.json", "rows.csv")

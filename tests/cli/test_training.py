@@ -220,6 +220,112 @@ def test_a_rare_class_gets_its_share_of_the_held_out_rows(train):
         assert b", AUC" in train("--spec=spec.json").stdout
 
 
+def test_hundreds_of_columns_train(kjt, measure):
+    rng = random.Random(0)
+    ids = [rng.choices(range(4), k=200) for _ in range(900)]
+    lines = [f"{int(rng.random() < 0.1 + 0.8 * (row[0] % 2))},{str(row)[1:-1].replace(' ', '')}\n" for row in ids]
+    header = "click," + ",".join(f"c{column}_id" for column in range(200)) + "\n"
+    write("log.csv", lines[:700], header)
+    write("later.csv", lines[700:], header)
+    assert b"diverge" not in kjt.succeeds("train", "log.csv", "-o", "model", "--epochs=4", "--threads=1").stderr
+    assert measure()["auc"] > 0.75
+
+
+def test_a_first_trial_that_diverges_begins_again_unless_the_rate_was_given(kjt):
+    history = " ".join(map(str, range(2000)))
+    shown = " ".join(f"{i % 10}-{i % 2}" for i in range(200))
+    write("log.csv", [f"{history},{shown}\n"], "history,shown\n")
+    spec = {
+        "explode": {"column": "shown", "split": " ", "label_separator": "-"},
+        "labels": [{"name": "click", "column": "shown"}],
+        "features": [{"name": "history", "split": " "}, {"name": "shown"}],
+    }
+    Path("spec.json").write_text(json.dumps(spec))
+    line = "train", "log.csv", "-o", "model", "--spec=spec.json", *QUICK
+    assert b"begins again at a learning rate of 0.0125" in kjt.succeeds(*line).stderr
+    assert "diverges at a learning rate of 0.05" in kjt.fails(1, *line, "--lr=0.05")
+
+
+# ---- What a spec asks of its tables ----
+
+
+def write_tables(top=None, **fields):
+    tables = [{"name": name, "embedding_dim": 4, "vocabulary": {}} for name in ("user", "item")]
+    tables[0] |= fields
+    Path("spec.json").write_text(json.dumps(SPEC | {"tables": tables} | (top or {})))
+
+
+def known_users(kjt, model, users):
+    """All unknown ones read the same row."""
+    write("users.csv", (f"0,{user},i1,0\n" for user in [-1, *users]))
+    unknown, *rows = kjt.succeeds("embed", model, "users.csv").stdout.splitlines()[-len(users) - 1 :]
+    return [user for user, row in zip(users, rows, strict=True) if row != unknown]
+
+
+@pytest.mark.parametrize("memory", ["64KiB", "1GB"])
+@pytest.mark.parametrize(
+    ("fields", "first_kept", "cause"),
+    [
+        ({"num_embeddings": 300, "vocabulary": {"eviction": "lru"}}, 468, b"it is full"),
+        ({"vocabulary": {"max_age": 1}}, 256, b"blocks of 4096 rows"),
+    ],
+)
+def test_eviction_follows_the_logs_order_as_in_init(kjt, train, fields, first_kept, cause, memory):
+    write_tables(**fields)
+    for name, first in (("log.csv", 0), ("next.csv", 768)):
+        write(name, (f"{i % 2},{first + i // 16},i{i % 2},0\n" for i in range(3 * 4096)))
+    users = range(2 * 768)
+    said = train("--spec=spec.json", "--memory", memory).stderr
+    assert re.search(rb"table 'user' kept %d ids, so \d+ ids .* unknown; .*%s" % (768 - first_kept, cause), said)
+    kjt.succeeds("init", "spec.json", "--vocabulary-from=log.csv", "-o", "seeded")
+    assert known_users(kjt, "model", users) == known_users(kjt, "seeded", users) == [*range(first_kept, 768)]
+    kjt.succeeds("train", "next.csv", "--resume=model", "-o", "model", "--epochs=1", "--memory", memory)
+    assert known_users(kjt, "model", users) == [*range(768 + first_kept, 2 * 768)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({}, None),
+        ({"vocabulary": {"min_count": 70}}, None),
+        ({"vocabulary": None, "num_embeddings": 20}, None),
+        ({"num_embeddings": 5}, "'user' kept 5 ids"),
+        ({"data_type": "fp16"}, "saved as fp32.*'user'.*kjt quantize"),
+        ({"row_alignment": 64}, "no padding.*'user'"),
+        ({"embedding_dim": 8}, "all get 8 columns.*'item'"),
+        ({"weight_init_max": 1}, "weight_init_max.*'user'"),
+    ],
+)
+def test_what_training_changes_gets_a_warning(kjt, fields, warning):
+    write_tables(**fields)
+    said = kjt.succeeds("train", "log.csv", "--spec=spec.json", "-o", "model", "--epochs=3").stderr.decode()
+    assert said.count("warning") == bool(warning)
+    assert re.search(warning or "", said)
+
+
+def test_what_cannot_be_trained_is_refused_before_reading(kjt):
+    write("log.csv", ["not,a,good,row\n"])
+    line = "train", "log.csv", "--spec=spec.json", "-o", "model"
+    write_tables({"position_weights": [{"feature": "user", "max_length": 2}]})
+    assert '"position_weights"' in kjt.fails(1, *line)
+    write_tables(vocabulary={"unknown": "error", "min_count": 2})
+    assert '"min_count"' in kjt.fails(1, *line)
+
+
+def test_no_model_is_saved_under_a_spec_that_its_network_cannot_use(kjt, train):
+    train("--spec=spec.json")
+    kjt("quantize", "model", "--to=int8", "--spec=spec.json", "-o", "small")
+    Path("spec.json").write_text(json.dumps(SPEC | {"dense": []}))
+    for line in ("quantize model --to=int8", "diff model model"):
+        assert "with this spec, the network" in kjt.fails(1, *line.split(), "--spec=spec.json", "-o", "new")
+
+
+def test_a_cap_on_the_instruction_set_changes_no_model(train):
+    for cap in ("avx512", "avx2", "scalar"):
+        train("--network=deepfm", output=f"of_{cap}", env=os.environ | {"KJT_ISA": cap})
+    assert len({stored(path) for path in Path().glob("of_*")}) == 1
+
+
 # ---- Signals ----
 
 
@@ -297,6 +403,7 @@ def test_the_output_is_checked_before_any_work(kjt, output):
         ("log.csv --memory=much", "--memory takes a size"),
         ("log.csv --header --no-header", "not both"),
         ("log.csv --spec=spec.json --join=later.csv", "but --spec gives one"),
+        ("log.csv --resume=old --join=later.csv", "for new ones, give --spec"),
         ("log.csv --valid=later.csv -o later.csv", "--valid and --output both name"),
         ("log.csv -o log.csv", "would replace the input"),
         ("- --valid=-", "only one input can be standard input"),
@@ -307,6 +414,7 @@ def test_bad_usage(kjt, line, message):
 
 
 def test_tables_alone_do_not_score(kjt, model):
+    Path("rows.csv").write_text("other,columns\n1,2\n")
     for line in (
         f"eval {model} rows.csv",
         f"predict {model} rows.csv",

@@ -67,14 +67,6 @@ kjt_tensor *chain_batch(int64_t num_ids)
                                       random_below(2) ? KJT_I32 : KJT_I64, .inverse = random_below(2)});
 }
 
-static kjt_matrix random_matrix(int64_t rows, int64_t cols)
-{
-    const kjt_matrix matrix = blank_matrix(rows, cols);
-    for (int64_t i = 0; i < rows * cols; i++)
-        ((float *)matrix.data)[i] = random_float();
-    return matrix;
-}
-
 void train_chain(chain *run)
 {
     const kjt_ebc *ebc = kjt_model_ebc(run->model);

@@ -12,6 +12,7 @@ import torch
 import torchrec
 from torch.testing import assert_close
 from torch.utils import _pytree as pytree
+from torch.utils.checkpoint import checkpoint
 from torchrec.models.dlrm import DLRM
 
 Batch = kjt.KeyedJaggedTensor
@@ -226,6 +227,20 @@ def test_a_vocabulary_grows_under_compile(rng):
     assert_close(models[1].state_dict(), models[0].state_dict())
     with pytest.raises(ValueError, match=r"kjt\.save"):
         torch.export.export(models[0], (data[0],))
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, compiled], ids=["eager", "compiled"])
+def test_each_lookup_admits_once(wrap):
+    batch = Batch(KEYS, torch.tensor([7, 8, 9]), lengths=torch.tensor([1, 1, 1]))
+    ebc = bags(vocabulary=kjt.Vocabulary(min_count=4))
+    optimizer = kjt.Optimizer(ebc)
+    twice = wrap(lambda: ebc(batch).values() + ebc(batch).values())
+    recomputed = wrap(lambda: checkpoint(lambda: ebc(batch).values().sin(), use_reentrant=False))
+    with torch._dynamo.config.patch(recompile_limit=1):
+        for function, size in ((twice, 0), (recomputed, 0), (recomputed, 1)):
+            function().sum().backward()
+            optimizer.step()
+            assert len(ebc.vocabulary("t")) == size
 
 
 def test_what_cannot_be_traced_runs_between_graphs(rng):

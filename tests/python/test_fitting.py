@@ -126,3 +126,27 @@ def test_the_bold_rate_must_lead_by_two_nats_over_the_held_out_rows():
                 assert epoch.is_best == (leads[-1] > 2)
             best = epoch if epoch.is_best else best
     assert any(0 < lead < 2 for lead in leads)
+
+
+def test_a_missing_network_is_named_before_the_logs_columns():
+    kjt.train(LOG, "model", **QUICK)
+    loaded = kjt.load("model")
+    kjt.save(loaded.ebc, "tables", spec=loaded.spec)
+    other = b"other,columns\n1,2\n"
+    for call in (kjt.evaluate, kjt.predict, lambda model, log: kjt.train(log, "new", resume=model)):
+        with pytest.raises(ValueError, match="no network"):
+            call("tables", other)
+    with pytest.raises(ValueError, match="give a spec"):
+        kjt.train(LOG, "new", resume="model", joins="items.csv")
+
+
+def test_a_delta_that_takes_the_network_away_is_refused():
+    kjt.train(LOG, "model", **QUICK)
+    loaded = kjt.load("model")
+    kjt.save(loaded.ebc, "tables", spec=loaded.spec)
+    kjt.diff("model", "tables", "delta")
+    ranker, request = kjt.Ranker("model"), [{"user": 1, "item": 2}]
+    before = ranker.score(request)
+    with pytest.raises(ValueError, match="no network"):
+        ranker.apply("delta")
+    assert ranker.score(request) == before

@@ -3,6 +3,7 @@ if have_rank
     files(
       'test_deck.c',
       'test_fit.c',
+      'test_fit_memory.c',
       'test_matrix.c',
     ),
     [kjt_rank_internal, reading_support],

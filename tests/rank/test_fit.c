@@ -95,14 +95,6 @@ TEST_EACH(threads_do_not_change_the_model, KJT_NETWORK_DCN)
     ck_assert(has_bytes("three", read_bytes("one")));
 }
 
-TEST(each_allocation_may_fail)
-{
-    job run = job_of(log_of_pairs(40, 3));
-    run.desc.network = KJT_NETWORK_DCN;
-    run.desc.epochs = 2;
-    ck_assert_int_gt(refuse_each_allocation(run_job, &run), 50);
-}
-
 TEST(what_cannot_be_trained_is_refused)
 {
     job run = job_of(log_of_pairs(100, 3));

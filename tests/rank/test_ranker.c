@@ -163,6 +163,7 @@ typedef struct attempt {
     const kjt_model *model;
     kjt_query query;
     float wanted[5];
+    const kjt_file_desc *rows;
 } attempt;
 
 /* A scorer that was refused memory must still work. */
@@ -188,14 +189,62 @@ static kjt_status serve_once(void *context)
     return status;
 }
 
-TEST_EACH(any_allocation_may_fail, NUM_SPECS * 4)
+TEST_EACH(any_allocation_may_fail, NUM_SPECS *NUM_FORMS)
 {
-    const shop_spec spec = _i / 4;
+    const shop_spec spec = _i / NUM_FORMS;
     train_shop(spec, KJT_NETWORK_LINEAR + _i % NUM_NETWORKS);
-    attempt given = {model_at("model", 0), query_in_form(spec, _i % 4 | AS_NUMBERS)};
+    attempt given = {model_at("model", 0), query_in_form(spec, _i % NUM_FORMS)};
     OK(kjt_scorer_top_k(scorer_of(ranker_of(given.model), 1), &given.query, 5, (int64_t[5]){0}, given.wanted,
                         &err));
     ck_assert_int_gt(refuse_each_allocation(serve_once, &given), 20);
+}
+
+static kjt_status use_every_call(void *context)
+{
+    const attempt *given = context;
+    kjt_live *live = NULL;
+    kjt_ranker *ranker = NULL;
+    kjt_scorer *scorer = NULL;
+    kjt_reader *reader = NULL;
+    kjt_tensor *batch = NULL;
+    int64_t positions[5];
+    float scores[NUM_CANDIDATES];
+    kjt_status status = kjt_live_open("model", NULL, &live, &err);
+    THEN(kjt_ranker_create_live(live, &ranker, &err));
+    THEN(kjt_scorer_create(ranker, 2, &scorer, &err));
+    THEN(kjt_reader_open(kjt_model_spec(given->model), given->rows, &reader, &err));
+    THEN(kjt_reader_next(reader, 10, &batch, &err));
+    THEN(kjt_scorer_top_k_batch(scorer, batch, kjt_reader_dense(reader), 5, positions, scores, &err));
+    THEN(kjt_scorer_score_batch(scorer, batch, kjt_reader_dense(reader), scores, &err));
+    THEN(kjt_scorer_evaluate(scorer, reader, NULL, NULL, &(kjt_metrics){0}, &err));
+    THEN(kjt_live_apply(live, "delta", &err));
+    THEN(kjt_scorer_score(scorer, &given->query, scores, &err));
+    if (status == KJT_OK)
+        SAME(kjt_f32(scores, 5), kjt_f32(given->wanted, 5));
+    kjt_tensor_free(batch);
+    kjt_reader_free(reader);
+    kjt_scorer_free(scorer);
+    kjt_ranker_free(ranker);
+    kjt_live_free(live);
+    return status;
+}
+
+/* The delta takes the couples' weights to zero. */
+TEST(so_may_any_of_a_live_ranker_on_batches_and_files)
+{
+    train_shop(INVOLVED_SPEC, KJT_NETWORK_FM);
+    kjt_model *later = model_at("model", KJT_LOAD_COPY);
+    const kjt_extra *cells = NULL;
+    OK(kjt_model_find_extra(later, "rank.couples", &cells, &err));
+    memset((void *)cells->data, 0, (size_t)cells->size);
+    OK(kjt_model_diff(model_at("model", 0), later, "delta", NULL, &err));
+    attempt given = {
+        later, query_in_form(INVOLVED_SPEC, SHARED | AS_COLUMNS),
+        .rows = TEXT(candidates_text(), .flags = KJT_READ_DENSE | KJT_READ_LABELS, .num_threads = 1)};
+    float scores[NUM_CANDIDATES];
+    OK(kjt_scorer_score(scorer_of(ranker_of(later), 1), &given.query, scores, &err));
+    memcpy(given.wanted, scores, sizeof given.wanted);
+    ck_assert_int_gt(refuse_each_allocation(use_every_call, &given), 100);
 }
 
 /* ---- Bad queries ---- */

@@ -50,7 +50,7 @@ static const struct {
       {"m.over_arch.model.0.bias", {1}, {0.25F}}}},
 };
 
-static kjt_status import(const tensor *tensors, kjt_ranker **ranker)
+static kjt_model *model_of(const tensor *tensors)
 {
     kjt_extra extras[MOST_TENSORS];
     const kjt_extra *list[MOST_TENSORS];
@@ -73,6 +73,12 @@ static kjt_status import(const tensor *tensors, kjt_ranker **ranker)
     }
     kjt_model *model = NULL;
     OK(kjt_model_create(&desc, &model, &err));
+    return model;
+}
+
+static kjt_status import(const tensor *tensors, kjt_ranker **ranker)
+{
+    kjt_model *model = model_of(tensors);
     const kjt_status status = kjt_ranker_create(model, ranker, &err);
     kjt_model_free(model);
     return status;
@@ -91,6 +97,21 @@ TEST_EACH(torchrecs_networks_score_by_their_formulas, COUNT(MODELS))
     ck_assert_float_eq_tol(score, 1 / (1 + expf(-MODELS[_i].logit)), 1e-7);
     kjt_scorer_free(scorer);
     kjt_ranker_free(ranker);
+}
+
+static kjt_status try_import(void *model)
+{
+    kjt_ranker *ranker = NULL;
+    const kjt_status status = kjt_ranker_create(model, &ranker, &err);
+    kjt_ranker_free(ranker);
+    return status;
+}
+
+TEST_EACH(importing_survives_each_refused_allocation, COUNT(MODELS))
+{
+    kjt_model *model = model_of(MODELS[_i].tensors);
+    ck_assert_int_gt(refuse_each_allocation(try_import, model), 2);
+    kjt_model_free(model);
 }
 
 TEST(a_tensor_that_does_not_fit_is_named)

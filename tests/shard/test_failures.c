@@ -214,20 +214,14 @@ static kjt_status live(void *context)
     const life *job = context;
     kjt_sharded *sharded = NULL;
     kjt_status status = kjt_sharded_create(MPI_COMM_WORLD, job->desc, &sharded, &err);
-    if (status == KJT_OK)
-        status = kjt_sharded_ebc_admit(sharded, job->batch, NULL, &err);
-    if (status == KJT_OK)
-        status = kjt_sharded_ebc_forward(sharded, job->batch, NULL, job->rows, &err);
-    if (status == KJT_OK)
-        status = kjt_sharded_ebc_backward(sharded, job->batch, NULL, job->rows, &err);
-    if (status == KJT_OK)
-        status = kjt_sharded_ec_forward(sharded, job->batch, KJT_EXPANDED, NULL, &job->sequences, &err);
-    if (status == KJT_OK)
-        status = kjt_sharded_ec_backward(sharded, job->batch, KJT_EXPANDED, NULL, &job->sequences, &err);
-    if (status == KJT_OK)
-        status = kjt_sharded_step(sharded, NULL, &err);
-    if (status == KJT_OK)
-        status = kjt_sharded_save(sharded, "/dev/null", NULL, NULL, &err);
+    THEN(kjt_sharded_ebc_admit(sharded, job->batch, NULL, &err));
+    THEN(kjt_sharded_ec_admit(sharded, job->batch, NULL, &err));
+    THEN(kjt_sharded_ebc_forward(sharded, job->batch, NULL, job->rows, &err));
+    THEN(kjt_sharded_ebc_backward(sharded, job->batch, NULL, job->rows, &err));
+    THEN(kjt_sharded_ec_forward(sharded, job->batch, KJT_EXPANDED, NULL, &job->sequences, &err));
+    THEN(kjt_sharded_ec_backward(sharded, job->batch, KJT_EXPANDED, NULL, &job->sequences, &err));
+    THEN(kjt_sharded_step(sharded, NULL, &err));
+    THEN(kjt_sharded_save(sharded, "/dev/null", NULL, NULL, &err));
     kjt_sharded_free(sharded);
     return status;
 }
@@ -237,10 +231,15 @@ typedef struct count {
     const kjt_tensor *batch;
 } count;
 
+/* The calls that a rank makes alone. */
 static kjt_status count_rows(void *context)
 {
     const count *job = context;
-    return kjt_sharded_ec_count_rows(job->sharded, job->batch, KJT_EXPANDED, NULL, &(int64_t){0}, &err);
+    int64_t found[2];
+    kjt_status status = kjt_sharded_ec_count_rows(job->sharded, job->batch, KJT_EXPANDED, NULL, found, &err);
+    THEN(kjt_sharded_vocabulary_ids(job->sharded, 1, found, &err));
+    THEN(kjt_sharded_vocabulary_rows(job->sharded, 1, I32(2, 3), NULL, found, &err));
+    return status;
 }
 
 /* Rank 0 fails as the writer of a new model, and the last rank in a resumed one. The rest follow until a life
@@ -250,13 +249,14 @@ TEST_EACH(each_allocation_can_fail_on_one_rank, 2)
     const kjt_spec *spec =
         parse_spec("{'tables': [{'name': 'k0', 'num_embeddings': 9, 'embedding_dim': 4}, "
                    "{'name': 'k1', 'embedding_dim': 4, 'vocabulary': {'eviction': 'lfu'}}, "
-                   "{'name': 'k2', 'num_embeddings': 9, 'embedding_dim': 4, 'kind': 'sequence'}]}");
+                   "{'name': 'k2', 'embedding_dim': 4, 'kind': 'sequence', 'vocabulary': {}}]}");
     const kjt_table_hint *hint = HINT(.table = "k0", .placement = KJT_PLACE_REPLICATED);
     const kjt_plan_options *options = OPTIONS(.optimizer = OPTIMIZER_DESC(.algorithm = KJT_ROWWISE_ADAGRAD),
                                               .hints = &hint, .num_hints = 1, .placement = KJT_PLACE_COLUMNS);
     life job = {SHARDED_DESC(.spec = spec, .options = options), two_samples(8), blank_matrix(2, 8),
                 blank_matrix(2, 4)};
     kjt_sharded *first = make_sharded(MPI_COMM_WORLD, job.desc);
+    OK(kjt_sharded_ebc_admit(first, job.batch, NULL, &err));
     ck_assert_int_gt(refuse_each_allocation(count_rows, &(count){first, job.batch}), 0);
     OK(kjt_sharded_save(first, PATH, NULL, NULL, &err));
     const kjt_sharded_desc *resumed = SHARDED_DESC(.checkpoint = PATH);

@@ -250,3 +250,23 @@ TEST(planning_survives_each_refused_allocation)
 {
     ck_assert_int_gt(refuse_each_allocation(plan_tightly, spec_of(I64(1000, 1000, 1000), 100, "")), 10);
 }
+
+static kjt_status plan_model(void *model)
+{
+    kjt_plan *plan = NULL;
+    char *text = NULL;
+    kjt_status status = kjt_plan_create_for_model(model, 4, NULL, &plan, &err);
+    THEN(kjt_plan_to_string(plan, &text, &err));
+    kjt_free(text);
+    kjt_plan_free(plan);
+    return status;
+}
+
+TEST(so_does_planning_for_a_model)
+{
+    kjt_model *model = NULL;
+    OK(kjt_model_init(spec_of(I64(1000, 1000), 4, VOCABULARY("")), 0, &model, &err));
+    at_end_of_test(free_model, model);
+    OK(kjt_table_admit(kjt_model_table(model, 0), I64(5, 6, 7), NULL, &err));
+    ck_assert_int_gt(refuse_each_allocation(plan_model, model), 3);
+}

@@ -19,14 +19,6 @@ twins make_twins(model_kind kind, int layout, const kjt_optimizer_desc *settings
     return (twins){SHARDED(.model = model, .options = options), model, make_optimizer(&desc)};
 }
 
-static kjt_matrix random_matrix(int64_t rows, int64_t cols)
-{
-    const kjt_matrix matrix = blank_matrix(rows, cols);
-    for (int64_t i = 0; i < rows * cols; i++)
-        ((float *)matrix.data)[i] = random_float();
-    return matrix;
-}
-
 static kjt_matrix rows_of(kjt_matrix matrix, int64_t first, int64_t count)
 {
     return kjt_matrix_f32((float *)matrix.data + first * matrix.cols, count, matrix.cols);

@@ -43,6 +43,19 @@ kjt_matrix blank_matrix(int64_t rows, int64_t cols)
     return kjt_matrix_f32(values, rows, cols);
 }
 
+kjt_matrix matrix_over(int64_t rows, kjt_array values)
+{
+    return kjt_matrix_f32((float *)values.data, rows, values.count / rows);
+}
+
+kjt_matrix random_matrix(int64_t rows, int64_t cols)
+{
+    const kjt_matrix values = blank_matrix(rows, cols);
+    for (int64_t i = 0; i < rows * cols; i++)
+        ((float *)values.data)[i] = random_float();
+    return values;
+}
+
 kjt_array flat(kjt_matrix matrix)
 {
     return (kjt_array){matrix.data, matrix.rows * matrix.cols, matrix.type, 0};

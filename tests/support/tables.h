@@ -10,6 +10,7 @@
 /* Six rows of two columns, chosen so that every sum of distinct rows differs. */
 extern const float rows_w[12];
 #define TABLE_W(...) TABLE(.num_embeddings = 6, .embedding_dim = 2, .data = rows_w, __VA_ARGS__)
+#define WRITABLE_W(...) TABLE_W(.name = "w", .flags = KJT_TABLE_COPY, __VA_ARGS__)
 
 /* A list of tables and its length, as two fields in a row: EBC(TABLES(a, b)). */
 #define TABLES(...) .tables = (kjt_table *const[]){__VA_ARGS__}, COUNT(((kjt_table *const[]){__VA_ARGS__}))
@@ -37,6 +38,10 @@ kjt_workspace *eager_workspace(int64_t num_threads);
 
 /* Filled with NaN, so that an unwritten element shows. */
 kjt_matrix blank_matrix(int64_t rows, int64_t cols);
+
+/* Over these floats. */
+kjt_matrix matrix_over(int64_t rows, kjt_array values);
+kjt_matrix random_matrix(int64_t rows, int64_t cols);
 
 /* The elements of a matrix with no gap between its rows. */
 kjt_array flat(kjt_matrix matrix);

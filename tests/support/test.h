@@ -61,6 +61,9 @@ void refuse_allocations(int64_t granted, int64_t count);
  * must give KJT_ERR_NO_MEMORY. attempt frees what it makes. Returns the number of refusals. */
 int64_t refuse_each_allocation(kjt_status (*attempt)(void *context), void *context);
 
+/* For such an attempt, which has a status: makes the call unless an earlier one has failed. */
+#define THEN(call) (status = status == KJT_OK ? (call) : status)
+
 /* ---- Seeded random numbers ---- */
 
 void seed_random(uint64_t seed);

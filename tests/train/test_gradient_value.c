@@ -7,19 +7,6 @@
     .position_features = (const char *[]){feature}, .position_weights = (kjt_array[]){F32(__VA_ARGS__)},     \
     .num_position_features = 1
 
-static kjt_matrix matrix(int64_t rows, kjt_array values)
-{
-    return kjt_matrix_f32((float *)values.data, rows, values.count / rows);
-}
-
-static kjt_matrix random_matrix(int64_t rows, int64_t cols)
-{
-    const kjt_matrix values = blank_matrix(rows, cols);
-    for (int64_t i = 0; i < rows * cols; i++)
-        ((float *)values.data)[i] = random_float();
-    return values;
-}
-
 static void expect_sums(const kjt_gradient *gradient, int64_t table, kjt_array rows, kjt_array sums)
 {
     SAME(kjt_gradient_rows(gradient, table), rows);
@@ -41,28 +28,28 @@ static kjt_tensor *histories(void)
                   .inverse_indices = I32(0, 1, 0), .flags = KJT_TENSOR_COPY);
 }
 
-#define SLOPES matrix(3, F32(1, 0, 0, 1, 2, 2))
+#define SLOPES matrix_over(3, F32(1, 0, 0, 1, 2, 2))
 
 TEST(a_gradient_adds_up_every_kind_of_lookup_until_it_is_cleared)
 {
     kjt_table *table = counting_table("t", KJT_POOL_SUM);
     kjt_gradient *gradient = GRADIENT(TABLES(table));
     ck_assert_int_eq(kjt_gradient_rows(gradient, 0).count, 0);
-    OK(kjt_gradient_add_embedding(gradient, table, I32(2, 2), NULL, matrix(2, F32(1, 2, 3, 4)), &err));
+    OK(kjt_gradient_add_embedding(gradient, table, I32(2, 2), NULL, matrix_over(2, F32(1, 2, 3, 4)), &err));
     expect_sums(gradient, 0, I64(2), F32(4, 6));
     OK(kjt_gradient_add_ebc(gradient, EBC(TABLES(table)), histories(), NULL, SLOPES, &err));
     expect_sums(gradient, 0, I64(0, 1, 2), F32(3, 2, 0, 1, 7, 8));
     const kjt_bags_desc bags = {sizeof bags, I32(0, 1), .bag_size = 2, .mode = KJT_POOL_MEAN};
-    OK(kjt_gradient_add_embedding_bag(gradient, table, &bags, NULL, matrix(1, F32(2, 4)), &err));
+    OK(kjt_gradient_add_embedding_bag(gradient, table, &bags, NULL, matrix_over(1, F32(2, 4)), &err));
     expect_sums(gradient, 0, I64(0, 1, 2), F32(4, 4, 1, 3, 7, 8));
 
     kjt_gradient_clear(gradient);
-    const kjt_matrix by_id = matrix(5, F32(1, 1, 2, 2, 3, 3, 4, 4, 5, 5));
+    const kjt_matrix by_id = matrix_over(5, F32(1, 1, 2, 2, 3, 3, 4, 4, 5, 5));
     OK(kjt_gradient_add_ec(gradient, EC(TABLES(table)), histories(), KJT_EXPANDED, NULL, &by_id, &err));
     expect_sums(gradient, 0, I64(0, 1, 2), F32(7, 7, 3, 3, 5, 5));
 
     kjt_gradient_clear(gradient);
-    const kjt_matrix by_stored_id = matrix(7, F32(1, 1, 2, 2, 3, 3, 9, 9, 9, 9, 9, 9, 9, 9));
+    const kjt_matrix by_stored_id = matrix_over(7, F32(1, 1, 2, 2, 3, 3, 9, 9, 9, 9, 9, 9, 9, 9));
     OK(kjt_gradient_add_ec(gradient, EC(TABLES(table)), histories(), KJT_COMPACT, NULL, &by_stored_id, &err));
     expect_sums(gradient, 0, I64(0, 1, 2), F32(2, 2, 3, 3, 1, 1));
 }
@@ -72,7 +59,7 @@ TEST(a_quantised_table_has_a_gradient)
     kjt_table *table = TABLE(.name = "q", .num_embeddings = 3, .embedding_dim = 2, .format = KJT_ROW_INT8);
     kjt_gradient *gradient =
         GRADIENT(TABLES(table), .max_gradient = 2, .flags = KJT_GRADIENT_SCALE_GRAD_BY_FREQ);
-    OK(kjt_gradient_add_embedding(gradient, table, I32(1, 1), NULL, matrix(2, F32(5, -5, 1, -9)), &err));
+    OK(kjt_gradient_add_embedding(gradient, table, I32(1, 1), NULL, matrix_over(2, F32(5, -5, 1, -9)), &err));
     expect_sums(gradient, 0, I64(1), F32(1.5F, -2));
 }
 
@@ -88,7 +75,7 @@ TEST(position_weights_get_the_dot_products_of_their_rows)
     ck_assert_int_eq(kjt_gradient_position_weights(gradient, 0).count, 0);
 
     OK(kjt_gradient_add_ebc(gradient, ebc, expanded(histories()), eager_workspace(2), SLOPES, &err));
-    OK(kjt_gradient_add_embedding(gradient, table, I32(0), NULL, matrix(1, F32(1, 1)), &err));
+    OK(kjt_gradient_add_embedding(gradient, table, I32(0), NULL, matrix_over(1, F32(1, 1)), &err));
     SAME(kjt_gradient_position_weights(gradient, 1), F32(62, 14, 0));
 
     kjt_gradient_clear(gradient);
@@ -104,7 +91,7 @@ TEST(position_weights_sum_over_frozen_tables)
             POSITIONS("h", 1, 1));
     kjt_gradient *gradient = GRADIENT(.position_features = NAMES("h"));
     OK(kjt_gradient_add_ebc(gradient, ebc, histories(), NULL,
-                            matrix(3, F32(1, 0, 1, 0, 0, 1, 0, 1, 2, 2, 2, 2)), &err));
+                            matrix_over(3, F32(1, 0, 1, 0, 0, 1, 0, 1, 2, 2, 2, 2)), &err));
     SAME(kjt_gradient_position_weights(gradient, 0), F32(31 + 27 / 2.0F + 4, 7 + 7 / 2.0F));
 }
 
@@ -115,16 +102,18 @@ TEST(a_call_that_fails_leaves_the_gradient_as_it_was)
     kjt_gradient *gradient = GRADIENT(TABLES(table), .position_features = NAMES("h"));
     OK(kjt_gradient_add_ebc(gradient, ebc, histories(), NULL, SLOPES, &err));
 
-    FAILS(kjt_gradient_add_ebc(gradient, ebc, histories(), NULL, matrix(3, F32(1, 1, 1, NAN, 1, 1)), &err),
-          KJT_ERR_INVALID, "sample 1: the gradient for table 't' has a NaN");
-    FAILS(kjt_gradient_add_ebc(gradient, ebc, histories(), NULL, matrix(3, F32(1e30F, 1, 1, 1, 1, 1)), &err),
+    FAILS(
+        kjt_gradient_add_ebc(gradient, ebc, histories(), NULL, matrix_over(3, F32(1, 1, 1, NAN, 1, 1)), &err),
+        KJT_ERR_INVALID, "sample 1: the gradient for table 't' has a NaN");
+    FAILS(kjt_gradient_add_ebc(gradient, ebc, histories(), NULL, matrix_over(3, F32(1e30F, 1, 1, 1, 1, 1)),
+                               &err),
           KJT_ERR_INVALID, "feature 'h': the summed gradient of position 0 is not finite, or is above");
     FAILS(kjt_gradient_add_ebc(gradient, EBC(TABLES(table)), histories(), NULL,
-                               matrix(3, F32(1e30F, 1, 1, 1, 1, 1)), &err),
+                               matrix_over(3, F32(1e30F, 1, 1, 1, 1, 1)), &err),
           KJT_ERR_INVALID, "a row's summed gradient");
     FAILS(kjt_gradient_add_ebc(gradient, ebc,
                                TENSOR(.keys = NAMES("h"), .values = I32(0, 3), .lengths = I32(2)), NULL,
-                               matrix(1, F32(1, 1)), &err),
+                               matrix_over(1, F32(1, 1)), &err),
           KJT_ERR_RANGE, "id 3 is outside");
     FAILS(kjt_gradient_add_ebc(gradient, EBC(TABLES(table), POSITIONS("h", 1, 1, 1)), histories(), NULL,
                                SLOPES, &err),
@@ -211,9 +200,9 @@ TEST(a_step_from_a_gradient_changes_only_the_tables_that_both_have)
     kjt_table *c = zeros("c");
     kjt_gradient *gradient = GRADIENT(TABLES(c, b));
     kjt_optimizer *optimizer = OPTIMIZER(TABLES(a, b), .lr = 1);
-    OK(kjt_gradient_add_embedding(gradient, b, I32(1), NULL, matrix(1, F32(2)), &err));
-    OK(kjt_gradient_add_embedding(gradient, c, I32(0), NULL, matrix(1, F32(3)), &err));
-    OK(kjt_embedding_backward(a, I32(0), NULL, matrix(1, F32(5)), optimizer, &err));
+    OK(kjt_gradient_add_embedding(gradient, b, I32(1), NULL, matrix_over(1, F32(2)), &err));
+    OK(kjt_gradient_add_embedding(gradient, c, I32(0), NULL, matrix_over(1, F32(3)), &err));
+    OK(kjt_embedding_backward(a, I32(0), NULL, matrix_over(1, F32(5)), optimizer, &err));
     OK(kjt_optimizer_step_from(optimizer, gradient, NULL, &err));
     SAME(table_rows(a), F32(0, 0));
     SAME(table_rows(b), F32(0, -2));
@@ -256,7 +245,7 @@ TEST(an_optimizer_refuses_tables_on_the_same_rows_but_takes_interleaved_ones)
           KJT_ERR_INVALID, "tables 'right' and 'again' share a weight");
 
     optimizer = OPTIMIZER(TABLES(left, right), .lr = 1);
-    OK(kjt_embedding_backward(right, I32(1), NULL, matrix(1, F32(2)), optimizer, &err));
+    OK(kjt_embedding_backward(right, I32(1), NULL, matrix_over(1, F32(2)), optimizer, &err));
     OK(kjt_optimizer_step(optimizer, NULL, &err));
     SAME(kjt_f32(rows, 4), F32(0, 0, 0, -2));
 }

@@ -3,20 +3,6 @@
 #include "support/tables.h"
 
 #define BAGS(...) (&(const kjt_bags_desc){.struct_size = sizeof(kjt_bags_desc), __VA_ARGS__})
-#define WRITABLE_W(...) TABLE_W(.name = "w", .flags = KJT_TABLE_COPY, __VA_ARGS__)
-
-static kjt_matrix matrix(int64_t rows, kjt_array values)
-{
-    return kjt_matrix_f32((float *)values.data, rows, values.count / rows);
-}
-
-static kjt_matrix random_matrix(int64_t rows, int64_t cols)
-{
-    const kjt_matrix values = blank_matrix(rows, cols);
-    for (int64_t i = 0; i < rows * cols; i++)
-        ((float *)values.data)[i] = random_float();
-    return values;
-}
 
 static void expect_pending(const kjt_optimizer *optimizer, kjt_array rows, kjt_array values)
 {
@@ -36,22 +22,22 @@ TEST(samples_that_share_a_bag_add_their_gradients)
 {
     kjt_table *table = WRITABLE_W(.feature_names = NAMES("u"));
     kjt_optimizer *optimizer = OPTIMIZER(TABLES(table));
-    OK(kjt_ebc_backward(EBC(TABLES(table)), batch_v(), NULL, matrix(5, F32(1, 1, 1, 1, 1, 1, 1, 1, 1, 1)),
-                        optimizer, &err));
+    OK(kjt_ebc_backward(EBC(TABLES(table)), batch_v(), NULL,
+                        matrix_over(5, F32(1, 1, 1, 1, 1, 1, 1, 1, 1, 1)), optimizer, &err));
     expect_pending(optimizer, I64(1, 4, 5), F32(3, 3, 3, 3, 2, 2));
 }
 
 TEST(max_pooling_trains_only_the_winners)
 {
     expect_pending(after_bags(BAGS(.ids = I32(0, 3, 2), .offsets = I32(0, 3), .mode = KJT_POOL_MAX),
-                              matrix(2, F32(3, 6, 7, 7)), 0),
+                              matrix_over(2, F32(3, 6, 7, 7)), 0),
                    I64(0, 2, 3), F32(0, 0, 0, 6, 3, 0));
 
     kjt_table *ties = TABLE(.name = "t", .num_embeddings = 2, .embedding_dim = 1, .data = (float[]){5, 5},
                             .flags = KJT_TABLE_COPY);
     kjt_optimizer *optimizer = OPTIMIZER(TABLES(ties));
     OK(kjt_embedding_bag_backward(ties, BAGS(.ids = I32(1, 0), .bag_size = 2, .mode = KJT_POOL_MAX), NULL,
-                                  matrix(1, F32(9)), optimizer, &err));
+                                  matrix_over(1, F32(9)), optimizer, &err));
     expect_pending(optimizer, I64(0, 1), F32(0, 9));
 }
 
@@ -59,14 +45,14 @@ TEST(padding_gets_no_gradient_and_no_share_of_a_mean)
 {
     expect_pending(
         after_bags(BAGS(.ids = I32(0, 3, 2), .bag_size = 3, .mode = KJT_POOL_MEAN, .flags = KJT_BAGS_PADDING),
-                   matrix(1, F32(4, 6)), 0),
+                   matrix_over(1, F32(4, 6)), 0),
         I64(2, 3), F32(2, 3, 2, 3));
 }
 
 TEST(a_gradient_is_divided_by_its_own_ids_count)
 {
     expect_pending(after_bags(BAGS(.ids = I32(0, 0, 0, 0, 2, 5, 5), .offsets = I32(0, 3)),
-                              matrix(2, F32(1, 1, 1, 1)), KJT_OPTIMIZER_SCALE_GRAD_BY_FREQ),
+                              matrix_over(2, F32(1, 1, 1, 1)), KJT_OPTIMIZER_SCALE_GRAD_BY_FREQ),
                    I64(0, 2, 5), F32(1, 1, 1, 1, 1, 1));
 }
 
@@ -76,7 +62,7 @@ TEST(weights_get_a_gradient_from_a_frozen_table)
     OK(kjt_embedding_bag_weights_gradient(
         TABLE_W(.name = "w"),
         BAGS(.ids = I32(4, 0, 2), .offsets = I32(0, 2), .per_sample_weights = F32(0.25F, 3, -2)), NULL,
-        matrix(2, F32(1, 2, 3, 4)), got, &err));
+        matrix_over(2, F32(1, 2, 3, 4)), got, &err));
     SAME(kjt_f32(got, 3), F32(12, -15, 8));
 }
 
@@ -84,7 +70,7 @@ TEST(clipping_comes_before_the_sum)
 {
     kjt_table *table = WRITABLE_W();
     kjt_optimizer *optimizer = OPTIMIZER(TABLES(table), .max_gradient = 2);
-    OK(kjt_embedding_backward(table, I32(1, 1), NULL, matrix(2, F32(5, -5, 1, -9)), optimizer, &err));
+    OK(kjt_embedding_backward(table, I32(1, 1), NULL, matrix_over(2, F32(5, -5, 1, -9)), optimizer, &err));
     expect_pending(optimizer, I64(1), F32(3, -4));
 }
 
@@ -94,7 +80,7 @@ TEST(a_stored_bag_that_no_sample_uses_is_not_trained)
     kjt_optimizer *optimizer = OPTIMIZER(TABLES(table));
     const kjt_tensor *batch = TENSOR(.keys = NAMES("w"), .values = I32(2, 99, 3), .lengths = I32(2, 1),
                                      .inverse_indices = I32(1, 1));
-    const kjt_matrix gradient = matrix(3, F32(1, 1, NAN, 1, 4, 5));
+    const kjt_matrix gradient = matrix_over(3, F32(1, 1, NAN, 1, 4, 5));
     OK(kjt_ec_backward(EC(TABLES(table)), batch, KJT_COMPACT, NULL, &gradient, optimizer, &err));
     expect_pending(optimizer, I64(3), F32(4, 5));
 }

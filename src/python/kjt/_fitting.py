@@ -6,7 +6,8 @@ import math
 import os
 import stat
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -16,7 +17,7 @@ from . import _arrow, _native
 from ._arrays import Array, to_ids
 from ._files import open_model, refuse_to_replace
 from ._proposing import Proposal, propose_spec
-from ._ranking import require_rank
+from ._ranking import Ranker, require_rank
 from ._reading import Counts, ParsedSpec, Path, Reader, Source, Spec, parse_spec, to_path
 
 _Option: TypeAlias = Any  # one of a Reader's keywords
@@ -59,6 +60,17 @@ def _defined(metrics: _native.Metrics) -> tuple[int, float | None, float | None,
 
 def _open(spec: _native.Spec, source: Source, labels: bool, options: Mapping[str, Any]) -> Reader[Array]:
     return Reader(ParsedSpec(spec), source, 1, dense=True, labels=labels, **options)
+
+
+@contextmanager
+def _blaming(model: Path | None, spec: Spec | None) -> Iterator[None]:
+    """If the model has no network, that is the fault, whatever columns a log lacks."""
+    try:
+        yield
+    except (KeyError, ValueError):
+        if model is not None:
+            Ranker(model, spec=spec, mmap=True)
+        raise
 
 
 def _warn_of_skipped_rows(reader: Reader[Array]) -> None:
@@ -119,12 +131,15 @@ def train(
     if spec is None and resume is None:
         spec = _propose(source, label=label, header=header, joins=side_files, **file_options)
         reasons, label = spec.reasons, None  # a proposal has only the one label
+    elif side_files and spec is None:
+        raise ValueError('a resumed model keeps its side tables; for new ones, give a spec whose "joins" name them')
     elif side_files or header is not None:
         raise ValueError("joins and header are for proposing a spec, but there is one already")
 
     model = None if resume is None else open_model(resume, spec, None, mmap=False)
     parsed = parse_spec(spec or {}) if model is None else _native.model_spec(model)
-    rows = _open(parsed, source, True, file_options)
+    with _blaming(resume, spec):
+        rows = _open(parsed, source, True, file_options)
     held_out = None if valid is None else _open(parsed, valid, True, file_options)
 
     def on_epoch(
@@ -169,7 +184,8 @@ def evaluate(model: Path, source: Source, *, spec: Spec | None = None, **file_op
     """Measures a trained model on labelled rows, as `kjt eval` does."""
     require_rank("kjt.evaluate")
     loaded = open_model(model, spec, None, mmap=True)
-    reader = _open(_native.model_spec(loaded), source, True, file_options)
+    with _blaming(model, spec):
+        reader = _open(_native.model_spec(loaded), source, True, file_options)
     metrics = _native.evaluate(loaded, reader._handle(), _native.get_num_threads())
     _warn_of_skipped_rows(reader)
     return Metrics(*_defined(metrics))
@@ -181,7 +197,8 @@ def predict(
     """A float32 score for each sample, as `kjt predict` gives. With `lines`, also where each begins."""
     require_rank("kjt.predict")
     loaded = open_model(model, spec, None, mmap=True)
-    reader = _open(_native.model_spec(loaded), source, False, file_options)
+    with _blaming(model, spec):
+        reader = _open(_native.model_spec(loaded), source, False, file_options)
     batches = _native.predict(loaded, reader._handle(), _native.get_num_threads())
     _warn_of_skipped_rows(reader)
     nothing = np.empty(0, np.float32), np.empty(0, np.int64)

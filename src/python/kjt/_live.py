@@ -131,7 +131,11 @@ class LiveModel:
         """
         if any(each() for each in self._holding.snapshots.copy()):
             raise RuntimeError("apply waits for every snapshot, so leave this thread's first")
-        if message := _native.live_apply(self._handle, existing(delta)):
+        try:
+            message = _native.live_apply(self._handle, existing(delta))
+        except KeyError as absent:  # such as a ranker's network
+            raise ValueError(absent.args[0]) from None
+        if message:
             raise AlreadyAppliedError(message)
 
     @property

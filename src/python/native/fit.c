@@ -1,10 +1,9 @@
 /* Training a ranker's model, and measuring or scoring a whole reader with one. */
 #include "python/native/binding.h"
 
-#include <time.h>
-
 #include <kjt/rank.h>
 
+#include "core/clock.h"
 #include "files/sink.h"
 #include "files/waiting.h"
 
@@ -18,9 +17,7 @@ static const double SECONDS_BETWEEN_CHECKS = 0.05;
 /* Whether no signal's handler has raised an exception. */
 static bool may_go_on(double *next_check)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    const double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    const double now = kjti_seconds();
     if (now < *next_check)
         return true;
     *next_check = now + SECONDS_BETWEEN_CHECKS;

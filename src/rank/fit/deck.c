@@ -31,6 +31,12 @@ static kjt_status append_word(kjti_buffer *buffer, int64_t word, kjt_error *err)
     return KJT_OK;
 }
 
+static void shuffle(kjti_deck *deck, const kjti_buffer *order)
+{
+    if (!deck->keeps_order)
+        kjti_shuffle(&deck->random, words(order), order->size / WORD);
+}
+
 static int64_t size_at(const char *sample)
 {
     uint32_t size = 0;
@@ -107,7 +113,7 @@ static kjt_status spill(kjti_deck *deck, kjt_error *err)
     if (!deck->has_file)
         KJTI_TRY(open_file(deck, err));
     const int64_t count = deck->starts.size / WORD;
-    kjti_shuffle(&deck->random, words(&deck->starts), count);
+    shuffle(deck, &deck->starts);
     for (int64_t i = 0; i < count; i++) {
         const char *sample = deck->samples.data + words(&deck->starts)[i];
         prefetch_after(deck, i);
@@ -150,7 +156,7 @@ static kjt_status take_piles(kjti_deck *deck, kjt_error *err)
         deck->samples.size += size;
         KJTI_TRY(find_starts(deck, deck->samples.size - size, err));
     }
-    kjti_shuffle(&deck->random, words(&deck->starts), deck->starts.size / WORD);
+    shuffle(deck, &deck->starts);
     return KJT_OK;
 }
 
@@ -211,8 +217,7 @@ kjt_status kjti_deck_shuffle(kjti_deck *deck, uint64_t seed, kjt_error *err)
         KJTI_TRY(append_word(&deck->pile_order, pile, err));
     if (!deck->has_file)
         KJTI_TRY(find_starts(deck, 0, err));
-    const kjti_buffer *order = deck->has_file ? &deck->pile_order : &deck->starts;
-    kjti_shuffle(&deck->random, words(order), order->size / WORD);
+    shuffle(deck, deck->has_file ? &deck->pile_order : &deck->starts);
     return KJT_OK;
 }
 

@@ -32,6 +32,7 @@ typedef struct kjti_deck {
     int64_t memory;
     int64_t count;
     kjti_random random;
+    bool keeps_order; /* every round is then in the order of adding */
 
     kjti_buffer samples;
     kjti_buffer starts; /* of those in memory */

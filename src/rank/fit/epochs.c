@@ -2,23 +2,13 @@
 
 #include <math.h>
 
+#include "rank/fit/admission.h"
+
 enum {
     MOST_EPOCHS = 200,
-    ADMITTED_ROWS = 4096,
 };
 
 static const double LEAST_GAIN = 2e-4; /* as a share of the loss */
-
-static kjt_status admit_all(const kjti_trainer *trainer, kjti_deck *deck, kjt_error *err)
-{
-    KJTI_TRY(kjti_deck_shuffle(deck, 0, err));
-    for (;;) {
-        KJTI_TRY(kjti_deck_deal(deck, ADMITTED_ROWS, trainer->scoring.workspace, err));
-        if (!deck->hand.batch)
-            return KJT_OK;
-        KJTI_TRY(kjt_ebc_admit(trainer->ebc, deck->hand.batch, trainer->scoring.workspace, err));
-    }
-}
 
 static double log_loss_of_guess(double guess, double mean)
 {
@@ -45,7 +35,7 @@ static kjt_status run_epoch(kjti_trainer *trainer, kjti_log *log, bool admits, k
         if (!hand->batch)
             break;
         if (admits)
-            KJTI_TRY(kjt_ebc_admit(trainer->ebc, hand->batch, trainer->scoring.workspace, err));
+            KJTI_TRY(kjti_admit_hand(trainer, log, err));
         KJTI_TRY(kjti_trainer_step(trainer, log, err));
         state->rows_done += hand->dense.rows;
     }
@@ -74,8 +64,9 @@ kjt_status kjti_run_epochs(kjti_trainer *trainer, kjti_log *log, int64_t epochs,
     kjt_fit_state *state = &reporter->state;
     const int64_t most_epochs = epochs ? epochs : MOST_EPOCHS;
     state->epoch = state->rows_done = 0;
+    KJTI_TRY(kjti_admit_arrivals(trainer, log, err));
     if (desc->resume) {
-        KJTI_TRY(admit_all(trainer, &log->train, err));
+        KJTI_TRY(kjti_admit_all(trainer, log, err));
         KJTI_TRY(judge(trainer, log, rival, reporter, err));
     }
     const kjti_recipe *recipe = &trainer->recipe;

@@ -7,7 +7,6 @@
 #include "rank/stored.h"
 
 enum {
-    BATCH_SIZE = 4096,
     FEWEST_ROWS = 20,
 };
 
@@ -84,14 +83,16 @@ static kjt_status add_batch(kjti_log *log, const kjt_reader *reader, const kjt_t
         /* Each class is counted apart, so that a rare one gets its share. */
         const bool trains = !is_held_out(log->rows_by_class[label == 1]++, period);
         log->is_binary &= label == 0 || label == 1;
-        if (trains)
+        if (trains) {
             measure(log, sample, values, label);
-        else
+            KJTI_TRY(kjti_arrivals_add(&log->arrivals, log->views, sample, err));
+        } else {
             add_value(&log->held_out_labels, label, log->held_out.count == 0);
+        }
         KJTI_TRY(
             kjti_deck_add(trains ? &log->train : &log->held_out, log->views, sample, values, label, err));
     }
-    return KJT_OK;
+    return period == 1 ? KJT_OK : kjti_arrivals_end_admission(&log->arrivals, err);
 }
 
 static kjt_status read_all(kjti_log *log, kjt_reader *reader, int64_t period, kjti_reporter *reporter,
@@ -99,7 +100,7 @@ static kjt_status read_all(kjti_log *log, kjt_reader *reader, int64_t period, kj
 {
     while (!reporter->stopped) {
         kjt_tensor *batch = NULL;
-        KJTI_TRY(kjt_reader_next(reader, BATCH_SIZE, &batch, err));
+        KJTI_TRY(kjt_reader_next(reader, KJTI_ADMITTED_ROWS, &batch, err));
         if (!batch)
             break;
         const kjt_status status = add_batch(log, reader, batch, period, err);
@@ -147,6 +148,7 @@ kjt_status kjti_log_read(kjti_log *log, const kjt_spec *spec, int64_t label, kjt
         return KJT_ERR_NO_MEMORY;
     for (int64_t k = 0; k < log->form.num_keys; k++)
         log->keys[k] = kjt_spec_feature_name(spec, k);
+    KJTI_TRY(kjti_arrivals_init(&log->arrivals, spec, desc->memory / 8, err));
 
     KJTI_TRY(read_all(log, desc->rows, desc->valid ? 0 : rows_for_one_held_out(desc->rows), reporter, err));
     if (!reporter->stopped)
@@ -162,6 +164,7 @@ void kjti_log_free(kjti_log *log)
 {
     kjti_deck_free(&log->train);
     kjti_deck_free(&log->held_out);
+    kjti_arrivals_free(&log->arrivals);
     kjt_free(log->dense);
     kjt_free(log->bags);
     kjt_free(log->views);

@@ -4,7 +4,7 @@
 
 #include <kjt/fit.h>
 
-#include "rank/fit/deck.h"
+#include "rank/fit/arrivals.h"
 
 typedef struct kjti_moments {
     double first; /* is taken from every value, so that a large mean does not drown the spread */
@@ -20,6 +20,7 @@ typedef struct kjti_log {
     kjti_sample_form form;
     kjti_deck train;
     kjti_deck held_out;
+    kjti_arrivals arrivals; /* of the rows to train on */
 
     bool is_binary;           /* all labels of the log are 0 or 1 */
     int64_t rows_by_class[2]; /* with a label other than 1, and with 1 */

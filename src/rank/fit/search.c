@@ -11,12 +11,14 @@ enum {
     MOST_TRIED_FLOATS = 1 << 25, /* a second trial holds a second set of tables */
     MOST_DOTTED_FIELDS = 64,     /* for a dlrm that nobody asked for */
     MOST_L2_STEPS = 3,
+    MOST_RETRIES = 5,
     LINEAR_EPOCHS = 3,
     VALUES_FOR_AN_ID = 1024, /* of a network, which take about as long to train on */
 };
 
 static const double L2_STEP = 3;
-static const double MOST_WORK = 1e9; /* after which no trial begins: about half a minute */
+static const double RETRY_CUT = 0.25; /* of the rate */
+static const double MOST_WORK = 1e9;  /* after which no trial begins: about half a minute */
 
 void kjti_search_free(kjti_search *search)
 {
@@ -133,7 +135,9 @@ static kjt_status find_couples(kjti_search *search, kjt_error *err)
     kjti_recipe recipes[KJTI_MOST_RECIPES];
     (void)kjti_list_recipes(desc, KJT_NETWORK_LINEAR, log->train.count, recipes);
     KJTI_TRY(begin_afresh(search, trainer, recipes[0], err));
-    KJTI_TRY(run_trial(search, trainer, LINEAR_EPOCHS, -INFINITY, err));
+    const kjt_status status = run_trial(search, trainer, LINEAR_EPOCHS, -INFINITY, err);
+    if (status != KJT_OK)
+        return trainer->has_diverged ? KJT_OK : status;
     const float *slopes = NULL;
     KJTI_TRY(kjti_deck_shuffle(&log->train, 0, err));
     KJTI_TRY(kjti_deck_deal(&log->train, rows, NULL, err));
@@ -154,13 +158,28 @@ static kjt_status walk_l2(kjti_search *search, double factor, kjt_error *err)
     return KJT_OK;
 }
 
+/* If it diverges at a rate that nobody asked for, it begins again, with a lower rate in every recipe. */
+static kjt_status try_first(kjti_search *search, kjti_recipe *recipes, int64_t count, kjt_error *err)
+{
+    const kjt_fit_desc *desc = search->reporter.desc;
+    for (int retries = 0;; retries++) {
+        KJTI_TRY(begin_afresh(search, search->trainers, recipes[0], err));
+        const kjt_status status = run_trial(search, search->trainers, desc->epochs, INFINITY, err);
+        if (!search->trainers->has_diverged || desc->lr || retries == MOST_RETRIES)
+            return status;
+        for (int64_t i = 0; i < count; i++)
+            recipes[i].lr *= RETRY_CUT;
+        kjti_warn(&search->reporter, "the loss diverged, so training begins again at a learning rate of %g",
+                  recipes[0].lr);
+    }
+}
+
 kjt_status kjti_try_recipes(kjti_search *search, kjt_error *err)
 {
     const kjt_fit_desc *desc = search->reporter.desc;
     kjti_recipe recipes[KJTI_MOST_RECIPES];
     const int64_t count = kjti_list_recipes(desc, desc->network, search->log.train.count, recipes);
-    KJTI_TRY(begin_afresh(search, search->trainers, recipes[0], err));
-    KJTI_TRY(run_trial(search, search->trainers, desc->epochs, INFINITY, err));
+    KJTI_TRY(try_first(search, recipes, count, err));
     KJTI_TRY(find_couples(search, err));
     for (int64_t i = 1; i < count; i++)
         KJTI_TRY(try_another(search, recipes[i], err));

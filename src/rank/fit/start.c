@@ -7,14 +7,14 @@ enum {
     DEFAULT_CROSS_LAYERS = 2,
     DEFAULT_CROSS_RANK = 32,
     BOTTOM_WIDTH = 64,
+    MOST_WHOLE_FIELDS = 64,
 };
 
 static const kjti_widths DEFAULT_HIDDEN = {2, {64, 32}};
 
 /* ---- Sizes ---- */
 
-/* Of every table. */
-static int64_t choose_dim(const kjt_fit_desc *desc, kjt_network kind)
+int64_t kjti_choose_dim(const kjt_fit_desc *desc, kjt_network kind)
 {
     int64_t widest = 0;
     for (int64_t t = 0; t < kjt_spec_num_tables(desc->spec); t++)
@@ -45,7 +45,7 @@ kjt_status kjti_choose_shape(const kjt_fit_desc *desc, kjt_network kind, kjti_sh
         return kjti_fail(err, KJT_ERR_INVALID, "only dcn takes --cross-layers and --cross-rank");
     if (kind == KJT_NETWORK_LINEAR && desc->dim > 1)
         return kjti_fail(err, KJT_ERR_INVALID, "linear has one weight for each id, so it takes no --dim");
-    const int64_t dim = choose_dim(desc, kind);
+    const int64_t dim = kjti_choose_dim(desc, kind);
     KJTI_TRY(kjti_check_network(shape, dim, 0, err));
     if (kind >= KJT_NETWORK_DLRM && kjt_spec_dense_name(desc->spec, 0))
         shape->bottom = (kjti_widths){2, {BOTTOM_WIDTH, dim}};
@@ -76,9 +76,10 @@ static kjt_table_desc describe_table(const kjti_log *log, int64_t index)
 static kjt_status fill_tables(const kjt_fit_desc *desc, const kjti_log *log, const kjti_recipe *recipe,
                               kjt_table **tables, int64_t count, kjt_error *err)
 {
+    const int64_t dim = kjti_choose_dim(desc, recipe->network);
     for (int64_t t = 0; t < count; t++) {
         kjt_table_desc table = describe_table(log, t);
-        table.embedding_dim = choose_dim(desc, recipe->network);
+        table.embedding_dim = dim;
         table.seed = desc->seed;
         table.init_max = recipe->network == KJT_NETWORK_LINEAR ? 0 : (float)recipe->first_range;
         table.init_min = -table.init_max;
@@ -127,6 +128,15 @@ static void fit_field(const kjti_log *log, const kjt_output *output, int64_t fie
         network->values[network->own_pairs + field] = 1;
 }
 
+/* A step moves a row of every field the same way, and the sum over all pairs then overshoots. So many fields
+ * together get the weight of a few. */
+static void temper_fields(kjti_network *network)
+{
+    const float share = (float)fmin(1, MOST_WHOLE_FIELDS / (double)network->num_fields);
+    for (int64_t f = 0; network->has_pairs && f < network->num_fields; f++)
+        network->values[network->field_scale + f] *= share;
+}
+
 static void draw(kjti_random *random, float *values, int64_t count, double bound)
 {
     for (int64_t i = 0; i < count; i++)
@@ -163,6 +173,7 @@ kjt_status kjti_new_network(const kjt_fit_desc *desc, const kjti_log *log, const
     }
     for (int64_t f = 0; f < network->num_fields; f++)
         fit_field(log, kjt_ebc_output(ebc, f), f, network);
+    temper_fields(network);
 
     kjti_random random = {kjti_random_at(desc->seed, 0)};
     draw(&random, values + network->pair_dense, network->has_pairs * network->num_dense * network->dim, 0.02);

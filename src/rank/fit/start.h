@@ -6,6 +6,9 @@
 #include "rank/fit/recipes.h"
 #include "rank/network.h"
 
+/* Of every table. */
+int64_t kjti_choose_dim(const kjt_fit_desc *desc, kjt_network kind);
+
 /* Fails if the description's sizes do not suit the network, before any row is read. */
 kjt_status kjti_choose_shape(const kjt_fit_desc *desc, kjt_network kind, kjti_shape *shape, kjt_error *err);
 

@@ -71,6 +71,7 @@ void kjti_trainer_free(kjti_trainer *trainer)
     kjt_optimizer_free(trainer->optimizer);
     kjti_scoring_free(&trainer->scoring);
     kjti_network_free(&trainer->network);
+    kjt_ebc_free(trainer->keeping);
     kjt_ebc_free(trainer->ebc);
     memset(trainer, 0, sizeof *trainer);
 }

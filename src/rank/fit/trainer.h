@@ -12,6 +12,7 @@
 /* Zero it to start. It must not move. */
 typedef struct kjti_trainer {
     kjt_ebc *ebc;
+    kjt_ebc *keeping; /* of its tables whose vocabularies never evict; or NULL */
     kjti_network network;
     kjti_recipe recipe;
     int64_t batch_size;

@@ -24,7 +24,7 @@ from .._vocabularies import VocabularyView
 from . import _clipping, _lookup_operator, _registry
 from ._batch import AnyBatch, own_batch
 from ._errors import widening
-from ._releases import is_dynamo_compiling
+from ._releases import is_dynamo_compiling, is_recomputing
 from ._tables import VocabularyTable, make_table
 from ._tracing import refuse_jit_trace, untraced_alone
 from .modules.embedding_configs import _own_config, dtype_to_data_type
@@ -162,7 +162,7 @@ class TorchHolder(Collection, torch.nn.Module):
         """For a lookup that torch does not trace."""
         refuse_jit_trace()
         batch = readable(features)
-        if self._growing and self.training and (names := self._admitting()):
+        if self._growing and self.training and not is_recomputing() and (names := self._admitting()):
             self._admit(batch, names)
         return batch
 

@@ -28,7 +28,7 @@ from .._tables import FLOAT_TYPES, stored_bits
 from . import _autograd, _registry
 from ._errors import widening
 from ._operators import checked
-from ._releases import operator
+from ._releases import is_recomputing, operator, run_while_tracing
 
 
 class Call(NamedTuple):
@@ -102,9 +102,23 @@ def read(description: str) -> Description:
     return Description(is_pooled, fields.get("weighted", False), configs, given, fields.get("positions", []))
 
 
+_serials = itertools.count()
+
+
+@run_while_tracing
+def new_serial() -> int:
+    """Tells calls apart. A compiler would merge two that are alike, though each admits or adds to an optimizer."""
+    return next(_serials)
+
+
+def for_one_call(link: str) -> str:
+    """The link of a lookup that may admit ids."""
+    return f"{link}#{new_serial()}"
+
+
 def _read_link(link: str) -> tuple[int, list[str], list[str]]:
     """The collection's number, the tables whose gradients are not torch's, and those that admit."""
-    serial, fused, admitting = json.loads(link) if link else (0, [], [])
+    serial, fused, admitting = json.loads(link.partition("#")[0]) if link else (0, [], [])
     return serial, fused, admitting
 
 
@@ -173,7 +187,7 @@ def lookup(*arguments: Any) -> list[Tensor]:  # noqa: ANN401
     """The pooled matrix, or the rows of each sequence output."""
     call = Call(*arguments)
     collection, batch = _collection_of(call), _batch_of(call)
-    if admitting := _read_link(call.link)[2]:
+    if (admitting := _read_link(call.link)[2]) and not is_recomputing():
         collection._admit(batch, admitting)
     return [_aligned(each) for each in collection._look_up(batch, call.compact)]
 
@@ -235,10 +249,6 @@ def _keep(ctx: _autograd.Context, inputs: tuple[Any, ...], output: list[Tensor])
     ctx.set_materialize_grads(False)
 
 
-# Tells backward passes apart. A compiler would merge two that are alike, though each adds to an optimizer.
-_serials = itertools.count()
-
-
 def _differentiate(ctx: _autograd.Context, grads: list[Tensor | None]) -> tuple[Any, ...]:
     described, saved = read(ctx.rest[-2]), list(ctx.saved_tensors)
     num_tables, num_lists = len(described.given), len(described.given) + len(described.positions)
@@ -254,7 +264,7 @@ def _differentiate(ctx: _autograd.Context, grads: list[Tensor | None]) -> tuple[
         for a, b in zip(ctx.needs, [*allowed, described.is_weighted, True], strict=True)
     ]
 
-    found = iter(_backward(grads, wanted, next(_serials), *call) if any(wanted) else ())
+    found = iter(_backward(grads, wanted, new_serial(), *call) if any(wanted) else ())
     flat = [next(found) if wants else None for wants in wanted]
     # To torch, an empty list is one of tensors.
     rest: Iterator[Any] = ([] if isinstance(each, list) and not each else None for each in call[4:])

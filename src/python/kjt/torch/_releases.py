@@ -12,6 +12,17 @@ HAS_GRAPHS = hasattr(torch.compiler, "is_exporting")
 is_dynamo_compiling: Callable[[], bool] = torch.compiler.is_dynamo_compiling if HAS_GRAPHS else lambda: False
 
 
+def is_recomputing() -> bool:
+    """Whether this thread is in a backward pass, where torch.utils.checkpoint runs a forward one again."""
+    return torch._C._current_graph_task_id() != -1
+
+
+def run_while_tracing(function: Callable[[], int]) -> Callable[[], int]:
+    """As torch.compiler.assume_constant_result, which would import the whole compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 class _MissingOperator:
     def __init__(self, function: Callable[..., Any]) -> None:
         pass

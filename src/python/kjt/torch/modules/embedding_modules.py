@@ -153,6 +153,8 @@ class _Module(TorchHolder):
             if self._growing:
                 raise InputError("a vocabulary is no tensor, so it cannot go into this graph; use kjt.save")
             link = ""
+        if link and self._growing and self.training:
+            link = _lookup_operator.for_one_call(link)
         return self._description, link, *self._graph_inputs()
 
     def _as_fx_leaf(self, features: Foreign, **options: object) -> Foreign:
