@@ -159,6 +159,11 @@ kjt_status kjti_network_load(kjti_network *network, const kjt_model *model, kjt_
     kjti_shape shape = {0};
     KJTI_TRY(read_shape(text, desc->spec, &shape, err));
     const int64_t num_dense = kjti_count_names(desc->spec, kjt_spec_dense_name);
+    /* Any other wrong number shows in the size of that tensor. */
+    if (num_dense == 0 &&
+        kjt_model_find_extra(model, KJTI_RANK "dense_mean", &(const kjt_extra *){0}, NULL) == KJT_OK)
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "with this spec, the network lacks the dense columns that it was trained on");
     /* Sizes that the file only claims get no memory. */
     KJTI_TRY(kjti_network_plan(network, &shape, desc->ebc, num_dense, err));
     for (int64_t i = 0; i < network->num_parameters; i++)

@@ -11,6 +11,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytestmark = pytest.mark.usefixtures("_needs_rank")
@@ -258,7 +259,8 @@ def write_tables(top=None, **fields):
 def known_users(kjt, model, users):
     """All unknown ones read the same row."""
     write("users.csv", (f"0,{user},i1,0\n" for user in [-1, *users]))
-    unknown, *rows = kjt.succeeds("embed", model, "users.csv").stdout.splitlines()[-len(users) - 1 :]
+    kjt.succeeds("embed", model, "users.csv", "-o", "rows.npy")
+    unknown, *rows = np.load("rows.npy").tolist()
     return [user for user, row in zip(users, rows, strict=True) if row != unknown]
 
 

@@ -130,8 +130,7 @@ def test_the_bold_rate_must_lead_by_two_nats_over_the_held_out_rows():
 
 def test_a_missing_network_is_named_before_the_logs_columns():
     kjt.train(LOG, "model", **QUICK)
-    loaded = kjt.load("model")
-    kjt.save(loaded.ebc, "tables", spec=loaded.spec)
+    kjt.save(kjt.load("model"), "tables", extra={}, metadata={})
     other = b"other,columns\n1,2\n"
     for call in (kjt.evaluate, kjt.predict, lambda model, log: kjt.train(log, "new", resume=model)):
         with pytest.raises(ValueError, match="no network"):
@@ -142,8 +141,7 @@ def test_a_missing_network_is_named_before_the_logs_columns():
 
 def test_a_delta_that_takes_the_network_away_is_refused():
     kjt.train(LOG, "model", **QUICK)
-    loaded = kjt.load("model")
-    kjt.save(loaded.ebc, "tables", spec=loaded.spec)
+    kjt.save(kjt.load("model"), "tables", extra={}, metadata={})
     kjt.diff("model", "tables", "delta")
     ranker, request = kjt.Ranker("model"), [{"user": 1, "item": 2}]
     before = ranker.score(request)

@@ -29,7 +29,6 @@ typedef struct fit_case {
     bool has_valid;
     bool resumes;
     int64_t bag; /* long enough, and the rows spill to a file */
-    int64_t rows;
 } fit_case;
 
 static const fit_case CASES[] = {
@@ -41,7 +40,6 @@ static const fit_case CASES[] = {
     {&JOINED, KJT_NETWORK_LINEAR, 1, .has_valid = true, .resumes = true},
     {&LONG_BAGS, KJT_NETWORK_LINEAR, 1, .bag = 300},
     {&NUMERIC, KJT_NETWORK_LINEAR}, /* a search */
-    // FULL
 };
 
 typedef struct job {
@@ -53,7 +51,7 @@ typedef struct job {
 
 static kjt_file_desc log_for(const fit_case *of)
 {
-    const int64_t rows = of->rows ? of->rows : 30;
+    const int64_t rows = 30;
     char *text = test_alloc(rows + 1, (size_t)(32 + 2 * of->bag)), *end = text;
     end += sprintf(end, "click,user,item,price,seen\n");
     for (int64_t row = 0; row < rows; row++) {

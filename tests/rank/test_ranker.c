@@ -189,11 +189,12 @@ static kjt_status serve_once(void *context)
     return status;
 }
 
-TEST_EACH(any_allocation_may_fail, NUM_SPECS *NUM_FORMS)
+TEST_EACH(any_allocation_may_fail, NUM_FORMS)
 {
-    const shop_spec spec = _i / NUM_FORMS;
+    /* So that each spec meets every two choices of form. */
+    const shop_spec spec = (shop_spec)__builtin_parity((unsigned)_i);
     train_shop(spec, KJT_NETWORK_LINEAR + _i % NUM_NETWORKS);
-    attempt given = {model_at("model", 0), query_in_form(spec, _i % NUM_FORMS)};
+    attempt given = {model_at("model", 0), query_in_form(spec, _i)};
     OK(kjt_scorer_top_k(scorer_of(ranker_of(given.model), 1), &given.query, 5, (int64_t[5]){0}, given.wanted,
                         &err));
     ck_assert_int_gt(refuse_each_allocation(serve_once, &given), 20);
