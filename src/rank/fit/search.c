@@ -169,6 +169,7 @@ static kjt_status try_first(kjti_search *search, kjti_recipe *recipes, int64_t c
             return status;
         for (int64_t i = 0; i < count; i++)
             recipes[i].lr *= RETRY_CUT;
+        search->reporter.state.trial = 0;
         kjti_warn(&search->reporter, "the loss diverged, so training begins again at a learning rate of %g",
                   recipes[0].lr);
     }
