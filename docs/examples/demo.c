@@ -29,7 +29,7 @@ static void check(kjt_status status)
     fprintf(stderr, "demo: %s\n", err.message);
     if (status == KJT_ERR_FORMAT)
         fprintf(stderr, "The demo guesses how to read a file. The kjt program takes a spec and options: "
-                        "see docs/cli.md.\n");
+                        "see docs/logs.md.\n");
     exit(EXIT_FAILURE);
 }
 

@@ -4,6 +4,10 @@
  * A collection has one output for each feature of each table: tables as given, then their features. It
  * finds features in a batch by name and ignores other keys. Lookups only read it, so any number of threads
  * may share one, each with its own workspace.
+ *
+ * An output that overlaps the rows, ids or weights that it is made from is refused. A 16-bit output is
+ * rounded once, to the nearest, and fp16 overflows to infinity. The biases of integer rows are summed apart
+ * and added last, so those results match PyTorch's within about 4e-8 of the largest for each id.
  */
 #ifndef KJT_COLLECTION_H
 #define KJT_COLLECTION_H

@@ -144,7 +144,12 @@ typedef struct kjt_allocator {
 } kjt_allocator;
 
 /* Routes kjt's own allocations through these functions, which must be thread-safe. NULL restores malloc.
- * Call it while no kjt object exists and no other thread is inside kjt. */
+ * Call it while no kjt object exists and no other thread is inside kjt.
+ *
+ * Mapped files and other libraries' memory do not go through it, and with your own allocator kjt does not
+ * hold sizes to the machine's memory. The libraries do not link jemalloc, since Debian's cannot be loaded by
+ * dlopen: link it into your program, with -Wl,--no-as-needed -ljemalloc.
+ */
 kjt_status kjt_set_allocator(const kjt_allocator *allocator, kjt_error *err);
 
 /* Frees text or bytes that a call returned through an out-parameter. */

@@ -1,5 +1,5 @@
 /* A delta is a file with what changed in a model: rows, vocabularies, side rows and other tensors. It names
- * the model that it applies to, and the one that results, by their checksums. docs/live.md is the guide.
+ * the model that it applies to, and the one that results, by their checksums. docs/serving.md is the guide.
  *
  * Every call that writes does so as kjt_model_save does, and its options may be NULL. No delta holds an
  * optimizer's state.
@@ -32,7 +32,10 @@ kjt_status kjt_tracker_create(const kjt_model *model, uint64_t flags, kjt_tracke
 void kjt_tracker_free(kjt_tracker *tracker);
 
 /* Writes what has changed since the last delta. model is the tracker's, or one with the same layout, such as
- * a copy of its description with other extras. After a failure, the next delta holds these changes too. */
+ * a copy of its description with other extras. After a failure, the next delta holds these changes too.
+ *
+ * Training marks the rows that it changes. A row that you write directly brings the 64 around it along.
+ */
 kjt_status kjt_tracker_save_delta(kjt_tracker *tracker, const kjt_model *model, const char *path,
                                   const kjt_save_options *options, kjt_error *err);
 

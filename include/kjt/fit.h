@@ -60,7 +60,7 @@ typedef struct kjt_fit_desc {
 
     kjt_network network;  /* [--network] */
     int64_t dim;          /* of every table. Default: the spec's, or 16 [--dim] */
-    kjt_array hidden;     /* integers: the widths of the hidden layers [--hidden] */
+    kjt_array hidden;     /* integers: the widths of the hidden layers. Default: 64, 32 [--hidden] */
     int64_t cross_layers; /* of dcn. Default: 2 [--cross-layers] */
     int64_t cross_rank;   /* Default: 32 [--cross-rank] */
 

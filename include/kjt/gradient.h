@@ -69,7 +69,11 @@ kjt_status kjt_gradient_add_embedding(kjt_gradient *gradient, const kjt_table *t
 kjt_array kjt_gradient_rows(const kjt_gradient *gradient, int64_t table);
 kjt_matrix kjt_gradient_sums(const kjt_gradient *gradient, int64_t table);
 
-/* A float for each of the feature's position weights, or none until a call has reached them. */
+/* A float for each of the feature's position weights, or none until a call has reached them.
+ *
+ * That at position i is the dot product of each bag's gradient with its i-th row, over the bag's count if it
+ * is a mean.
+ */
 kjt_array kjt_gradient_position_weights(const kjt_gradient *gradient, int64_t feature);
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-/* A model that takes deltas while threads read it. docs/live.md is the guide.
+/* A model that takes deltas while threads read it. docs/serving.md is the guide.
  *
  * Any thread may make any call, but the last kjt_live_free must follow them all. Readers take no lock and
  * never wait. The base's file is never changed.
@@ -24,7 +24,13 @@ void kjt_live_free(kjt_live *live);
 
 /* delta is a path. Returns once every reader of the earlier model has left, so the caller must hold no
  * snapshot itself. It fails as kjt_model_apply does, or with KJT_ERR_ALREADY_APPLIED, and then changes
- * nothing. */
+ * nothing.
+ *
+ * Its time and memory follow the delta, except that the first also reads the vocabularies and all of a base
+ * without checksums, and that a changed extra is copied whole, as are the side tables if one of them or the
+ * spec changes. A forked child applies deltas for itself, but if it was forked during this call, it can only
+ * read.
+ */
 kjt_status kjt_live_apply(kjt_live *live, const char *delta, kjt_error *err);
 
 /* ---- Reading ---- */

@@ -104,7 +104,7 @@ typedef struct kjt_load_options {
     size_t struct_size;
     /* Needed for a plain dump of a TorchRec state_dict. For a file that has a spec, this one says how columns
      * become features instead, with side tables from its own files, and if it lists tables, they must be the
-     * file's, but for "bad_ids". */
+     * file's, but for "bad_ids" and a vocabulary's capacity. */
     const kjt_spec *spec;
     /* For a dump in which several modules have a table of the same name: the module to take it from. */
     const char *prefix;
@@ -112,7 +112,13 @@ typedef struct kjt_load_options {
 } kjt_load_options;
 
 /* path is a file, the *.safetensors.index.json of a dump in shards, or the folder of that index. options may
- * be NULL. */
+ * be NULL.
+ *
+ * In a dump, tensors that no table takes become extras, and of shards' metadata the first's is kept. Float
+ * tables need no "data_type". Padding other than TorchRec's 16 bytes needs "row_alignment". Split tables
+ * (weight_qscale, weight_qbias) are joined in memory, so save them once to get a file that maps. Position
+ * weights are found as position_weights.F or F.position_weight, and the spec must list exactly those.
+ */
 kjt_status kjt_model_load(const char *path, const kjt_load_options *options, kjt_model **model,
                           kjt_error *err);
 
@@ -128,7 +134,12 @@ typedef struct kjt_save_options {
 } kjt_save_options;
 
 /* Writes a temporary file, syncs it and renames it, so that path holds the old file or the whole new one
- * whatever happens. It may be the file that the model was loaded from. options may be NULL. */
+ * whatever happens. It may be the file that the model was loaded from. options may be NULL.
+ *
+ * A replaced file keeps its permissions, and a link is followed. A pipe or device is written directly, after
+ * a first pass for the checksums, and fails if rows change meanwhile. A closed pipe raises SIGPIPE, or gives
+ * KJT_ERR_IO if that is ignored.
+ */
 kjt_status kjt_model_save(const kjt_model *model, const char *path, const kjt_save_options *options,
                           kjt_error *err);
 
@@ -166,7 +177,10 @@ typedef struct kjt_quantize_report {
 
 /* Saves the model as kjt_model_save does, with its tables in another format, a few megabytes at a time. A
  * recorded batch must pass kjt_model_verify first, and is saved with the outputs that the new tables give.
- * reports is NULL, or has room for each table of the model's spec. */
+ * reports is NULL, or has room for each table of the model's spec.
+ *
+ * Those outputs come from the written file, so a pipe needs KJT_QUANTIZE_DROP_RECORD.
+ */
 kjt_status kjt_model_quantize(const kjt_model *model, const char *path, const kjt_quantize_options *options,
                               kjt_quantize_report *reports, kjt_error *err);
 
@@ -193,7 +207,10 @@ kjt_status kjt_verify_checksums(const char *path, const kjt_checksum_options *op
  * more than tolerance times the largest recorded magnitude in its output. difference may be NULL; on success
  * or mismatch it receives the largest difference, measured so. Text hashed under another version of Unicode
  * is a mismatch too. Otherwise, without a record: KJT_ERR_NOT_FOUND. It reads only the batch's rows, and
- * mapped vocabularies. */
+ * mapped vocabularies.
+ *
+ * The old version of Unicode shows as the metadata kjt_unicode_version, and stays until you leave it out.
+ */
 kjt_status kjt_model_verify(const kjt_model *model, double tolerance, kjt_workspace *workspace,
                             double *difference, kjt_error *err);
 

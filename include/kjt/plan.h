@@ -1,5 +1,8 @@
 /* Where a model's tables go on a number of ranks. Planning needs only a spec, and makes no MPI call.
- * docs/sharding.md has the rules. A plan never changes, so threads may share it.
+ * docs/sharding.md is the guide. A plan never changes, so threads may share it.
+ *
+ * A table with a vocabulary is planned by its rows so far, and they never move. KJT_PLACE_AUTO cuts it by
+ * rows, unless it is in a mapped model that is only served.
  */
 #ifndef KJT_PLAN_H
 #define KJT_PLAN_H

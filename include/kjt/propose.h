@@ -1,5 +1,10 @@
-/* Guesses a spec, with tables, from a file's rows, for a person to review. docs/proposals.md has the rules.
+/* Guesses a spec, with tables, from a file's rows, for a person to review. docs/logs.md is the guide.
  * The guesses may change between releases; what a spec means does not.
+ *
+ * Since logs are often sorted, up to a fifth of the rows come from further on in a plain file or a folder.
+ * Where rows went unseen, integers not named as ids are hashed and numbers get the usual "missing" words, so
+ * that a later word does not stop the reading. A side file's key is the column that has a log column's name,
+ * or else most of its values. Its times are left out, as are its measures if keys repeat.
  */
 #ifndef KJT_PROPOSE_H
 #define KJT_PROPOSE_H

@@ -3,6 +3,9 @@
  *
  * Any number of threads may share a ranker with no lock. Each has a scorer of its own: a scorer belongs to
  * one thread at a time. It keeps nothing of a query or batch.
+ *
+ * On x86-64, deep networks run machine code that is written at first use. Where a process may not do that,
+ * they fall back to slower loops.
  */
 #ifndef KJT_RANKER_H
 #define KJT_RANKER_H

@@ -1,5 +1,19 @@
-/* Reads a file of rows, or a folder of parts, through a spec, a batch at a time. docs/files.md has the rules.
+/* Reads a file of rows, or a folder of parts, through a spec, a batch at a time. docs/logs.md is the guide.
  * A reader belongs to one thread at a time, and its memory does not grow with the file.
+ *
+ * - Damage is an error, which may come after earlier rows were given. zstd and Parquet show a changed value
+ *   only if they were written with checksums. Parquet that is encrypted, or compressed as a whole, is
+ *   refused.
+ * - Named columns may lie anywhere in each part of a folder, but those read by position or as a range must
+ *   agree. Lines count from each part's start.
+ * - A pipe gives each batch as soon as its rows have come. After a skipped broken quote, reading goes on at
+ *   the next line.
+ * - One thread parses a file that has one column, CR alone as its line end, or rows to explode. If an
+ *   exploded item is bad, so is its row.
+ * - In JSON lines, positions follow the order of keys in the first rows. An object, a nested array or a
+ *   repeated key in a column that is read makes a bad row.
+ * - In libsvm and libffm, comments and qid: are skipped, and an id without a value has weight 1. If the spec
+ *   has no weights, any other value makes a bad row.
  */
 #ifndef KJT_READER_H
 #define KJT_READER_H
@@ -47,9 +61,14 @@ typedef struct kjt_file_desc {
 kjt_status kjt_reader_open(const kjt_spec *spec, const kjt_file_desc *file, kjt_reader **reader,
                            kjt_error *err);
 
-/* Reads an Arrow stream instead, under the same flags; docs/arrow.md has the rules. On success the reader
+/* Reads an Arrow stream instead, under the same flags; <kjt/arrow.h> lists the types. On success the reader
  * takes the stream over, marks your struct released, and releases it when freed. On failure it stays yours.
- * Lines are then row indices, from 0, and no bytes are counted. */
+ * Lines are then row indices, from 0, and no bytes are counted.
+ *
+ * Every row is a sample, even if all its cells are null. Times are rounded down to seconds, in UTC. Under
+ * "hex", a number is its own value. A spec that reads a struct's field must give each range of columns its
+ * "last". A broken array always stops the reading, even when bad rows are skipped.
+ */
 kjt_status kjt_reader_open_arrow(const kjt_spec *spec, struct ArrowArrayStream *stream, uint64_t flags,
                                  kjt_reader **reader, kjt_error *err);
 

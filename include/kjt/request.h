@@ -20,7 +20,13 @@ typedef struct kjt_request kjt_request;
 
 /* Text or values for the feature, the dense column, or both, that the spec gives this name. The name may also
  * be a column's, as in a file: the field then goes to all that read the column and have no field of their
- * own. A name may come several times, which makes a list. Nothing is kept after the call. */
+ * own. A name may come several times, which makes a list. Nothing is kept after the call.
+ *
+ * Labels are ignored, and other names are errors. A name that is both one feature's and another's column
+ * means the feature, unless the request has a name that is only a column's. A join's key goes by the name of
+ * its column, of the join, or of a feature that reads that column. A range of columns goes by its feature's
+ * name, and with "explode", a sample is one item without its label.
+ */
 typedef struct kjt_field {
     const char *name;
     const char *text; /* size bytes of UTF-8, read like a cell with '.' as its decimal mark; or NULL */

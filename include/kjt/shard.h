@@ -8,6 +8,8 @@
  *
  * A sharded model belongs to one thread at a time, and only that thread calls MPI: a workspace's threads need
  * no more than MPI_THREAD_FUNNELED. No call keeps the caller's batch, matrices or workspace.
+ *
+ * Only stored bags that are not empty travel between ranks. Rows travel as fp32, and outputs are fp32 only.
  */
 #ifndef KJT_SHARD_H
 #define KJT_SHARD_H
@@ -24,7 +26,11 @@ extern "C" {
 typedef struct kjt_sharded kjt_sharded;
 
 /* Set one of model, spec and checkpoint. Every rank gives the same, and creation fails if they are seen to
- * differ. All that this points to may be freed once creation has returned. */
+ * differ. All that this points to may be freed once creation has returned.
+ *
+ * Ranks compare the spec, plan, optimizer, vocabularies, replicated tables, 8 rows of each other table and
+ * the first 4 kB of each extra. Quantised tables must be frozen by a hint if the rest train.
+ */
 typedef struct kjt_sharded_desc {
     size_t struct_size;
     /* Each rank copies its own part, so load the model mapped, which is the default. */

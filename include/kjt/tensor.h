@@ -6,6 +6,8 @@
  * kjt_tensor_expand gives, and every operation treats it so.
  *
  * A tensor never changes and caches nothing, so threads may share it freely.
+ *
+ * A stored bag that no sample uses is never an error, and a tensor may have no keys, samples or values.
  */
 #ifndef KJT_TENSOR_H
 #define KJT_TENSOR_H

@@ -6,7 +6,10 @@
  * changes no weight, no state and no pending gradient.
  *
  * An optimizer belongs to one thread at a time. Backward calls only read tables, so lookups may run alongside
- * them. A step writes: no other use of its tables may overlap it.
+ * them. A step or update writes: no other use of its tables may overlap it.
+ *
+ * A summed gradient above 2^48 fails too. The noise that rounds fp16 and bf16 rows depends only on the seed,
+ * table name, step, row and column, and a value past their range saturates.
  */
 #ifndef KJT_TRAIN_H
 #define KJT_TRAIN_H

@@ -1,7 +1,8 @@
-/* Transforms of ids: a tensor in, a new tensor out. docs/transforms.md has examples and test vectors.
+/* Transforms of ids: a tensor in, a new tensor out. docs/formats.md defines the hashes.
  *
  * Each works once for each stored bag, and keeps strides, inverse indices, weights and the other keys. Where
- * a spec can ask for the same thing, it gives the same ids. Ids keep their width.
+ * a spec can ask for the same thing, it gives the same ids. Ids keep their width, so int32 ids take at
+ * most 2^31 buckets.
  *
  * keys chooses what to change; each must be in the tensor exactly once. To choose every key, pass NULL and
  * KJT_ALL_KEYS. A parameter "for each key" has one element for each chosen key, or a single one for all.

@@ -2,6 +2,12 @@
  *
  * Give one to a table in its description. Batches, lookups and training then take raw ids, and never admit.
  * Admission changes rows, so it must not overlap any other use of the table, its optimizers or its gradients.
+ *
+ * Rows, state and the map grow in place, in addresses that are reserved at the start and do not come from
+ * kjt_set_allocator, so the process shows a large virtual size. An id takes about 26 bytes, with eviction 32
+ * more, and under LFU another 28 while it trains. Files hold waiting ids and the order of eviction too. A
+ * mapped table admits nothing, and damage to its map may give wrong rows until the file is verified. If ids
+ * are chosen to collide, the map takes a secret seed: results stay the same, but saved bytes do not.
  */
 #ifndef KJT_VOCABULARY_H
 #define KJT_VOCABULARY_H
@@ -47,7 +53,12 @@ typedef struct kjt_vocabulary_desc {
 
 /* Admits the batch's ids to each table of the collection that has a vocabulary. A new row depends only on
  * the table's seed, name and bounds, and on the id. An evicted row loses its values, its optimizer state and
- * any gradient that has not been applied. */
+ * any gradient that has not been applied.
+ *
+ * Old ids go first, and new ones then take rows in the order of the table's features and their samples. An
+ * evicted id's count starts again. An id below min_count is forgotten only after 1,048,576 other waiting ids
+ * have been seen since it was, or as many as the vocabulary holds if that is more.
+ */
 kjt_status kjt_ebc_admit(const kjt_ebc *ebc, const kjt_tensor *batch, kjt_workspace *workspace,
                          kjt_error *err);
 kjt_status kjt_ec_admit(const kjt_ec *ec, const kjt_tensor *batch, kjt_workspace *workspace, kjt_error *err);

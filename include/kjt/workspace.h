@@ -23,7 +23,11 @@ typedef struct kjt_workspace kjt_workspace;
 kjt_status kjt_set_default_threads(int64_t num_threads, kjt_error *err);
 
 /* A call uses at most num_threads threads; 0 means the default. Small calls, and all calls in a forked child,
- * stay on the calling thread. Results never depend on the count. */
+ * stay on the calling thread. Results never depend on the count.
+ *
+ * Waiting OpenMP threads spin, so a caller whose threads keep losing their cores works alone for up to two
+ * seconds, unless it asks for more than the default. kjt changes none of the program's OpenMP settings.
+ */
 kjt_status kjt_workspace_create(int64_t num_threads, kjt_workspace **workspace, kjt_error *err);
 void kjt_workspace_free(kjt_workspace *workspace);
 

@@ -1,4 +1,8 @@
-/* Giving back scratch that one large call left behind, without making a steady workload allocate. */
+/* Giving back scratch that one large call left behind, without making a steady workload allocate.
+ *
+ * It goes back when over four times what 16 calls in a row needed is held, plus 4 MiB. If the large call
+ * then returns, within 1,024 calls, the wait is longer from then on.
+ */
 #ifndef KJTI_TRIM_H
 #define KJTI_TRIM_H
 

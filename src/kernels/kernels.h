@@ -2,6 +2,15 @@
  *
  * Ids become the addresses of rows first, which is where they are checked. The other loops see only those
  * addresses, so one call can serve many tables, and prefetch runs on from one to the next.
+ *
+ * To add an instruction set, which the kernel tests then run on any CPU that has it:
+ * 1. Copy kernels/neon.c, and define the wrappers that the top of kernels/template.h lists. NARROWER names
+ *    the kernels for dims below its vector's width.
+ * 2. Give the file its compiler flags in kernels/meson.build.
+ * 3. Add the set to core/cpu.h and core/cpu.c, and to the names for KJT_ISA in cli/command.c. Declare it
+ *    here, and choose it in kjti_kernels_for.
+ * 4. Training's loops are plain C. To widen them, build kernels/train.c with the same flags and choose it in
+ *    kjti_train_kernels_for.
  */
 #ifndef KJTI_KERNELS_H
 #define KJTI_KERNELS_H

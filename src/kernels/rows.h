@@ -1,4 +1,17 @@
-/* A table as the kernels see it. */
+/* A table as the kernels see it.
+ *
+ * To add a row format:
+ * 1. Append it to kjt_row_format in kjt/modes.h, and describe it here.
+ * 2. Give each instruction set's file a vec_load_ function, and add the format to load_elements and
+ *    FOR_EACH_SHAPE in kernels/template.h. That makes all of its pooling and sequence loops.
+ * 3. Store it in embedding/row_format.c. A format without a scale can train, so also give it to store in
+ *    kernels/train.c.
+ * 4. Name it in spec/spec.c, cli/quantize.c and Python's DataType, in the order of the enum. A float format
+ *    also needs its safetensors type in model/model.h and model/match.c, its tolerance in model/verify.c,
+ *    and its dtype in _tables.py.
+ * 5. Decode it in tests/kernels/reference.c, which the kernel tests compare with bit for bit. Record the new
+ *    names, and add it to docs/formats.md and docs/spec.md.
+ */
 #ifndef KJTI_ROWS_H
 #define KJTI_ROWS_H
 

@@ -1,5 +1,9 @@
 /* An input format. It finds the spec's columns, and then yields rows of cells. The reader does the rest:
- * decompression, encodings, threads, bad rows, ids and batches. */
+ * decompression, encodings, threads, bad rows, ids and batches.
+ *
+ * To add one, write rows/NAME.c, which defines kjti_NAME_format, and add 'NAME' to input_formats in
+ * rows/meson.build. A spec with "format": "NAME" then reads it.
+ */
 #ifndef KJTI_FORMAT_H
 #define KJTI_FORMAT_H
 

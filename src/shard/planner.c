@@ -1,5 +1,11 @@
 /* The planner. It decides how each table is cut, and deals the shards out, the heaviest first, to the ranks
  * that have the least. A weight is a fraction of a rank's fair share: of bytes or of work, whichever is more.
+ *
+ * Tables of up to 1 MiB are replicated; trained ones only if all copies together have at most 4,096 rows. A
+ * table stays whole unless it weighs over a half. Then it is cut by columns, at least 16 to a slice, if the
+ * slices are light enough and that sends less or the pooling is max, and otherwise by rows. If that breaks
+ * the cap, the tables that would miss some ranks are cut by rows, and failing that, all are. A placement
+ * that was asked for never changes. Being greedy, it may refuse what a perfect packing would fit.
  */
 #include "shard/planner.h"
 

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+PAGES = [page for page in (Path(__file__).parents[2] / "docs").glob("*.md") if page.stem != "performance"]
+MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+
 
 def commands(kjt):
     return re.findall(r"^  (\w+) ", kjt("--help"), re.MULTILINE)
@@ -24,12 +27,22 @@ def test_every_command_has_help(kjt):
         assert kjt("help", command) == kjt(command, "-h")
 
 
-def test_the_manual_has_every_command_and_option(kjt):
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+def test_the_manual_has_every_command(kjt):
+    assert [command for command in commands(kjt) if not re.search(rf"kjt {command}\b", MANUAL)] == []
+
+
+def test_help_explains_every_option(kjt):
     for command in commands(kjt):
-        assert f"kjt {command} " in manual
-        for option in re.findall(r"^ +(?:-\w, )?(--[\w-]+)", kjt(command, "--help"), re.MULTILINE):
-            assert option in manual
+        options = re.findall(r"^ +(?:-\w, )?--.*", kjt(command, "--help"), re.MULTILINE)
+        assert options
+        assert [line for line in options if not re.search(r" [a-z]+ [\w-]+", line.split("--", 1)[1])] == []
+
+
+def test_the_manual_names_only_options_that_exist(kjt):
+    helps = kjt("--help") + "".join(kjt(command, "--help") for command in commands(kjt))
+    named = set(re.findall(r"`(--[\w-]+)", MANUAL))
+    others = {"--sharding", "--optimizer", "--config-settings"}  # kjt-shard's and pip's
+    assert named - set(re.findall(r"--[\w-]+", helps)) == others
 
 
 @pytest.mark.parametrize(

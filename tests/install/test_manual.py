@@ -48,13 +48,7 @@ def shell(installed, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "block",
-    examples(
-        "sh",
-        [
-            ROOT / "docs" / f"{name}.md"
-            for name in ("cli", "live", "models", "performance", "ranking", "sharding", "vocabularies")
-        ],
-    ),
+    examples("sh", [page for page in PAGES if page.stem not in ("README", "tutorial", "torchrec")]),
 )
 def test_commands_run(shell, block):
     if "kjt-shard" in block and not MPI:
@@ -98,6 +92,12 @@ def test_a_spec_reads_rows(shell, block):
     assert batch["keys"] == [feature["name"] for feature in spec["features"]]
 
 
+@pytest.mark.parametrize("page", ["tensors", "lookups", "training"])
+def test_a_program_prints_what_its_page_shows(installed, tmp_path, page):
+    source, shown = blocks(f"docs/{page}.md", "c", "text")
+    assert installed.build_and_run(source, "kjt", "shared", tmp_path) == shown
+
+
 @pytest.mark.parametrize("block", [each for each in examples("c") if "int main" not in each.values[0]])
 def test_a_fragment_of_c_is_part_of_a_test(block):
     def words(code):
@@ -129,6 +129,12 @@ def test_links_and_names_exist(page):
         for name in re.findall(r"`((?:kjt|KJT)_\w+)", text)
         if name not in headers and name not in elsewhere
     ] == []
+
+
+def test_the_pages_that_the_code_cites_exist():
+    files = [path for folder in ("include", "src", "docs/examples") for path in (ROOT / folder).rglob("*.*")]
+    code = "".join(path.read_text(encoding="utf-8") for path in files if path.suffix in (".c", ".h", ".py"))
+    assert [page for page in re.findall(r"docs/\w+\.md", code) if not (ROOT / page).exists()] == []
 
 
 def test_the_readme_lists_every_page():

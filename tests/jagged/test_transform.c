@@ -1,4 +1,4 @@
-/* The hashes here are the vectors of docs/transforms.md, which come from Python's xxhash package. */
+/* The hashes here hold for every release, and come from Python's xxhash package. */
 #include <math.h>
 
 #include "support/batches.h"

@@ -13,7 +13,7 @@ def run(program, *arguments):
     return subprocess.run([BUILD / program, *arguments], capture_output=True, text=True, check=False)
 
 
-def example(page, language):
-    """All of a page's blocks in that language."""
+def example(page, language, which=slice(None)):
+    """A page's blocks in that language: all, or a slice of them."""
     text = (ROOT / "docs" / page).read_text("utf-8")
-    return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
+    return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)[which])

@@ -1,4 +1,4 @@
-"""Each row of docs/differences.md: what kjt gives, and that the pinned release gives something else."""
+"""Each difference in docs/torchrec.md and kjt.torch's docstring: what kjt and the pinned release give."""
 
 import draw
 import kjt.torch as kjt

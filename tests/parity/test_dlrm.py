@@ -67,7 +67,7 @@ def test_the_manuals_commands(tmp_path):
     generate(tmp_path / "train.tsv")
     for name, folder in {"build": BUILD, "docs": ROOT / "docs", "tests": ROOT / "tests"}.items():
         (tmp_path / name).symlink_to(folder)
-    subprocess.run(["bash", "-ec", example("export.md", "sh")], cwd=tmp_path, check=True)
+    subprocess.run(["bash", "-ec", example("torchrec.md", "sh")], cwd=tmp_path, check=True)
     theirs, ours = (np.loadtxt(tmp_path / name) for name in ("torchrec.txt", "kjt.txt"))
     assert len(ours) == 700
     assert np.abs(ours - theirs).max() < TOLERANCE

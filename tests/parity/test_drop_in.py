@@ -1,4 +1,4 @@
-"""Each public name of TorchRec's tensors and modules agrees with kjt's, or stands in docs/differences.md."""
+"""Each public name of TorchRec's tensors and modules agrees with kjt's, or stands in docs/torchrec.md."""
 
 import importlib
 import inspect
@@ -71,7 +71,7 @@ def arguments(function):
 def test_every_name_is_compared_or_listed(path):
     ours, theirs = (importlib.import_module(f"{each.__name__}.{path}") for each in LIBRARIES)
     listed = set(
-        re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/differences.md").read_text())))
+        re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/torchrec.md").read_text())))
     )
     compared = set(
         re.findall(r"\w+", "".join(each.read_text() for each in Path(__file__).parent.glob("*.py")))

@@ -67,7 +67,7 @@ def test_the_manuals_export(rng, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"ebc": plain(), "sample": draw.batch(rng, ["user"], size=7).to(torchrec), "kjt": kjt}
     names |= {"spec": {"features": [{"name": "user"}]}, "dense_layers": torch.nn.Linear(3, 2)}
-    exec(example("export.md", "python"), names)
+    exec(example("torchrec.md", "python", slice(2, 3)), names)
     assert run("src/cli/kjt", "verify", "model.safetensors").returncode == 0
 
 

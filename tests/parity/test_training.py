@@ -251,7 +251,7 @@ def test_a_sparse_optimizer_takes_its_tables_from_autograd(rng, tables):
 
 def test_the_manuals_torch_examples_run():
     names = {"__name__": "manual"}
-    exec(example("torch.md", "python"), names)
+    exec(example("torchrec.md", "python", slice(2)), names)
     assert names["sparse"].settings.steps == 5
     assert names["scores"].shape == (3, 1)
 

@@ -3,16 +3,22 @@ from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("python.md", 10), ("vocabularies.md", 5), ("logs.md", 5), ("serving.md", 4), ("live.md", 5)],
+    [
+        ("docs/python.md", 10),
+        ("docs/spec.md", 4),
+        ("docs/serving.md", 14),
+        ("docs/formats.md", 3),
+        ("tests/python/tour.txt", 40),
+    ],
 )
 def test_the_manuals_examples_run(tmp_path, monkeypatch, request, name, least):
     monkeypatch.chdir(tmp_path)
-    text = (DOCS / name).read_text(encoding="utf-8").replace("```", "\n")
+    text = (ROOT / name).read_text(encoding="utf-8").replace("```", "\n")
     if "kjt.train(" in text:
         request.getfixturevalue("_needs_rank")
     examples = doctest.DocTestParser().get_doctest(text, {}, name, name, 0)

@@ -1,3 +1,4 @@
+import doctest
 import json
 import random
 import re
@@ -158,10 +159,18 @@ def test_a_bad_option_is_a_usage_error(kjt_shard, option):
     assert option.split("=")[0] + " takes" in kjt_shard("plan", "spec.json", "-n", 2, option, code=2).stderr
 
 
-def test_the_manual_shows_the_plans_that_the_program_prints(kjt_shard, monkeypatch):
+def test_the_manual_shows_the_plan_that_the_program_prints(kjt_shard, monkeypatch):
     monkeypatch.chdir(ROOT)
     manual = (ROOT / "docs" / "sharding.md").read_text()
-    examples = re.findall(r"^```\n\$ kjt-shard (plan .*?)\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL)
+    ((command, shown),) = re.findall(r"^\$ kjt-shard (.*?)\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL)
+    printed = kjt_shard(*shlex.split(command)).stdout
+    assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
+
+
+def test_the_plans_for_mlperf_in_full(kjt_shard, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    transcript = Path(__file__).with_name("mlperf_plans.txt").read_text()
+    examples = re.findall(r"\$ kjt-shard (.*)\n([^$]*)", transcript)
     assert len(examples) == 2
     for command, shown in examples:
         result = kjt_shard(*shlex.split(command), code=int(shown.startswith("kjt-shard:")))

@@ -179,6 +179,8 @@ class EmbeddingBagCollection(Pooled[Array], NumpyHolder):
 
     `weights` gives some tables their rows, in place of seeded ones. `position_weights` gives some features a
     weight for each place in a bag, in place of the batch's weights.
+
+    Rows in the stored form are borrowed, and other floats are encoded. Bytes may be padded to 16 a row.
     """
 
     __call__ = Pooled.forward

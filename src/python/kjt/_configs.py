@@ -70,6 +70,9 @@ class Vocabulary:
     An id gets its row once admissions have seen it `min_count` times. Until then it reads one of
     `unknown_rows` "shared" rows, or `unknown` is "skip" or "error". A full table makes room by `eviction`:
     "none", "lru" or "lfu". With a `max_age`, an id also goes when more admissions have not seen it.
+
+    Any thread may admit, and it waits for the collection's other calls. Pass uint64 ids as
+    ids.view(np.int64). A state_dict has a `vocabulary` beside the `weight`, and the two load only together.
     """
 
     min_count: int = 1
@@ -100,6 +103,11 @@ class Vocabulary:
 
 @dataclass
 class BaseEmbeddingConfig:
+    """A table. A choice may be given by name, as in data_type="int8", and rows really are stored so.
+
+    `seed` and the name decide its first rows. kjt.torch draws the default seed from torch's generator.
+    """
+
     num_embeddings: int
     embedding_dim: int
     name: str = ""

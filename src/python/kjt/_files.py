@@ -292,6 +292,8 @@ def load(path: Path, *, spec: Spec | None = None, prefix: str | None = None, mma
     A plain dump of a TorchRec state_dict needs a `spec`, and a `prefix` if several modules have a table
     of the same name. For one in shards, give its index or their folder. With `mmap`, rows are read only when
     a lookup needs them, and cannot be changed.
+
+    Extras are saved again as they came. NumPy gets bf16 as float32, and floats of 8 bits or fewer as bytes.
     """
     return load_as(EmbeddingBagCollection, EmbeddingCollection, path, spec, prefix, mmap)
 

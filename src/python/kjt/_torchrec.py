@@ -322,6 +322,11 @@ def from_torchrec(module: Foreign) -> Converted:
     A collection may be plain, quantised or position-weighted, and its weights are copied. Managed collisions
     become vocabularies. A collection whose results kjt cannot reproduce raises a ValueError that says why. A
     tensor on the CPU lends its values.
+
+    Known ids of managed collisions keep their rows, but not their counts or ages. The result gives only the
+    first of the module's two outputs. An unknown id reads MCH's last row, as there; for HashZch it reads
+    zeros, or is skipped under disable_fallback. Eviction is "lru" for MCH's LRU policy and "lfu" for its
+    others, and "lru" for a HashZch that has a policy.
     """
     return convert(module, Classes(EmbeddingBagCollection, EmbeddingCollection, KeyedJaggedTensor))
 

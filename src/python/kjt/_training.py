@@ -69,6 +69,10 @@ class Optimizer(Locked):
     kjt.torch's collections, autograd accumulates here instead of in each `weight.grad`.
 
     `tables` names the tables to train. The default is all but those whose weight does not require a gradient.
+
+    `algorithm` is "sgd", "adagrad", "rowwise_adagrad" or "adam", and `decay_mode` "l2" or "decoupled", which
+    is Adam's default. `max_gradient` clamps each element of a gradient, and `seed` is for the rounding of
+    16-bit rows. Threads may share an optimizer, but it cannot be pickled or copied.
     """
 
     def __init__(
@@ -270,6 +274,9 @@ class Optimizer(Locked):
         """Writes what has changed in the model since its last save, load or delta.
 
         The other arguments are as for `save`, and default to those last given. The state is left out.
+
+        No thread may train meanwhile. Ctrl-C takes effect once the file is written, so give the next delta a
+        new name.
         """
         with self._lock:
             self._current()

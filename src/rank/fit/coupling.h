@@ -1,4 +1,7 @@
-/* Which features to couple, and how their weights learn. */
+/* Which features to couple, and how their weights learn.
+ *
+ * Features are coupled if samples that share a pair of their ids make a linear model err on the same side.
+ */
 #ifndef KJTI_FIT_COUPLING_H
 #define KJTI_FIT_COUPLING_H
 

@@ -1,4 +1,5 @@
-/* The ways to train that are tried on a log. docs/ranking.md says what each suits. */
+/* The ways to train that are tried on a log. docs/ranking.md says what each suits. Among few held-out rows
+ * the bold rate often wins by chance, so it must lead by a margin that shrinks as they grow. */
 #ifndef KJTI_FIT_RECIPES_H
 #define KJTI_FIT_RECIPES_H
 

@@ -1,4 +1,8 @@
-/* What a delimited file's first rows show of its decimal mark. */
+/* What a delimited file's first rows show of its decimal mark.
+ *
+ * It is the comma if more numbers read that way, not counting those like 1,234. 1.382 is refused as grouped
+ * if there is no sure decimal point, and some column has decimal commas or looks like grouped counts.
+ */
 #ifndef KJTI_MARKS_H
 #define KJTI_MARKS_H
 

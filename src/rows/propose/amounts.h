@@ -1,4 +1,8 @@
-/* What the label shows of columns of numbers: which integers are amounts, and which amounts need bins. */
+/* What the label shows of columns of numbers: which integers are amounts, and which amounts need bins.
+ *
+ * Integers are amounts if the label rises, falls or arches along them. An amount gets up to 24 bins of about
+ * equal rows if they fit the label clearly better than a line does.
+ */
 #ifndef KJTI_PROPOSE_AMOUNTS_H
 #define KJTI_PROPOSE_AMOUNTS_H
 

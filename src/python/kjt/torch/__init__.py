@@ -1,6 +1,34 @@
 """The names of kjt, returning torch tensors, and the rest of TorchRec's tensors and modules.
 
 TorchRec's longer paths work too, as in kjt.torch.sparse.jagged_tensor.
+
+Modules:
+- Weights are parameters, or buffers if quantised, and follow half(), share_memory() and the like, except
+  with a vocabulary. One in fp64, pruned or parametrized is an error. A hook on a table, or setting its mode,
+  only warns.
+- The devices are the CPU and meta. Fill a meta collection with to_empty and reset_parameters, or with
+  load_state_dict(state, assign=True).
+
+Gradients:
+- A NaN or infinity raises ValueError from backward, and there are no second derivatives.
+- A batch's weights and float values keep their gradient through all but dedup and the transforms.
+- Max pooling and weights read parameters again in backward, which fails if those have changed.
+- A gradient goes to the row that its id reads when backward runs, after any admission or eviction since.
+  Quantised or frozen tables admit only through `admit`.
+
+Graphs:
+- A batch's leaves are its values, weights, lengths, None, strides and inverse indices. One made from leaves
+  is checked when it is first looked up or taken apart.
+- concat_batches, the transforms, bytes, Arrow and == run between graphs. out= and sparse=True are errors
+  inside one.
+- An exported program assumes more than one sample, unless you call module(check_guards=False). Set its
+  example_inputs to None before saving, or torch unpickles the batch on loading.
+
+Corner cases that differ from TorchRec, beyond those in docs/torchrec.md:
+- concat ignores the type of a batch with no values, and empty float lengths or offsets become int64.
+- from_dense_lengths refuses a length past its row, and `to` takes no other dtype.
+- empty_like of variable strides has none, and clear_storage leaves a batch with no bags.
+- size_in_bytes counts int64 offsets and inverse indices, and a config's init_fn defaults to None.
 """
 
 from __future__ import annotations

@@ -49,6 +49,11 @@ class Optimizer(_training.Optimizer, torch.optim.Optimizer):
     """As kjt.Optimizer, with one param_group, for schedulers, and with a state_dict.
 
     In place of the collections, it also takes their tables' weights.
+
+    lr, eps, betas and weight_decay may change in that group. load_state_dict also takes the state of torch's
+    optimizer of the same algorithm, without momentum, amsgrad, maximize or lr_decay. Only a step, and the
+    optimizer's or the collection's own zero_grad, drop a pending gradient. torch's clipping has no hook for
+    that gradient, so making the first Optimizer wraps those functions; get_total_norm cannot see it.
     """
 
     def __init__(
