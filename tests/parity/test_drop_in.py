@@ -70,9 +70,7 @@ def arguments(function):
 @pytest.mark.parametrize("path", MODULES)
 def test_every_name_is_compared_or_listed(path):
     ours, theirs = (importlib.import_module(f"{each.__name__}.{path}") for each in LIBRARIES)
-    listed = set(
-        re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/torchrec.md").read_text())))
-    )
+    listed = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/torchrec.md").read_text()))))
     compared = set(
         re.findall(r"\w+", "".join(each.read_text() for each in Path(__file__).parent.glob("*.py")))
     )
