@@ -5,7 +5,7 @@
 
 #include "cli/progress.h"
 #include "model/file_set.h"
-#include "spec/spec.h"
+#include "spec/parse.h"
 
 static struct {
     const char *spec, *prefix;
@@ -68,17 +68,6 @@ void cli_read_start(const char *path, char *start, size_t size)
     }
 }
 
-/* A safetensors file starts with its header's 64-bit size, which is below 2^32, and then JSON. */
-bool cli_holds_model(const char *path)
-{
-    const char *extension = strrchr(path, '.');
-    if ((extension && strcmp(extension, ".safetensors") == 0) || kjti_names_index(path))
-        return true;
-    char start[9];
-    cli_read_start(path, start, sizeof start);
-    return memcmp(start + 4, "\0\0\0\0{", 5) == 0;
-}
-
 static kjt_status load_json_spec(const char *path, kjt_spec **spec, kjt_error *err)
 {
     KJTI_TRY(kjt_spec_load(cli_path_to_open(path), spec, err));
@@ -91,15 +80,47 @@ static kjt_status load_json_spec(const char *path, kjt_spec **spec, kjt_error *e
     return KJT_OK;
 }
 
-kjt_status cli_load_spec(const char *path, kjt_spec **spec, kjt_error *err)
+static kjt_status load_any_spec(const char *path, kjt_spec **spec, kjt_error *err)
 {
-    if (cli_is_pipe(path) || !cli_holds_model(path))
+    if (cli_is_pipe(path) || !kjti_names_model(path))
         return load_json_spec(path, spec, err);
     kjt_model *model = NULL;
     KJTI_TRY(kjt_model_load(path, NULL, &model, err));
     *spec = kjti_spec_retain(kjt_model_spec(model));
     kjt_model_free(model);
     return KJT_OK;
+}
+
+static kjti_dialect_text given_dialect(void)
+{
+    return (kjti_dialect_text){given.separator, given.quote, given.escape, given.decimal, given.encoding};
+}
+
+/* So that a model trained by the spec reads such files without the options. Parquet needs none. The reader
+ * gets them too, and is the one to refuse those that do not fit the spec. */
+static kjt_status adopt_file_options(kjt_spec **spec, kjt_error *err)
+{
+    const char *format = given.format && strcmp(given.format, "parquet") != 0 ? given.format : NULL;
+    if (!format && !given.separator && !given.quote && !given.escape && !given.decimal && !given.encoding)
+        return KJT_OK;
+    kjt_spec *amended = NULL;
+    const kjt_status status = kjti_spec_with_format(*spec, format, given_dialect(), &amended, err);
+    const bool fits = status == KJT_OK && amended->has_weights == (*spec)->has_weights;
+    kjt_spec_free(fits ? *spec : amended);
+    if (fits)
+        *spec = amended;
+    return status == KJT_ERR_NO_MEMORY ? status : KJT_OK;
+}
+
+kjt_status cli_load_spec(const char *path, kjt_spec **spec, kjt_error *err)
+{
+    KJTI_TRY(load_any_spec(path, spec, err));
+    const kjt_status status = adopt_file_options(spec, err);
+    if (status != KJT_OK) {
+        kjt_spec_free(*spec);
+        *spec = NULL;
+    }
+    return status;
 }
 
 const char *cli_spec_option(void)
@@ -133,10 +154,8 @@ kjt_file_desc cli_describe_file(const char *path)
 {
     kjti_dialect dialect = {0};
     kjt_error err;
-    const kjti_dialect_text stated = {given.separator, given.quote, given.escape, given.decimal,
-                                      given.encoding};
     int format = 0;
-    if (kjti_dialect_override(&dialect, stated, &err) ||
+    if (kjti_dialect_override(&dialect, given_dialect(), &err) ||
         (given.format && kjti_find_format(given.format, &format, &err)))
         cli_usage_error("%s", err.message);
     return (kjt_file_desc){

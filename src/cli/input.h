@@ -19,9 +19,6 @@ extern const cli_option cli_model_options[];
 /* What --spec names, or NULL. */
 const char *cli_spec_option(void);
 
-/* By its name or its first bytes, so not for a pipe. */
-bool cli_holds_model(const char *path);
-
 /* The value of --threads, or 0. */
 int64_t cli_num_threads(void);
 

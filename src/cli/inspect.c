@@ -192,7 +192,7 @@ static kjt_status run(char *const *operands, kjt_error *err)
         KJTI_TRY(cli_describe_tensors(path, &text, err));
     else if (!readable_once && kjti_is_delta(path))
         KJTI_TRY(kjt_delta_to_string(path, &text, err));
-    else if (!readable_once && cli_holds_model(path) && !kjti_is_folder_without_index(path))
+    else if (!readable_once && kjti_names_model(path) && !kjti_is_folder_without_index(path))
         KJTI_TRY(describe_model(path, &text, err));
     else
         KJTI_TRY(describe_file(path, &text, err));

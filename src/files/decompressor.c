@@ -18,12 +18,13 @@ static const struct magic {
 } MAGICS[] = {
     {BYTES("\x1f\x8b"), &kjti_gzip_codec},
     {BYTES("\x28\xb5\x2f\xfd"), &kjti_zstd_codec},
-    {BYTES("P*M\x18"), &kjti_zstd_codec}, /* pzstd starts with a frame to skip */
     {BYTES("\3757zXZ\0"), &kjti_xz_codec},
     {BYTES("BZh?1AY&SY"), &kjti_bzip2_codec},
     {BYTES("BZh?\x17rE8P\x90"), &kjti_bzip2_codec}, /* an empty member */
     {BYTES("PK\3\4"), &kjti_zip_codec},
     {BYTES("PK\5\6"), &kjti_zip_codec}, /* an empty archive */
+    {BYTES("?*M\x18"),
+     &kjti_zstd_codec}, /* a frame to skip, as pzstd starts with. Last, as it fits any first byte */
 };
 
 struct kjti_decompressor {
@@ -132,6 +133,9 @@ static kjt_status decode(kjti_decompressor *from, char *out, int64_t capacity, i
             flow->in++;
         if (flow->in == flow->in_end)
             return KJT_OK;
+        const struct magic *magic = find_magic(flow->in, flow->in_end - flow->in);
+        if (!magic || magic->codec != from->codec)
+            return kjti_refuse_damage(from->codec->name, "other bytes follow it", err);
         KJTI_TRY(from->codec->start(from->state, err));
     }
     *flow = (kjti_flow){flow->in, flow->in_end, out, out + kjti_min(capacity, INT32_MAX)};

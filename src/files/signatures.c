@@ -22,9 +22,10 @@ static const struct {
 } SIGNATURES[] = {
     {BYTES(0, "\3757zXZ\0"), "compressed twice, the first time with xz", ONCE},
     {BYTES(0, "\x28\xb5\x2f\xfd"), "compressed twice, the first time with zstd", ONCE},
-    {BYTES(0, "P*M\x18"), "compressed twice, the first time with zstd", ONCE},
+    {BYTES(1, "*M\x18"), "compressed twice, the first time with zstd", ONCE},
     {BYTES(4, "1AY&SY"), "compressed twice, the first time with bzip2", ONCE},
     {BYTES(0, "\x04\"M\x18"), "compressed with lz4", THROUGH("lz4 -dc")},
+    {BYTES(0, "]\0\0"), "compressed with lzma", THROUGH("xz -dc")},
     {BYTES(0, "\x1f\x9d"), "compressed with compress", THROUGH("gzip -dc")},
     {BYTES(0, "\x1f\x8b\x08"), "compressed twice, the first time with gzip", ONCE},
     {BYTES(4, "sNaPpY"), "compressed with Snappy", "decompress it first"},

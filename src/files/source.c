@@ -150,6 +150,9 @@ static kjt_status open_converter(kjti_source *source, const char *encoding, kjt_
     if (strcasecmp(encoding, "UTF-8") == 0 || strcasecmp(encoding, "UTF8") == 0)
         return KJT_OK;
     source->converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)source->converter == -1 && errno != EINVAL)
+        return kjti_fail(err, errno == ENOMEM ? KJT_ERR_NO_MEMORY : KJT_ERR_IO,
+                         "cannot load the encoding '%s': %s", encoding, strerror(errno));
     if ((intptr_t)source->converter == -1)
         return kjti_fail(err, KJT_ERR_UNSUPPORTED, "unknown encoding '%s'; `iconv -l` lists the names",
                          encoding);

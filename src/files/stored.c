@@ -128,6 +128,18 @@ kjt_status kjti_stored_read(kjti_stored *stored, char *out, int64_t capacity, in
     return KJT_OK;
 }
 
+kjt_status kjti_read_fully(int fd, int64_t offset, void *out, int64_t size, kjt_error *err)
+{
+    for (int64_t done = 0, got = 0; done < size; done += got) {
+        got = TEMP_FAILURE_RETRY(pread(fd, (char *)out + done, (size_t)(size - done), offset + done));
+        if (got < 0)
+            return system_failure("read", err);
+        if (got == 0)
+            return kjti_fail(err, KJT_ERR_IO, "the file shrank while it was being read");
+    }
+    return KJT_OK;
+}
+
 kjt_status kjti_stored_read_at(const kjti_stored *stored, int64_t offset, void *out, int64_t size,
                                kjt_error *err)
 {
@@ -137,10 +149,7 @@ kjt_status kjti_stored_read_at(const kjti_stored *stored, int64_t offset, void *
         kjti_copy(out, stored->memory + offset, size);
         return KJT_OK;
     }
-    const int64_t got = TEMP_FAILURE_RETRY(pread(stored->fd, out, (size_t)size, stored->start + offset));
-    if (got < 0)
-        return system_failure("read", err);
-    return got == size ? KJT_OK : kjti_fail(err, KJT_ERR_IO, "the file shrank while it was being read");
+    return kjti_read_fully(stored->fd, stored->start + offset, out, size, err);
 }
 
 bool kjti_stored_is_ready(const kjti_stored *stored, int milliseconds)

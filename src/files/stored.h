@@ -25,6 +25,9 @@ kjt_status kjti_stored_read(kjti_stored *stored, char *out, int64_t capacity, in
 kjt_status kjti_stored_read_at(const kjti_stored *stored, int64_t offset, void *out, int64_t size,
                                kjt_error *err);
 
+/* The same for any descriptor of a file that is known to hold those bytes. */
+kjt_status kjti_read_fully(int fd, int64_t offset, void *out, int64_t size, kjt_error *err);
+
 /* Whether a read would not wait. A pipe or a terminal gets this long to send something, or to end. */
 bool kjti_stored_is_ready(const kjti_stored *stored, int milliseconds);
 

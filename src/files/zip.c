@@ -24,7 +24,9 @@ typedef struct zip_reader {
     zip_place place;
     kjti_buffer record; /* as much of it as has come */
     kjti_zip_files files;
-    int64_t listed_size; /* of the file's packed data, by the directory; or -1 */
+    int64_t position;
+    bool is_listed; /* a pipe's directory comes too late */
+    kjti_zip_listing listing;
 
     /* The entry at hand. */
     kjti_zip_entry entry;
@@ -39,8 +41,8 @@ typedef struct zip_reader {
 kjt_status kjti_zip_look_ahead(void *state, const kjti_stored *stored, kjt_error *err)
 {
     zip_reader *zip = state;
-    zip->listed_size = -1;
-    return kjti_stored_total(stored) < 0 ? KJT_OK : kjti_zip_read_directory(stored, &zip->listed_size, err);
+    zip->is_listed = kjti_stored_total(stored) >= 0;
+    return zip->is_listed ? kjti_zip_read_directory(stored, &zip->listing, err) : KJT_OK;
 }
 
 /* Takes input until the record has size bytes. */
@@ -60,10 +62,10 @@ static kjt_status find_stored_size(zip_reader *zip, kjt_error *err)
     const bool is_folder = entry->name.size > 0 && entry->name.data[entry->name.size - 1] == '/';
     if (!entry->has_descriptor || entry->packed_size > 0 || is_folder)
         return KJT_OK;
-    if (!zip->is_file || zip->listed_size < 0)
+    if (!zip->is_file || !zip->is_listed)
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "the zip archive gives an entry's size only after its data; unpack it first");
-    entry->packed_size = zip->listed_size;
+    entry->packed_size = zip->listing.packed_size;
     return KJT_OK;
 }
 
@@ -156,9 +158,20 @@ static kjt_status read_descriptor(zip_reader *zip, kjti_flow *flow, kjt_error *e
 
 /* ---- The archive ---- */
 
+/* Passes over all but the listed file and the directory. True while there is more to pass. */
+static bool skip_unlisted(const zip_reader *zip, kjti_flow *flow)
+{
+    const int64_t next = zip->files.count == 0 ? zip->listing.file_offset : zip->listing.directory_offset;
+    const int64_t gap = kjti_max(next - zip->position, 0);
+    flow->in += kjti_min(gap, flow->in_end - flow->in);
+    return gap > 0;
+}
+
 static kjt_status read_record(zip_reader *zip, kjti_flow *flow, kjt_error *err)
 {
     kjti_buffer *record = &zip->record;
+    if (skip_unlisted(zip, flow))
+        return KJT_OK;
     for (int64_t size = 4, known = 0; known != size;) {
         KJTI_TRY(gather(zip, flow, size, err));
         if (record->size < size)
@@ -188,9 +201,12 @@ static kjt_status start_zip(void *state, kjt_error *err)
 static kjt_status run_zip(void *state, kjti_flow *flow, kjt_error *err)
 {
     zip_reader *zip = state;
-    return (zip->place == IN_DATA         ? read_data
-            : zip->place == AT_DESCRIPTOR ? read_descriptor
-                                          : read_record)(zip, flow, err);
+    const char *start = flow->in;
+    KJTI_TRY((zip->place == IN_DATA         ? read_data
+              : zip->place == AT_DESCRIPTOR ? read_descriptor
+                                            : read_record)(zip, flow, err));
+    zip->position += flow->in - start;
+    return KJT_OK;
 }
 
 static void stop_zip(void *state)

@@ -22,8 +22,8 @@ static void read_wide_sizes(kjti_span extra, kjti_zip_entry *entry)
             continue;
         entry->is_wide = true;
         at += 4;
-        int64_t *const sizes[] = {&entry->size, &entry->packed_size};
-        for (int i = 0; i < 2; i++)
+        int64_t *const sizes[] = {&entry->size, &entry->packed_size, &entry->offset};
+        for (int i = 0; i < 3; i++)
             if (*sizes[i] == UINT32_MAX && at + 8 <= end) {
                 *sizes[i] = kjti_zip_number(extra.data + at, 8);
                 at += 8;
@@ -43,6 +43,7 @@ kjti_zip_entry kjti_zip_entry_of(const char *record)
         .checksum = kjti_zip_number(fields + 8, 4),
         .packed_size = kjti_zip_number(fields + 12, 4),
         .size = kjti_zip_number(fields + 16, 4),
+        .offset = is_local ? 0 : kjti_zip_number(record + 42, 4),
         .is_encrypted = flags & ENCRYPTED_FLAG,
         .has_descriptor = flags & DESCRIPTOR_FLAG,
     };
@@ -130,14 +131,31 @@ kjt_status kjti_zip_require_one(const kjti_zip_files *files, kjt_error *err)
 
 /* ---- The directory ---- */
 
+/* The place of the last record among an archive's last bytes, or -1. Its comment may hold its mark, so the
+ * first one wins whose comment ends with the archive, or with the zeros that pad that. */
+static int64_t find_end(const char *tail, int64_t size)
+{
+    int64_t unpadded = size;
+    while (unpadded > 0 && tail[unpadded - 1] == 0)
+        unpadded--;
+    int64_t last = -1;
+    for (int64_t at = 0; at + KJTI_ZIP_END_SIZE <= size; at++) {
+        if (kjti_zip_number(tail + at, 4) != KJTI_ZIP_END)
+            continue;
+        const int64_t end = at + kjti_zip_record_size(tail + at, KJTI_ZIP_END_SIZE);
+        if (end >= unpadded && end <= size)
+            return at;
+        last = at;
+    }
+    return last;
+}
+
 static kjt_status find_directory(const kjti_stored *stored, char *scratch, int64_t *offset, kjt_error *err)
 {
     const int64_t total = kjti_stored_total(stored);
     const int64_t size = kjti_min(total, KJTI_ZIP_LOCATOR_SIZE + KJTI_ZIP_END_SIZE + KJTI_ZIP_MAX_TEXT);
     KJTI_TRY(kjti_stored_read_at(stored, total - size, scratch, size, err));
-    int64_t end = size - KJTI_ZIP_END_SIZE;
-    while (end >= 0 && kjti_zip_number(scratch + end, 4) != KJTI_ZIP_END)
-        end--;
+    const int64_t end = find_end(scratch, size);
     if (end < 0)
         return kjti_fail(err, KJT_ERR_FORMAT, "the zip data is cut short: it lacks its list of files");
     *offset = kjti_zip_number(scratch + end + 16, 4);
@@ -150,13 +168,12 @@ static kjt_status find_directory(const kjti_stored *stored, char *scratch, int64
     return KJT_OK;
 }
 
-static kjt_status walk_directory(const kjti_stored *stored, char *record, int64_t *packed_size,
+static kjt_status walk_directory(const kjti_stored *stored, char *record, kjti_zip_listing *listing,
                                  kjt_error *err)
 {
     kjti_zip_files files = {0};
-    int64_t offset = 0;
-    KJTI_TRY(find_directory(stored, record, &offset, err));
-    for (;;) {
+    KJTI_TRY(find_directory(stored, record, &listing->directory_offset, err));
+    for (int64_t offset = listing->directory_offset;;) {
         KJTI_TRY(kjti_stored_read_at(stored, offset, record, 4, err));
         const int64_t mark = kjti_zip_number(record, 4);
         if (mark == KJTI_ZIP_END || mark == KJTI_ZIP_END64)
@@ -170,15 +187,15 @@ static kjt_status walk_directory(const kjti_stored *stored, char *record, int64_
         bool is_file = false;
         KJTI_TRY(kjti_zip_note(&files, &entry, &is_file, err));
         if (is_file)
-            *packed_size = entry.packed_size;
+            *listing = (kjti_zip_listing){entry.offset, entry.packed_size, listing->directory_offset};
         offset += size;
     }
 }
 
-kjt_status kjti_zip_read_directory(const kjti_stored *stored, int64_t *packed_size, kjt_error *err)
+kjt_status kjti_zip_read_directory(const kjti_stored *stored, kjti_zip_listing *listing, kjt_error *err)
 {
     char *scratch = kjti_alloc(LONGEST_RECORD, 1, err);
-    const kjt_status status = scratch ? walk_directory(stored, scratch, packed_size, err) : KJT_ERR_NO_MEMORY;
+    const kjt_status status = scratch ? walk_directory(stored, scratch, listing, err) : KJT_ERR_NO_MEMORY;
     kjt_free(scratch);
     return status;
 }

@@ -39,6 +39,7 @@ typedef struct kjti_zip_entry {
     int64_t checksum;
     int64_t packed_size;
     int64_t size;
+    int64_t offset; /* of its local header. Only the directory says */
     bool is_encrypted;
     bool has_descriptor; /* the checksum and the sizes follow the data */
     bool is_wide;        /* its sizes have 64 bits */
@@ -63,7 +64,15 @@ kjt_status kjti_zip_note(kjti_zip_files *files, const kjti_zip_entry *entry, boo
 /* Fails unless there is exactly one. */
 kjt_status kjti_zip_require_one(const kjti_zip_files *files, kjt_error *err);
 
-/* Reads the directory at the end of an archive whose total is known, for the packed size of its one file. */
-kjt_status kjti_zip_read_directory(const kjti_stored *stored, int64_t *packed_size, kjt_error *err);
+/* What the directory says. It alone counts: an archive that was updated may still hold entries that it has
+ * dropped. */
+typedef struct kjti_zip_listing {
+    int64_t file_offset;
+    int64_t packed_size;
+    int64_t directory_offset;
+} kjti_zip_listing;
+
+/* Reads the directory at the end of an archive whose total is known, and which must list one file. */
+kjt_status kjti_zip_read_directory(const kjti_stored *stored, kjti_zip_listing *listing, kjt_error *err);
 
 #endif

@@ -153,11 +153,10 @@ kjt_status kjti_settings_parse(const char *json, kjti_arena *arena, kjti_setting
 {
     *settings = (kjti_settings){.desc = {.struct_size = sizeof settings->desc}};
     json_error_t fault = {0};
-    json_t *top = json_loads(json, JSON_REJECT_DUPLICATES, &fault);
+    json_t *top = NULL;
+    KJTI_TRY(kjti_json_decode(json, (int64_t)strlen(json), &top, &fault, err));
     const kjt_status status =
         top ? read_settings(top, arena, settings, err)
-        : json_error_code(&fault) == json_error_out_of_memory
-            ? kjti_json_failure(err)
             : kjti_fail(err, KJT_ERR_FORMAT, "not valid JSON: %s%s", fault.text, kjti_json_advice(&fault));
     json_decref(top);
     if (status != KJT_OK)

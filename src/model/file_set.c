@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "files/destination.h"
+#include "files/stored.h"
 #include "model/model.h"
 #include "spec/json.h"
 
@@ -105,6 +106,17 @@ static bool holds_a_model(const char *path)
 bool kjti_names_index(const char *path)
 {
     return is_folder(path) || (ends_as_index(path) && !holds_a_model(path));
+}
+
+/* A safetensors file starts with its header's 64-bit size, which is below 2^32, and then JSON. */
+bool kjti_names_model(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    if ((extension && strcmp(extension, ".safetensors") == 0) || kjti_names_index(path))
+        return true;
+    char start[9];
+    return strcmp(path, "-") != 0 && kjti_peek(&(kjti_origin){path}, start, sizeof start) &&
+           memcmp(start + 4, "\0\0\0\0{", 5) == 0;
 }
 
 static kjt_status find_index(const char *folder, kjti_arena *arena, const char **path, kjt_error *err)

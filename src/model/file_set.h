@@ -26,6 +26,10 @@ kjt_status kjti_file_set_of(kjti_file_set *set, int file, kjt_error *err);
 /* Whether a path is named as an index is, or is a folder. */
 bool kjti_names_index(const char *path);
 
+/* Whether the path is of a model and not of a spec, by its name or its first bytes. It leaves a pipe unread.
+ */
+bool kjti_names_model(const char *path);
+
 /* Such a folder is more likely one of a log's parts. */
 bool kjti_is_folder_without_index(const char *path);
 

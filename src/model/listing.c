@@ -2,6 +2,7 @@
 
 #include "embedding/table_vocabulary.h"
 #include "model/side_tensors.h"
+#include "spec/json.h"
 #include "spec/parse.h"
 
 static const kjti_model_spec *tables_of(const kjti_listing *listing)
@@ -21,9 +22,10 @@ int kjti_version_for(const kjt_spec *spec)
 
 static kjt_status set_metadata(kjti_listing *listing, const char *key, const char *value, kjt_error *err)
 {
-    if (json_object_set_new(listing->metadata, key, json_string(value)) != 0)
+    if (!kjti_is_utf8(kjti_span_of(key)) || !kjti_is_utf8(kjti_span_of(value)))
         return kjti_fail(err, KJT_ERR_INVALID, "metadata '%s' is not UTF-8", key);
-    return KJT_OK;
+    return json_object_set_new(listing->metadata, key, json_string(value)) == 0 ? KJT_OK
+                                                                                : kjti_json_failure(err);
 }
 
 static kjt_status set_spec(kjti_listing *listing, kjt_error *err)
@@ -42,18 +44,18 @@ static kjt_status set_spec(kjti_listing *listing, kjt_error *err)
 static kjt_status set_record_keys(kjti_listing *listing, kjt_error *err)
 {
     const kjt_tensor *batch = listing->model->record.batch;
+    for (int64_t k = 0; k < kjt_tensor_num_keys(batch); k++)
+        if (!kjti_is_utf8(kjti_span_of(kjt_tensor_at(batch, k).key)))
+            return kjti_fail(err, KJT_ERR_INVALID, "a key of the recorded batch is not UTF-8");
     json_t *keys = json_array();
     bool valid = true;
     for (int64_t k = 0; valid && k < kjt_tensor_num_keys(batch); k++)
         valid = json_array_append_new(keys, json_string(kjt_tensor_at(batch, k).key)) == 0;
     const size_t size = valid ? json_dumpb(keys, NULL, 0, 0) : 0;
     char *text = kjti_arena_zeroed(&listing->arena, (int64_t)size + 1, 1, err);
-    valid = valid && text && json_dumpb(keys, text, size, 0) > 0;
+    valid = valid && size > 0 && text && json_dumpb(keys, text, size, 0) == size;
     json_decref(keys);
-    if (!text)
-        return KJT_ERR_NO_MEMORY;
-    return valid ? set_metadata(listing, KJTI_RECORD_KEYS_KEY, text, err)
-                 : kjti_fail(err, KJT_ERR_INVALID, "a key of the recorded batch is not UTF-8");
+    return valid ? set_metadata(listing, KJTI_RECORD_KEYS_KEY, text, err) : kjti_json_failure(err);
 }
 
 static kjt_status make_metadata(kjti_listing *listing, kjt_error *err)

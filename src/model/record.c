@@ -2,6 +2,7 @@
 #include "core/array.h"
 #include "model/model.h"
 #include "model/safetensors.h"
+#include "spec/json.h"
 
 /* The arrays of a batch. */
 enum {
@@ -319,7 +320,9 @@ kjt_status kjti_record_load(kjt_model *model, const char *keys, const kjt_extra 
 {
     if (!keys && num_tensors == 0)
         return KJT_OK;
-    stored_record stored = {.tensors = tensors, .keys = keys ? json_loads(keys, 0, NULL) : NULL};
+    stored_record stored = {.tensors = tensors};
+    if (keys)
+        KJTI_TRY(kjti_json_decode(keys, (int64_t)strlen(keys), &stored.keys, &(json_error_t){0}, err));
     const kjt_status status = load_record(model, &stored, num_tensors, err);
     kjt_tensor_free(stored.batch);
     json_decref(stored.keys);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "files/stored.h"
 #include "spec/json.h"
 
 /* ---- Tensors ---- */
@@ -133,15 +134,7 @@ static void read_checksum(kjti_safetensors *safetensors, const json_t *entry, kj
 kjt_status kjti_safetensors_read(const kjti_safetensors *safetensors, int64_t offset, int64_t size, void *to,
                                  kjt_error *err)
 {
-    for (int64_t done = 0; done < size;) {
-        const ssize_t got = pread(safetensors->file, (char *)to + done, (size_t)(size - done), offset + done);
-        if (got == 0)
-            return kjti_fail(err, KJT_ERR_IO, "the file shrank while it was being read");
-        if (got < 0 && errno != EINTR)
-            return kjti_fail(err, KJT_ERR_IO, "%s", strerror(errno));
-        done += kjti_max(got, 0);
-    }
-    return KJT_OK;
+    return kjti_read_fully(safetensors->file, offset, to, size, err);
 }
 
 kjt_status kjti_safetensors_read_tensor(const kjti_safetensors *safetensors, const kjti_stored *stored,
@@ -201,8 +194,6 @@ static kjt_status read_header_size(kjti_safetensors *safetensors, int64_t *heade
 
 static kjt_status explain_bad_json(const char *text, const json_error_t *fault, kjt_error *err)
 {
-    if (json_error_code(fault) == json_error_out_of_memory)
-        return kjti_fail(err, KJT_ERR_NO_MEMORY, "out of memory while parsing the header");
     if (json_error_code(fault) != json_error_duplicate_key)
         return kjti_fail(err, KJT_ERR_FORMAT, "the header is not valid JSON: %s%s, at byte %d", fault->text,
                          kjti_json_advice(fault), fault->position);
@@ -226,8 +217,8 @@ static kjt_status parse_header(kjti_safetensors *safetensors, int64_t header_siz
     if (status == KJT_OK) {
         safetensors->seal = is_sealed(text, header_size) ? KJTI_SEALED : KJTI_UNSEALED;
         json_error_t fault = {0};
-        safetensors->header = json_loadb(text, (size_t)header_size, JSON_REJECT_DUPLICATES, &fault);
-        if (!safetensors->header)
+        status = kjti_json_decode(text, header_size, &safetensors->header, &fault, err);
+        if (status == KJT_OK && !safetensors->header)
             status = explain_bad_json(text, &fault, err);
     }
     kjt_free(text);

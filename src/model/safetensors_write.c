@@ -5,6 +5,7 @@
 
 #include "core/parallel.h"
 #include "spec/json.h"
+#include "text/tokens.h"
 
 struct kjti_tensor_writer {
     kjti_running_checksum running; /* of the tensor at hand */
@@ -71,8 +72,10 @@ static kjt_status fill_header(json_t *header, kjti_stored *tensors, int64_t num_
         const char *name = tensors[i].tensor.name;
         if (json_object_get(header, name))
             return kjti_fail(err, KJT_ERR_INVALID, "two tensors would be named '%s'", name);
-        if (json_object_set_new(header, name, json_null()) != 0)
+        if (!kjti_is_utf8(kjti_span_of(name)))
             return kjti_fail(err, KJT_ERR_INVALID, "the name of tensor '%s' is not UTF-8", name);
+        if (json_object_set_new(header, name, json_null()) != 0)
+            return no_memory(err);
         tensors[i].index = i;
     }
     const char *last = tensors[num_tensors - 1].tensor.name;

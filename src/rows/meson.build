@@ -66,6 +66,7 @@ libkjt_io_sources += files(
   'reader.c',
   'request.c',
   'request/columns.c',
+  'request/entries.c',
   'request/keys.c',
   'request/words.c',
   'runs.c',

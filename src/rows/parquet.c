@@ -32,7 +32,8 @@ static kjt_status open_stored(parquet_rows *parquet, const kjti_stored *stored, 
             "Parquet has its index at its end, so it must be a file, and cannot come through a pipe");
     if (!kjti_is_parquet(opening->file))
         return kjti_fail(err, KJT_ERR_FORMAT,
-                         "this does not begin as Parquet does; it may be compressed or encrypted");
+                         "the format is parquet, but this does not begin as Parquet does; for text, give "
+                         "--input-format, such as delimited. Or it may be compressed or encrypted");
     const kjti_parquet_module *module = NULL;
     KJTI_TRY(kjti_parquet_load(&module, err));
 

@@ -2,7 +2,7 @@
  * field of their own. */
 #include <kjt/request.h>
 
-#include "rows/request/state.h"
+#include "rows/request/entries.h"
 
 static int64_t num_inputs(const kjt_spec *spec)
 {
@@ -202,7 +202,8 @@ static kjt_status encode(kjt_request *request, int64_t column, const kjt_field *
     const int64_t number = column - 2 * num_features;
     const kjti_cell cell = kjti_cell_of_field(field);
     if (column < num_features && (field->weights || !takes_weights_from_column(request, column)))
-        return kjti_encode_ids(encoder, column, &cell, NULL, err);
+        return kjti_has_entries(request, column, field) ? kjti_encode_entries(encoder, column, field, err)
+                                                        : kjti_encode_ids(encoder, column, &cell, NULL, err);
     if (number >= 0 && number < encoder->num_dense)
         return kjti_encode_number(encoder, number, &cell, err);
     return KJT_OK;

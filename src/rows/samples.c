@@ -1,6 +1,6 @@
 #include "rows/samples.h"
 
-#include <strings.h>
+#include "text/spelling.h"
 
 kjt_status kjti_samples_init(kjti_samples *samples, const kjti_layout *layout, kjt_error *err)
 {
@@ -88,7 +88,7 @@ static bool says_total(kjti_span cell)
     const int64_t size = cell.size - (cell.size > 0 && cell.data[cell.size - 1] == ':');
     static const char *const words[] = {"total", "totals", "grand total", "sum", NULL};
     for (const char *const *word = words; *word; word++)
-        if (size == (int64_t)strlen(*word) && strncasecmp(cell.data, *word, (size_t)size) == 0)
+        if (kjti_equal_in_any_case((kjti_span){cell.data, size}, kjti_span_of(*word)))
             return true;
     return false;
 }

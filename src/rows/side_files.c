@@ -6,12 +6,12 @@
 
 #include "jagged/tensor.h"
 #include "rows/batcher.h"
+#include "text/spelling.h"
 
 enum {
     BATCH_SIZE = 8192,
     AHEAD = 16,
     FEW_ENTRIES = 16,
-    KEY_ROOM = 32,
 };
 
 typedef struct entry {
@@ -186,17 +186,11 @@ static kjt_status sort_entries(side_file *file, kjt_error *err)
 
 /* ---- Repeated keys ---- */
 
-static kjti_span key_text(const kjti_cell *cell, char room[KEY_ROOM])
+static kjti_span key_text(const kjti_cell *cell, char room[KJTI_VALUE_TEXT])
 {
     kjti_value value = {KJTI_TEXT, .text = {"", 0}};
     (void)kjti_read_item(cell, 0, &value, NULL);
-    switch (value.kind) {
-    case KJTI_TEXT: return kjti_trim(value.text);
-    case KJTI_INTEGER: return kjti_integer_text(value.integer, room);
-    case KJTI_UNSIGNED:
-        return (kjti_span){room, snprintf(room, KEY_ROOM, "%" PRIu64, (uint64_t)value.integer)};
-    default: return (kjti_span){room, snprintf(room, KEY_ROOM, "%.17g", value.number)};
-    }
+    return kjti_trim(kjti_value_text(&value, room));
 }
 
 /* Only hashes are kept, so the file is read again, a row at a time, for the key and its lines. */
@@ -215,7 +209,7 @@ static void name_repeat(const side_file *file, uint64_t key, kjti_batcher *batch
         } else if (found) {
             const kjti_cell cell = kjti_cell_at(&batcher->row, batcher->input.layout.positions[column]);
             const char *noun = batcher->input.layout.row_noun;
-            char room[KEY_ROOM];
+            char room[KJTI_VALUE_TEXT];
             const kjti_span text = key_text(&cell, room);
             kjti_prefix_error(err, "%s: %s %" PRId64 " repeats the key '%.*s' of %s %" PRId64,
                               batcher->file.path, noun, batcher->row.line, KJTI_QUOTED(text), noun,

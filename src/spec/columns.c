@@ -38,10 +38,10 @@ void kjti_read_file_fields(kjti_fields *fields, kjt_spec *file, const bool *impl
     file->format = kjti_field_choice(fields, "format", kjti_format_names);
     if (file->format == 0)
         kjti_field_omit(fields, "format");
-    const bool is_sparse = has_format(file, "libsvm") || has_format(file, "libffm");
-    file->header = kjti_field_bool(fields, "header", implied_header ? *implied_header : !is_sparse);
+    file->is_sparse = has_format(file, "libsvm") || has_format(file, "libffm");
+    file->header = kjti_field_bool(fields, "header", implied_header ? *implied_header : !file->is_sparse);
     file->header_is_known = stated || implied_header || file->format != 0;
-    fields->spec->has_weights |= is_sparse;
+    fields->spec->has_weights |= file->is_sparse;
     read_dialect(fields, &file->dialect);
 }
 

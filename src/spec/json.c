@@ -1,5 +1,8 @@
 #include "spec/json.h"
 
+#include <errno.h>
+#include <stdlib.h>
+
 #include <kjt/spec.h>
 
 #include "core/printout.h"
@@ -37,16 +40,51 @@ kjt_status kjti_check_document(const char *text, int64_t size, const char *noun,
     return kjti_check_json_size(text, size, err);
 }
 
+typedef struct feed {
+    const char *text;
+    int64_t size;
+    int64_t given;
+    bool ran_out; /* of memory */
+} feed;
+
+/* jansson's lexer drops a byte that it finds no memory for, and goes on. Only errno tells, until the next
+ * number clears it. So it gets a byte at a time, and none after such a failure. */
+static size_t feed_byte(void *to, size_t room, void *context)
+{
+    (void)room;
+    feed *from = context;
+    from->ran_out |= errno == ENOMEM;
+    if (from->ran_out || from->given == from->size)
+        return 0;
+    *(char *)to = from->text[from->given++];
+    return 1;
+}
+
+kjt_status kjti_json_decode(const char *text, int64_t size, json_t **top, json_error_t *fault, kjt_error *err)
+{
+    /* A malloc that succeeds at its second try sets errno too, so this starts over while it gets further. */
+    for (int64_t reached = 0;;) {
+        feed from = {text, size};
+        errno = 0;
+        *top = json_load_callback(feed_byte, &from, JSON_REJECT_DUPLICATES, fault);
+        if (!from.ran_out && errno != ENOMEM && (*top || fault->text[0]))
+            return KJT_OK;
+        json_decref(*top);
+        *top = NULL;
+        if (from.given <= reached)
+            return kjti_json_failure(err);
+        reached = from.given;
+    }
+}
+
 kjt_status kjti_json_parse(const char *text, int64_t size, const char *noun, json_t **top, kjt_error *err)
 {
     KJTI_TRY(kjti_check_document(text, size, noun, err));
     const kjti_span json = kjti_without_bom((kjti_span){text, size});
     json_error_t fault;
-    *top = json_loadb(json.data, (size_t)json.size, JSON_REJECT_DUPLICATES, &fault);
+    KJTI_TRY(kjti_json_decode(json.data, json.size, top, &fault, err));
     if (*top)
         return KJT_OK;
-    if (json_error_code(&fault) == json_error_out_of_memory)
-        return kjti_json_failure(err);
     const char *advice = kjti_json_advice(&fault);
     const char *verdict = advice[0]                                            ? "is past a limit"
                           : json_error_code(&fault) == json_error_invalid_utf8 ? "is not valid UTF-8"
@@ -99,20 +137,27 @@ static int append_json(const char *bytes, size_t size, void *context)
     return text->failed ? -1 : 0;
 }
 
-/* With 15 digits, 0.1 stays 0.1. All 17 are used where fewer would change a number. */
-static void append_value(kjti_printout *text, const json_t *value)
+// NOLINTNEXTLINE(misc-no-recursion): as deep as a spec
+static bool survives_15_digits(json_t *value)
 {
-    const int64_t start = text->buffer.size;
-    text->failed |= json_dump_callback(value, append_json, text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    if (text->failed)
-        return;
-    json_t *reread =
-        json_loadb(text->buffer.data + start, (size_t)(text->buffer.size - start), JSON_DECODE_ANY, NULL);
-    if (!json_equal(reread, value)) {
-        text->buffer.size = start;
-        text->failed |= json_dump_callback(value, append_json, text, JSON_ENCODE_ANY);
+    if (json_is_real(value)) {
+        char digits[40];
+        (void)snprintf(digits, sizeof digits, "%.15g", json_real_value(value));
+        return strtod(digits, NULL) == json_real_value(value);
     }
-    json_decref(reread);
+    bool survives = true;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        survives &= survives_15_digits(json_array_get(value, i));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        survives &= survives_15_digits(json_object_iter_value(at));
+    return survives;
+}
+
+/* With 15 digits, 0.1 stays 0.1. All 17 are used where fewer would change a number. */
+static void append_value(kjti_printout *text, json_t *value)
+{
+    const size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(survives_15_digits(value) ? 15 : 17);
+    text->failed |= json_dump_callback(value, append_json, text, flags) != 0;
 }
 
 kjt_status kjti_json_to_text(json_t *top, char **text, kjt_error *err)

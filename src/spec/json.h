@@ -16,6 +16,11 @@ kjt_status kjti_check_json_size(const char *text, int64_t size, kjt_error *err);
 /* What to add to jansson's message where that leaves out a limit or the way round it; otherwise "". */
 const char *kjti_json_advice(const json_error_t *fault);
 
+/* All JSON is parsed here. It fails only for lack of memory: for bad JSON, *top is NULL and fault says why.
+ */
+kjt_status kjti_json_decode(const char *text, int64_t size, json_t **top, json_error_t *fault,
+                            kjt_error *err);
+
 /* Parses a document of at most KJT_MAX_SPEC_BYTES, which messages call by the noun. */
 kjt_status kjti_json_parse(const char *text, int64_t size, const char *noun, json_t **top, kjt_error *err);
 kjt_status kjti_json_load(const char *path, const char *noun, json_t **top, kjt_error *err);

@@ -96,6 +96,27 @@ kjt_status kjti_spec_with_model(const kjt_spec *base, const kjti_model_spec *mod
     return status;
 }
 
+kjt_status kjti_spec_with_format(const kjt_spec *base, const char *format, kjti_dialect_text dialect,
+                                 kjt_spec **spec, kjt_error *err)
+{
+    const char *const changes[][2] = {
+        {"format", format},         {"separator", dialect.separator}, {"quote", dialect.quote},
+        {"escape", dialect.escape}, {"decimal", dialect.decimal},     {"encoding", dialect.encoding},
+    };
+    json_t *top = json_deep_copy(base->json);
+    bool is_whole = top;
+    for (size_t i = 0; is_whole && i < sizeof changes / sizeof *changes; i++)
+        is_whole = !changes[i][1] || json_object_set_new(top, changes[i][0], json_string(changes[i][1])) == 0;
+    const kjt_status status =
+        is_whole ? read_spec(top, NULL, base->sides, spec, err) : kjti_json_failure(err);
+    json_decref(top);
+    /* The copy spells out defaults that base's author left open. */
+    if (status == KJT_OK)
+        kjti_copy((unsigned *)(*spec)->model.stated, base->model.stated,
+                  base->model.num_tables * (int64_t)sizeof(unsigned));
+    return status;
+}
+
 kjt_status kjt_spec_without_tables(const kjt_spec *spec, kjt_spec **bare, kjt_error *err)
 {
     KJTI_REQUIRE(spec, err);

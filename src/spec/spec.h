@@ -145,7 +145,8 @@ typedef struct kjti_model_spec {
 } kjti_model_spec;
 
 struct kjt_spec {
-    int format; /* its place in KJTI_INPUT_FORMATS */
+    int format;     /* its place in KJTI_INPUT_FORMATS */
+    bool is_sparse; /* libsvm or libffm, whose cells are lists of ID:VALUE */
     bool header;
     bool header_is_known; /* and not just the default */
     kjti_dialect dialect;

@@ -1,1 +1,1 @@
-libkjt_sources += files('ids.c', 'lists.c', 'missing.c', 'numbers.c', 'times.c', 'tokens.c')
+libkjt_sources += files('calendar.c', 'ids.c', 'lists.c', 'missing.c', 'numbers.c', 'spelling.c', 'times.c', 'tokens.c')

@@ -5,59 +5,29 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "text/calendar.h"
 #include "text/numbers.h"
+#include "text/spelling.h"
 
 enum {
-    MINUTE = 60,
-    HOUR = 3600,
-    DAY = 86400,
+    MINUTE = KJTI_SECONDS_IN_MINUTE,
+    HOUR = KJTI_SECONDS_IN_HOUR,
+    DAY = KJTI_SECONDS_IN_DAY,
     LONGEST_TEXT = 127,
     LEAP_YEAR = 2000, /* for a pattern without a year */
 };
 
-static const int64_t FIRST_SECOND = -62135596800;
-static const int64_t LAST_SECOND = 253402300799;
-
-/* ---- The calendar ---- */
-
-typedef struct civil {
-    int year, month, day, hour, minute, second;
-    int zone; /* seconds east of UTC */
-} civil;
-
-static bool is_leap(int year)
-{
-    return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-}
-
-/* False if there is no such time. A leap second counts as the one before it. */
-static bool seconds_of(civil time, int64_t *seconds)
-{
-    static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-    if (time.year < 1 || time.month < 1 || time.month > 12 || time.day < 1 || time.hour > 23 ||
-        time.minute > 59 || time.second > 60)
-        return false;
-    const bool leap = is_leap(time.year);
-    if (time.day > before[time.month] - before[time.month - 1] + (leap && time.month == 2))
-        return false;
-    const int64_t years = time.year - 1;
-    const int64_t days = years * 365 + years / 4 - years / 100 + years / 400 + before[time.month - 1] +
-                         (leap && time.month > 2) + time.day - 1;
-    *seconds = FIRST_SECOND + days * DAY + (time.hour * HOUR + time.minute * MINUTE - time.zone) +
-               kjti_min(time.second, 59);
-    return true;
-}
+static const char DIGITS[] = "0123456789";
 
 int64_t kjti_time_id(const kjti_time_rule *rule, int64_t seconds)
 {
-    const time_t local = seconds + rule->utc_offset * MINUTE;
+    const int64_t local = seconds + rule->utc_offset * MINUTE;
     /* The year 1 began on a Monday. Another week keeps an offset from reaching before it. */
-    const int64_t since_monday = local - FIRST_SECOND + INT64_C(7) * DAY;
+    const int64_t since_monday = local - KJTI_FIRST_SECOND + INT64_C(7) * DAY;
     if (rule->part == KJTI_HOUR || rule->part == KJTI_WEEKDAY)
         return rule->part == KJTI_HOUR ? since_monday / HOUR % 24 : since_monday / DAY % 7;
-    struct tm parts = {0};
-    (void)gmtime_r(&local, &parts);
-    return rule->part == KJTI_DAY ? parts.tm_mday : parts.tm_mon + 1;
+    const kjti_civil time = kjti_civil_of(local);
+    return rule->part == KJTI_DAY ? time.day : time.month;
 }
 
 /* ---- ISO 8601 ---- */
@@ -85,7 +55,7 @@ static void skip_digits(kjti_span *text)
         *text = kjti_span_from(*text, 1);
 }
 
-static bool read_zone(kjti_span text, civil *time)
+static bool read_zone(kjti_span text, kjti_civil *time)
 {
     text = kjti_trim(text);
     if (text.size == 0 || kjti_span_equal(text, kjti_span_of("UTC")) || (text.size == 1 && take(&text, "Zz")))
@@ -101,7 +71,7 @@ static bool read_zone(kjti_span text, civil *time)
     return text.size == 0 && hours < 24 && minutes < 60;
 }
 
-static bool read_iso(kjti_span text, civil *time)
+static bool read_iso(kjti_span text, kjti_civil *time)
 {
     if (!take_digits(&text, 4, &time->year))
         return false;
@@ -127,22 +97,32 @@ static bool read_iso(kjti_span text, civil *time)
 
 /* ---- Patterns ---- */
 
-/* Whether the pattern has any of these conversions. */
-static bool converts(const char *pattern, const char *letters)
+/* The letter of the conversion that begins here, after the flags and the width that glibc passes over. */
+static const char *letter_of(const char *conversion)
 {
-    for (const char *at = strchr(pattern, '%'); at && at[1]; at = strchr(at + 1, '%')) {
-        at += 1 + strspn(at + 1, "-_0^#EO");
-        if (!*at || strchr(letters, *at))
-            return *at;
-    }
-    return false;
+    const char *width = conversion + 1 + strspn(conversion + 1, "-_0^#");
+    return width + strspn(width, DIGITS);
 }
 
-kjt_status kjti_check_time_rule(const kjti_time_rule *rule, kjt_error *err)
+/* The first conversion whose letter is among these, or is not; or NULL. */
+static const char *find_conversion(const char *pattern, const char *letters, bool among)
 {
-    const char *pattern = rule->pattern;
-    if (rule->format != KJTI_TIME_PATTERN)
-        return KJT_OK;
+    for (const char *at = strchr(pattern, '%'); at;) {
+        const char *letter = letter_of(at);
+        if ((*letter && strchr(letters, *letter)) == among)
+            return at;
+        at = *letter ? strchr(letter + 1, '%') : NULL;
+    }
+    return NULL;
+}
+
+static bool converts(const char *pattern, const char *letters)
+{
+    return find_conversion(pattern, letters, true);
+}
+
+static kjt_status check_conversions(const char *pattern, kjt_error *err)
+{
     if (!strchr(pattern, '%') || strlen(pattern) > LONGEST_TEXT)
         return kjti_fail(
             err, KJT_ERR_INVALID,
@@ -153,15 +133,41 @@ kjt_status kjti_check_time_rule(const kjti_time_rule *rule, kjt_error *err)
         return kjti_fail(
             err, KJT_ERR_INVALID,
             "a pattern cannot have %%s, for which there is \"unix\", or %%Z: use %%z, or spell the zone out");
+    static const char known[] = "aAbBcCdDefFgGhHIjklmMnprRStTuUVwWxXyYz%";
+    const char *unknown = find_conversion(pattern, known, false);
+    if (unknown)
+        return kjti_fail(err, KJT_ERR_INVALID, "a pattern cannot have '%.*s'; after %% may come one of %s",
+                         (int)(letter_of(unknown) + 1 - unknown), unknown, known);
+    const char *fraction = find_conversion(pattern, "f", true);
+    if (fraction && converts(letter_of(fraction), "f"))
+        return kjti_fail(err, KJT_ERR_INVALID, "a pattern may have only one %%f");
+    return KJT_OK;
+}
+
+kjt_status kjti_check_time_rule(const kjti_time_rule *rule, kjt_error *err)
+{
+    const char *pattern = rule->pattern;
+    if (rule->format != KJTI_TIME_PATTERN)
+        return KJT_OK;
+    KJTI_TRY(check_conversions(pattern, err));
     const bool has_year = converts(pattern, "YyDFcx");
     const bool has_month = converts(pattern, "mbBhDFcx") || (has_year && converts(pattern, "j"));
     const bool has_day = converts(pattern, "deDFcx") || (has_year && converts(pattern, "j"));
-    const bool has_part[] = {converts(pattern, "HkTRrcX") ||
-                                 (converts(pattern, "Il") && converts(pattern, "p")),
-                             has_year && has_month && has_day, has_day, has_month};
+    const bool has_date = has_year && has_month && has_day;
+    const bool has_part[] = {converts(pattern, "HkTRrcXIl"), has_date, has_day, has_month};
     if (!has_part[rule->part])
         return kjti_fail(err, KJT_ERR_INVALID, "the pattern '%.60s' does not read %s", pattern,
                          (const char *[]){"the hour", "a whole date", "the day", "the month"}[rule->part]);
+    const bool shifts = rule->utc_offset != 0 || converts(pattern, "z");
+    if ((shifts || rule->part == KJTI_HOUR) && converts(pattern, "Il") != converts(pattern, "p"))
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the pattern '%.60s' does not read the hour: %%I needs %%p, and %%p needs %%I",
+                         pattern);
+    if (shifts && rule->part != KJTI_HOUR && !has_date)
+        return kjti_fail(err, KJT_ERR_INVALID,
+                         "the pattern '%.60s' does not read a whole date, which %%z and \"utc_offset\" need, "
+                         "since they may lead into another month",
+                         pattern);
     return KJT_OK;
 }
 
@@ -174,19 +180,20 @@ static void cut(char *text, size_t size)
  * after them changes an %I before them. */
 static bool cut_fraction(char *pattern, char *text, locale_t plain)
 {
-    char *fraction = strstr(pattern, "%f");
+    char *fraction = (char *)find_conversion(pattern, "f", true);
     if (!fraction)
         return true;
+    const size_t size = (size_t)(letter_of(fraction) + 1 - fraction);
     *fraction = '\0';
     char *digits = strptime_l(text, pattern, &(struct tm){0}, plain);
     if (digits)
-        cut(digits, strspn(digits, "0123456789"));
-    cut(fraction, 2);
+        cut(digits, strspn(digits, DIGITS));
+    cut(fraction, size);
     return digits;
 }
 
 /* Names are English in any locale. */
-static bool read_pattern(const char *given_pattern, kjti_span given, civil *time)
+static bool read_pattern(const char *given_pattern, kjti_span given, kjti_civil *time)
 {
     char text[LONGEST_TEXT + 1];
     char pattern[LONGEST_TEXT + 1];
@@ -200,9 +207,56 @@ static bool read_pattern(const char *given_pattern, kjti_span given, civil *time
         plain && cut_fraction(pattern, text, plain) ? strptime_l(text, pattern, &parts, plain) : NULL;
     if (plain)
         freelocale(plain);
-    *time = (civil){parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,       parts.tm_hour,
-                    parts.tm_min,         parts.tm_sec,     (int)parts.tm_gmtoff};
+    *time = (kjti_civil){parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,       parts.tm_hour,
+                         parts.tm_min,         parts.tm_sec,     (int)parts.tm_gmtoff};
     return end && !*end;
+}
+
+/* ---- Times as numbers. A column like 0130 is one of numbers in Parquet and in pandas, and so has 130. ----
+ */
+
+typedef struct numeral {
+    bool is_possible; /* a number keeps all that the pattern reads */
+    bool is_whole;
+    int64_t width; /* of the whole part, if that may have lost zeros */
+} numeral;
+
+static numeral numeral_of(const kjti_time_rule *rule)
+{
+    if (rule->format == KJTI_TIME_ISO)
+        return (numeral){true, true};
+    const char *rest = rule->pattern;
+    int64_t width = 0;
+    for (const char *letter; *rest == '%' && *(letter = letter_of(rest)) && strchr("YjCymdeHkIlMS", *letter);
+         rest = letter + 1) {
+        if (width > 0 && rest[1] == '-') /* written without its zero, so the widths vary */
+            return (numeral){0};
+        width += *letter == 'Y' ? 4 : *letter == 'j' ? 3 : 2;
+    }
+    /* A short number is then more likely a slip than a year before 1000. */
+    const bool year_is_first = width > 0 && *letter_of(rule->pattern) == 'Y';
+    const bool is_possible = !*rest || strcmp(rest, ".%f") == 0 || (year_is_first && strcmp(rest, "%f") == 0);
+    return (numeral){is_possible, is_possible && *rest != '.', is_possible && !year_is_first ? width : 0};
+}
+
+/* Makes 0130 of 130 and of 130.0. */
+static kjti_span restore_digits(numeral form, kjti_span text, char room[LONGEST_TEXT])
+{
+    kjti_span rest = text;
+    skip_digits(&rest);
+    const int64_t digits = text.size - rest.size;
+    if (digits == 0 || (rest.size > 0 && !take(&rest, ".")))
+        return text;
+    while (take(&rest, "0"))
+        ;
+    if (form.is_whole && rest.size == 0)
+        text.size = digits;
+    const int64_t zeros = form.width - digits;
+    if (zeros <= 0 || zeros + text.size > LONGEST_TEXT)
+        return text;
+    memset(room, '0', (size_t)zeros);
+    kjti_copy(room + zeros, text.data, text.size);
+    return (kjti_span){room, zeros + text.size};
 }
 
 /* ---- Values ---- */
@@ -210,20 +264,25 @@ static bool read_pattern(const char *given_pattern, kjti_span given, civil *time
 static kjt_status read_written(const kjti_time_rule *rule, const kjti_value *value, int64_t *seconds,
                                kjt_error *err)
 {
-    /* A column of times like 14102100 is one of numbers in Parquet and in pandas. */
-    char room[32];
-    kjti_span text = value->kind == KJTI_TEXT ? value->text : (kjti_span){room, 0};
-    if (value->kind != KJTI_TEXT)
-        text.size = snprintf(room, sizeof room, "%.17g", value->number);
-    civil time = {0};
+    char number[KJTI_VALUE_TEXT];
+    char restored[LONGEST_TEXT];
+    const kjti_span given = kjti_value_text(value, number);
+    const numeral form = numeral_of(rule);
+    const bool is_rounded = value->kind == KJTI_FLOAT && value->number >= 0x1p24;
+    if (value->kind != KJTI_TEXT && (!form.is_possible || is_rounded))
+        return kjti_fail(err, KJT_ERR_FORMAT,
+                         "the number %.*s may have lost digits of a time like %s; store the column as text",
+                         KJTI_QUOTED(given), rule->pattern);
+    const kjti_span text = restore_digits(form, given, restored);
+    kjti_civil time = {0};
     const bool is_iso = rule->format == KJTI_TIME_ISO;
     if ((is_iso ? read_iso(text, &time) : read_pattern(rule->pattern, text, &time)) &&
-        seconds_of(time, seconds))
+        kjti_seconds_of(time, seconds))
         return KJT_OK;
     return kjti_fail(
         err, KJT_ERR_FORMAT,
         "'%.*s' is not a time like %s; \"format\" may be unix, unix_ms, iso or a strptime pattern",
-        KJTI_QUOTED(text), is_iso ? "2024-01-31T09:30:00" : rule->pattern);
+        KJTI_QUOTED(given), is_iso ? "2024-01-31T09:30:00" : rule->pattern);
 }
 
 static kjt_status read_count(const kjti_time_rule *rule, const kjti_lexer *lexer, const kjti_value *value,
@@ -240,7 +299,7 @@ static kjt_status read_count(const kjti_time_rule *rule, const kjti_lexer *lexer
                          KJTI_QUOTED(value->text));
     const bool in_milliseconds = rule->format == KJTI_TIME_UNIX_MS && value->kind != KJTI_TIME;
     const double whole = floor(in_milliseconds ? count / 1000 : count);
-    if (!(whole >= (double)FIRST_SECOND && whole <= (double)LAST_SECOND))
+    if (!(whole >= (double)KJTI_FIRST_SECOND && whole <= (double)KJTI_LAST_SECOND))
         return kjti_fail(err, KJT_ERR_FORMAT, "the time %.17g is outside the years 1 to 9999%s", count,
                          rule->format == KJTI_TIME_UNIX ? "; for milliseconds, set \"format\" to unix_ms"
                                                         : "");

@@ -64,6 +64,7 @@ def test_members_may_be_joined_padded_or_empty(kjt, spec, name):
 @pytest.mark.parametrize("name", COMPRESSORS)
 def test_other_bytes_may_not_follow(kjt, spec, name):
     assert "data is damaged" in refusal(kjt, COMPRESSORS[name](TEXT) + b"1,2,3,4\n" * 9)
+    assert "other bytes follow" in refusal(kjt, COMPRESSORS[name](TEXT) + b"\r\n")
     assert "compressed twice" in refusal(kjt, gzip.compress(COMPRESSORS[name](TEXT)))
 
 
@@ -77,6 +78,35 @@ def test_a_zip_that_was_written_to_a_pipe(kjt, spec):
     stored = zipped({"a.csv": TEXT}, zipfile.ZIP_STORED, Pipe)
     same_as_plain(kjt, stored, piped=False)
     assert "unpack it first" in kjt.fails(1, "batch", "spec.json", "-", input=stored)
+
+
+@pytest.mark.parametrize("names", [["old.csv", "a.csv"], ["a.csv", "old.csv"]])
+def test_only_the_entry_that_a_zip_lists_is_read(kjt, spec, names):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name in names:
+            archive.writestr(name, TEXT if name == "a.csv" else TEXT[:100000])
+        archive.filelist.remove(archive.getinfo("old.csv"))
+    same_as_plain(kjt, file.getvalue(), piped=False)
+
+
+def test_hidden_entries_of_a_zip_need_no_size(kjt, spec):
+    same_as_plain(kjt, zipped(CLUTTER, zipfile.ZIP_STORED, Pipe), piped=False)
+
+
+@pytest.mark.parametrize("rest", [b"x" * 30, bytes(18)])
+def test_a_zips_comment_may_look_like_its_end(kjt, spec, rest):
+    comment = b"PK\5\6" + rest
+    same_as_plain(kjt, zipped({"a.csv": TEXT})[:-2] + bytes([len(comment), 0]) + comment + bytes(9))
+
+
+def test_zips_cannot_be_joined(kjt, spec):
+    assert "data is damaged" in refusal(kjt, zipped({"a.csv": TEXT}) * 2)
+
+
+def test_rarer_beginnings_are_known(kjt, spec):
+    same_as_plain(kjt, b"\x5e*M\x18\1\0\0\0x" + COMPRESSORS["zstd"](TEXT))
+    assert "xz -dc" in refusal(kjt, lzma.compress(TEXT[:99], lzma.FORMAT_ALONE, preset=0))
 
 
 def test_a_zip_of_several_files_lists_them(kjt, spec):

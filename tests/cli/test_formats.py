@@ -331,3 +331,34 @@ def test_the_separator_of_rows_of_any_length_is_not_guessed_blindly(read):
     spec = {"header": False, "features": [hashed("all", columns={"first": 0})]}
     assert "give --separator" in read.error(spec, "a^b\nc\n")
     assert "choose with --separator" in read.error(spec, "a b,c\n")
+
+
+def test_thousands_of_keys_are_read_or_refused(read):
+    names = [f"group{i % 70}.key{i}" for i in range(5000)]
+    row = {f"group{g}": {f"key{i}": i for i in range(g, 5000, 70)} for g in range(70)}
+    assert read.bags(jsonl(*names), json.dumps(row)) == [[i] for i in range(5000)]
+    late = [{"name": f"f{i}", "column": f"absent{i // 2}"} for i in range(5000)]
+    assert "no column is named 'absent0'" in read.error(jsonl(*late), json.dumps(row))
+
+
+def test_a_file_of_another_format_is_refused_with_the_option(read):
+    assert "--input-format" in read.error(jsonl("a"), "a\n1\n")
+    assert "--input-format jsonl" in read.error({"features": [{"name": "a"}]}, '{"a": 1}\n')
+    assert "--input-format" in read.error(jsonl("a", format="parquet"), "a\n1\n")
+
+
+@pytest.mark.usefixtures("_needs_rank")
+@pytest.mark.parametrize(
+    ("head", "row", "options"),
+    [("", '{"y": %d, "a": %d}\n', ["--input-format", "jsonl"]), ("y;a\n", "%d;%d\n", ["--separator", ";"])],
+)
+def test_a_model_keeps_the_options_that_its_log_was_read_with(kjt, head, row, options):
+    Path("spec.json").write_text(json.dumps({"labels": [{"name": "y"}], "features": [hashed("a")]}))
+    Path("log").write_text(head + "".join(row % (i % 2, i % 6) for i in range(200)))
+    kjt.succeeds("train", "log", "--spec", "spec.json", "--epochs", 1, "-o", "model", *options)
+    assert kjt("predict", "model", "log") == kjt("predict", "model", "log", *options)
+
+
+def test_a_time_ignores_the_leap_seconds_of_the_zone(read, monkeypatch):
+    monkeypatch.setenv("TZ", "right/UTC")
+    assert read.bags(jsonl({"name": "t", "ids": "time", "part": "day"}), '{"t": "2024-03-01T00:00:10"}') == [[1]]

@@ -136,7 +136,8 @@ def test_parquet_gets_the_proposal_that_json_does(rows):
     pq.write_table(pa.Table.from_pylist(rows), "rows.parquet")
     Path("rows.jsonl").write_text(as_jsonl(rows))
     spec = kjt.propose_spec("rows.parquet", joins=["items.csv"])
-    assert spec == kjt.propose_spec("rows.jsonl", joins=["items.csv"]) | {"format": "parquet"}
+    assert spec | {"format": "jsonl"} == kjt.propose_spec("rows.jsonl", joins=["items.csv"])
+    assert "format" not in spec
     assert spec["labels"] == [{"name": "rating"}]
     assert {"seen", "time_hour", "topics"} <= {feature["name"] for feature in spec["features"]}
     assert len(next(kjt.Reader(spec, "rows.parquet")).lines) == len(rows)

@@ -290,6 +290,90 @@ def test_what_is_no_time_is_refused(form, text, message):
         ids({"ids": "time", "part": "day", "format": form}, text)
 
 
+@pytest.mark.parametrize(
+    ("form", "part", "text", "wanted"),
+    [
+        ("%H%M", "hour", "0130", 1),
+        ("%H%M%S", "hour", "000005", 0),
+        ("%H%M%S.%f", "hour", "013000.5", 1),
+        ("%y%m%d%H", "month", "01110203", 11),
+        ("%y%m%d", "weekday", "000101", 5),
+        ("%m%d", "day", "0111", 11),
+        ("%d%m%Y", "day", "01112024", 1),
+        ("%4Y%2m%2d", "day", "20240305", 5),
+        ("%Y%m%d%H%M%S%f", "day", "20240305235959999", 5),
+        ("iso", "day", "20240305", 5),
+    ],
+)
+def test_a_time_has_one_id_as_text_and_as_a_number(form, part, text, wanted):
+    number = float(text) if "." in text else int(text)
+    spellings = [text, number, str(number), *([float(number)] if number < 2**53 else [])]
+    encoder = kjt.Encoder({"features": [{"name": "a", "ids": "time", "format": form, "part": part}]})
+    assert bags(encoder([{"a": each} for each in spellings])[0])["a"] == [[wanted]] * len(spellings)
+
+
+@pytest.mark.parametrize("form", ["%H%M%S%f", "%-H%-M", "%H.%M"])
+def test_a_number_that_cannot_keep_a_time_is_refused(form):
+    encoder = kjt.Encoder({"features": [{"name": "a", "ids": "time", "format": form, "part": "hour"}]})
+    with pytest.raises(ValueError, match="store the column as text"):
+        encoder([{"a": 111}])
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"format": "%H:%M %10s"}, "cannot have %s"),
+        ({"format": "%H %3Z"}, "cannot have %s"),
+        ({"format": "%H %Q"}, "cannot have '%Q'"),
+        ({"format": "%H %:z"}, "cannot have '%:'"),
+        ({"format": "%H %"}, "cannot have '%'"),
+        ({"format": "%H %f %f"}, "only one %f"),
+        ({"format": "%H:%M %p"}, "%p needs %I"),
+        ({"format": "%F %I:%M %z", "part": "day"}, "%I needs %p"),
+        ({"format": "%d/%m %H %z", "part": "day"}, "a whole date"),
+        ({"format": "%m", "part": "month", "utc_offset": -60}, "a whole date"),
+    ],
+)
+def test_a_pattern_that_would_be_misread_is_refused(fields, message):
+    with pytest.raises(ValueError, match=message):
+        kjt.Encoder({"features": [{"name": "a", "ids": "time", "part": "hour"} | fields]})
+
+
+@pytest.mark.parametrize("part", ["day", "month"])
+def test_the_calendar_holds_for_a_whole_cycle_and_at_its_ends(part):
+    days = np.r_[-719162:-719000, -100000:50000, 2932800:2932897]
+    dates = (days - 1).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    wanted = (dates - months).astype(int) + 1 if part == "day" else months.astype(int) % 12 + 1
+    feature = {"name": "a", "ids": "time", "format": "unix", "part": part, "utc_offset": -1}
+    assert np.array_equal(kjt.Encoder({"features": [feature]})([{"a": days * 86400}])[0].values(), wanted)
+
+
+@pytest.mark.parametrize(("form", "line"), [("libsvm", b"0 2:1 22:0.5 7"), ("libffm", b"0 0:2:1 0:22:0.5 0:7")])
+@pytest.mark.parametrize("kind", ["int", "hash"])
+def test_a_request_gives_the_weights_of_a_sparse_row(form, line, kind):
+    spec = {"format": form, "features": [{"name": "a", "column": 1, "ids": kind, "buckets": 1000}]}
+    [wanted] = bags(next(kjt.Reader(spec, line)).features)["a"]
+    assert [weight for _, weight in wanted] == [1, 0.5, 1]
+    fields = [" 2:1\t22:0.5  7", ["2", "22:0.5", 7], {2: 1, 22: 0.5, 7: 1}, {"2": 1, np.int32(22): 0.5, 7.0: 1}]
+    encoder = kjt.Encoder(spec)
+    assert bags(encoder([{"a": field} for field in [*fields, {}]])[0])["a"] == [wanted] * 4 + [[]]
+    for field, message in [("0:2:1", "ID:VALUE"), ("2:", "no weight"), ({2: np.nan}, "finite weight")]:
+        with pytest.raises(ValueError, match=message):
+            encoder([{"a": field}])
+
+
+def test_weights_in_a_request_need_a_weighted_spec():
+    with pytest.raises(ValueError, match='not "weighted"'):
+        kjt.Encoder({"features": [{"name": "a"}]})([{"a": {2: 0.5}}])
+
+
+def test_a_model_is_known_as_a_spec_by_its_bytes():
+    spec = {"features": [{"name": "a"}], "tables": [{"name": "a", "num_embeddings": 9, "embedding_dim": 2}]}
+    kjt.init(spec, "m0")
+    assert samples("m0", b"a\n3\n") == samples(spec, b"a\n3\n")
+
+
 def test_thresholds_and_standardising():
     spec = {
         "labels": [{"name": "a", "threshold": 0.7, "default": 1}],

@@ -69,3 +69,9 @@ def test_a_freed_result_lends_its_memory_and_a_live_one_does_not():
     assert ebc(batches[3]).values().ctypes.data == freed
     for index, each in enumerate(live):
         assert (each == ebc.embedding_bags["a"].weight[index]).all()
+
+
+def test_an_output_that_dlpack_gives_read_only_is_refused_with_the_cause(ebc, batch):
+    capsule = np.zeros((5, 4), np.float32).__dlpack__()  # without a version, so read-only in every NumPy
+    with pytest.raises(ValueError, match=r"through DLPack: writing needs NumPy 2\.2\.5"):
+        ebc(batch, out=capsule)

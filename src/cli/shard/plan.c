@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/input.h"
+#include "model/file_set.h"
 #include "shard/plan.h"
 
 enum {
@@ -102,7 +103,7 @@ static kjt_status run(char *const *operands, kjt_error *err)
     cli_check_plan_options();
     kjt_spec *spec = NULL;
     kjt_model *model = NULL;
-    const bool is_model = !cli_is_pipe(operands[0]) && cli_holds_model(operands[0]);
+    const bool is_model = !cli_is_pipe(operands[0]) && kjti_names_model(operands[0]);
     KJTI_TRY(is_model ? kjt_model_load(operands[0], NULL, &model, err)
                       : cli_load_spec(operands[0], &spec, err));
     kjti_arena arena = {0};

@@ -68,6 +68,11 @@ def _to_write(out: Held) -> Array:
     elif not (isinstance(out, np.ndarray) or is_dlpack(out)):
         raise WrongType(f"out must be an array, not {type(out).__name__}")
     bits = _tables.stored_bits(out, "out")
+    if is_dlpack(out) and not bits.flags.writeable:
+        raise ValueError(
+            "out is read-only as NumPy takes it through DLPack: writing needs NumPy 2.2.5 and a writable "
+            "DLPack 1.0 export. Pass a NumPy array or a torch tensor instead"
+        )
     if bits.dtype.kind != "f" and not is_bfloat16(out):
         raise WrongType(
             f"out must be float32 or float16, or bfloat16 in torch, not {getattr(out, 'dtype', bits.dtype)}"

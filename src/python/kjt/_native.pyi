@@ -201,11 +201,12 @@ def from_arrow(
 # reader.c
 
 _Text: TypeAlias = str | None
-_Fields: TypeAlias = Sequence[str | bytes | int | _Array]
+_Fields: TypeAlias = Sequence[str | bytes | int | _Array | tuple[bytes | _Array, _Array]]
 
 def spec_parse(json: bytes, saved: Spec | None, /) -> Spec: ...
 def spec_joins(spec: Spec, /) -> list[str]: ...
 def spec_load(path: str, /) -> Spec: ...
+def holds_model(path: str, /) -> bool: ...
 def spec_propose(
     source: str | bytes,
     separator: _Text,

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, Self, TypeAlias
 import numpy as np
 
 from . import _arrow, _native
-from ._arrays import A, Array, to_ids, to_numpy
+from ._arrays import A, Array, to_ids, to_numbers, to_numpy
 from ._batch import KeyedJaggedTensor
 from ._locks import Locked
 from ._native import WrongType
@@ -83,7 +83,7 @@ def parse_spec(spec: Spec) -> _native.Spec:
     if isinstance(spec, str) and spec.lstrip("\ufeff \t\r\n").startswith("{"):
         return _native.spec_parse(spec.encode(), None)
     path = existing(spec)
-    if path.endswith(".safetensors"):
+    if _native.holds_model(path):
         return _native.model_spec(_native.model_load(path, None, None, True))
     return _native.spec_load(path)
 
@@ -257,15 +257,31 @@ def _cells(name: str, value: object) -> Iterator[bytes | Array]:
             raise WrongType(f"field '{name}' must be text or numbers, not {type(value).__name__}")
 
 
-def _fields(sample: Mapping[str, object]) -> list[str | bytes | int | Array]:
+def _weighted_cells(name: str, bag: Mapping[object, object]) -> Iterator[tuple[bytes | Array, Array]]:
+    given = to_numbers(list(bag.values()), f"the weights of field '{name}'")
+    if given.ndim != 1 or not np.isfinite(given).all():
+        raise ValueError(f"field '{name}' needs one finite weight for each id")
+    weights = given.astype(np.float32)
+    if (ids := _integers(list(bag))) is not None:
+        yield ids, weights
+        return
+    for item, weight in zip(bag, weights, strict=True):
+        for cell in _cells(name, item):
+            yield cell, np.full(1 if isinstance(cell, bytes) else cell.size, weight)
+
+
+_Part: TypeAlias = str | bytes | int | Array | tuple[bytes | Array, Array]  # a name, a cell, or one with weights
+
+
+def _fields(sample: Mapping[str, object]) -> list[_Part]:
     if not isinstance(sample, Mapping):
         raise WrongType(f"a sample must be a dict, not {type(sample).__name__}")
-    parts: list[str | bytes | int | Array] = []
+    parts: list[_Part] = []
     for name, value in sample.items():
         if type(value) is int and -(2**63) <= value < 2**63:  # the commonest, which need no array
             parts += name, value
         else:
-            for cell in _cells(name, value):
+            for cell in _weighted_cells(name, value) if isinstance(value, dict) else _cells(name, value):
                 parts += name, cell
     return parts
 

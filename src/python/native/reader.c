@@ -1,6 +1,7 @@
 /* Specs, readers and requests. Callers keep each reader and request to one thread at a time. */
 #include "python/native/binding.h"
 
+#include "model/file_set.h"
 #include "spec/parse.h"
 
 static PyObject *spec_parse(kjtpy_call *call, PyObject *const *args)
@@ -20,6 +21,12 @@ static PyObject *spec_load(kjtpy_call *call, PyObject *const *args)
     kjt_spec *spec = NULL;
     (void)KJTPY_OK_UNLOCKED(call, kjt_spec_load(path, &spec, &call->err));
     return kjtpy_wrap(KJTPY_SPEC, spec);
+}
+
+static PyObject *holds_model(kjtpy_call *call, PyObject *const *args)
+{
+    const char *path = kjtpy_path(call, args[0]);
+    return path ? PyBool_FromLong(kjti_names_model(path)) : NULL;
 }
 
 static PyObject *spec_joins(kjtpy_call *call, PyObject *const *args)
@@ -131,6 +138,24 @@ static kjt_array one_integer(kjtpy_call *call, PyObject *value)
     return kjt_i64(integer, 1);
 }
 
+static void fill_field(kjtpy_call *call, PyObject *value, kjt_field *field)
+{
+    if (PyBytes_Check(value))
+        field->text = kjtpy_bytes(value, "a field", &field->size);
+    else
+        field->values = PyLong_Check(value) ? one_integer(call, value) : kjtpy_array(call, value, "a field");
+}
+
+static void fill_weighted_field(kjtpy_call *call, PyObject *pair, kjt_field *field)
+{
+    fill_field(call, PyTuple_GET_ITEM(pair, 0), field);
+    const kjt_array weights = kjtpy_array(call, PyTuple_GET_ITEM(pair, 1), "a field's weights");
+    if (weights.type == KJT_F32 && weights.count == (field->text ? 1 : field->values.count))
+        field->weights = weights.data;
+    else if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_ValueError, "a field needs a float32 weight for each value");
+}
+
 const kjt_field *kjtpy_fields(kjtpy_call *call, PyObject *list, int64_t *count)
 {
     PyObject *items = kjtpy_items(call, list, "fields", count);
@@ -139,11 +164,8 @@ const kjt_field *kjtpy_fields(kjtpy_call *call, PyObject *list, int64_t *count)
     for (int64_t i = 0; fields && i < *count; i++) {
         PyObject *value = PyTuple_GET_ITEM(items, 2 * i + 1);
         fields[i].name = kjtpy_text(PyTuple_GET_ITEM(items, 2 * i), "a field's name");
-        if (PyBytes_Check(value))
-            fields[i].text = kjtpy_bytes(value, "a field", &fields[i].size);
-        else
-            fields[i].values =
-                PyLong_Check(value) ? one_integer(call, value) : kjtpy_array(call, value, "a field");
+        const bool is_pair = PyTuple_Check(value) && PyTuple_GET_SIZE(value) == 2;
+        (is_pair ? fill_weighted_field : fill_field)(call, value, &fields[i]);
     }
     return fields;
 }
@@ -175,6 +197,7 @@ const kjtpy_function kjtpy_reader_functions[] = {
     {"spec_parse", spec_parse, 2},
     {"spec_joins", spec_joins, 1},
     {"spec_load", spec_load, 1},
+    {"holds_model", holds_model, 1},
     {"reader_open", reader_open, 9},
     {"reader_open_arrow", reader_open_arrow, 3},
     {"reader_next", reader_next, 2},

@@ -51,7 +51,8 @@ static void note_near_miss(search *s, const kjti_record *row, int64_t column)
 {
     char place[32];
     (void)snprintf(place, sizeof place, "line %" PRId64, row->line);
-    const char *advice = kjti_span_starts_with(row->text, "{\"") ? "; for JSON lines, set \"format\" to jsonl"
+    const char *advice = kjti_span_starts_with(row->text, "{\"")
+                             ? "; for JSON lines, set \"format\" to jsonl, or give --input-format jsonl"
                          : row->count == 1 ? "; if that is several columns, give --separator"
                                            : "";
     (void)kjti_header_refuse(&s->header, s->layout->columns[column].name, s->layout->positions[column], place,

@@ -4,7 +4,8 @@
 #include "text/ids.h"
 
 enum {
-    LEAST_SIZE_FOR_A_SLIP = 5 /* shorter names often differ by one letter on purpose */
+    LEAST_SIZE_FOR_A_SLIP = 5,  /* shorter names often differ by one letter on purpose */
+    MOST_COMPARISONS = 1 << 20, /* a misspelling that these miss is refused at the file's end */
 };
 
 static const char RARE_KEY_ADVICE[] = "; if the key is only rare, give it as null in the first row";
@@ -52,7 +53,9 @@ static bool differ_by_a_slip(kjti_span a, kjti_span b)
 static kjt_status refuse_near_misses(const kjti_json_columns *columns, kjt_error *err)
 {
     char rooms[2][KJT_MAX_NAME];
-    for (int64_t late = columns->num_surveyed; late < columns->count; late++) {
+    const int64_t most_names = kjti_ceil_div(MOST_COMPARISONS, kjti_max(columns->num_surveyed, 1));
+    const int64_t end = kjti_min(columns->count, columns->num_surveyed + most_names);
+    for (int64_t late = columns->num_surveyed; late < end; late++) {
         const kjti_span sought = letters_of(columns->names[late], rooms[0]);
         for (int64_t i = 0; i < columns->num_surveyed; i++)
             if (!columns->is_read[i] && differ_by_a_slip(sought, letters_of(columns->names[i], rooms[1])))
@@ -75,10 +78,18 @@ kjt_status kjti_json_require_columns(const kjti_json_columns *columns, kjt_error
 
 /* ---- Placing ---- */
 
-static kjt_status add_name(kjti_json_columns *columns, const char *name, kjt_error *err)
+/* Keeps the first of each among so many names, which wait after the surveyed ones. */
+static kjt_status add_distinct(kjti_json_columns *columns, int64_t count, kjti_header *late, kjt_error *err)
 {
-    columns->names[columns->count++] = kjti_span_of(name);
-    return kjti_buffer_append(&columns->survey.paths, &name, sizeof name, err);
+    const kjti_span *names = columns->names + columns->num_surveyed;
+    KJTI_TRY(kjti_header_fill(late, names, count, err));
+    for (int64_t i = 0; i < count; i++) {
+        if (kjti_name_index_first(&late->index, late->index.names[i]) != i)
+            continue;
+        KJTI_TRY(kjti_buffer_append(&columns->survey.paths, &names[i].data, sizeof names[i].data, err));
+        columns->names[columns->count++] = names[i];
+    }
+    return KJT_OK;
 }
 
 static bool bounds_a_range(const kjti_layout *layout, int64_t column)
@@ -93,6 +104,7 @@ static kjt_status add_late_names(kjti_json_columns *columns, kjti_header *survey
 {
     const kjti_layout *layout = columns->layout;
     const bool has_rows = columns->survey.num_rows > 0;
+    int64_t num_late = 0;
     KJTI_TRY(kjti_header_fill(surveyed, columns->names, columns->num_surveyed, err));
     for (int64_t i = 0; i < layout->num_columns; i++) {
         const char *name = layout->columns[i].name;
@@ -110,13 +122,9 @@ static kjt_status add_late_names(kjti_json_columns *columns, kjti_header *survey
         if (has_rows && bounds_a_range(layout, i))
             return kjti_header_refuse(surveyed, name, position, "the start of the file", RARE_KEY_ADVICE,
                                       err);
-        KJTI_TRY(kjti_header_fill(late, columns->names + columns->num_surveyed,
-                                  columns->count - columns->num_surveyed, err));
-        KJTI_TRY(kjti_header_find(late, name, &position, err));
-        if (position == KJTI_MISSING)
-            KJTI_TRY(add_name(columns, name, err));
+        columns->names[columns->num_surveyed + num_late++] = kjti_span_of(name);
     }
-    return KJT_OK;
+    return num_late > 0 ? add_distinct(columns, num_late, late, err) : KJT_OK;
 }
 
 static kjt_status list_names(kjti_json_columns *columns, kjt_error *err)

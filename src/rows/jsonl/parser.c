@@ -1,5 +1,7 @@
 #include "rows/jsonl/parser.h"
 
+#include <stdlib.h>
+
 #include "text/numbers.h"
 
 enum {
@@ -72,17 +74,30 @@ static char *spoil(kjti_json_parser *p, char *at, int32_t key, const char *cause
 
 /* ---- What a key means ---- */
 
+static int by_spelling(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+typedef struct beginning {
+    const char *path;
+    size_t size;
+    char next;
+} beginning;
+
+static int by_beginning(const void *sought, const void *item)
+{
+    const beginning *start = sought;
+    const char *name = *(const char *const *)item;
+    const int order = strncmp(start->path, name, start->size);
+    return order ? order : (uint8_t)start->next - (uint8_t)name[start->size];
+}
+
 /* Whether a column that is read has the path that the header has just sought, and then that character. */
 static bool is_read_with(const kjti_json_parser *p, char next)
 {
-    const char *const *folded = (const char *const *)p->header.names.data;
-    const size_t size = (size_t)p->header.sought.size - 1;
-    for (int64_t i = 0; i < p->columns->num_read; i++) {
-        const char *name = folded[p->columns->read[i]];
-        if (strncmp(name, p->header.sought.data, size) == 0 && name[size] == next)
-            return true;
-    }
-    return false;
+    const beginning start = {p->header.sought.data, (size_t)p->header.sought.size - 1, next};
+    return bsearch(&start, p->read_names, (size_t)p->columns->num_read, sizeof *p->read_names, by_beginning);
 }
 
 static kjt_status learn_key(kjti_json_parser *p, int32_t index)
@@ -313,12 +328,17 @@ static kjt_status prepare(kjti_json_parser *p, kjt_error *err)
 {
     const int64_t count = p->columns->count;
     KJTI_TRY(kjti_header_fill(&p->header, p->columns->names, count, err));
-    if (!(p->marks = kjti_arena_zeroed(&p->arena, count, sizeof *p->marks, err)) ||
+    const int64_t num_read = p->columns->num_read;
+    if (!(p->read_names = kjti_arena_alloc(&p->arena, num_read, sizeof *p->read_names, err)) ||
+        !(p->marks = kjti_arena_zeroed(&p->arena, count, sizeof *p->marks, err)) ||
         !(p->cells = kjti_arena_zeroed(&p->arena, count, sizeof *p->cells, err)) ||
         !(p->texts = kjti_arena_alloc(&p->arena, count, sizeof *p->texts, err)))
         return KJT_ERR_NO_MEMORY;
     for (int64_t i = 0; i < count; i++)
         p->texts[i] = EMPTY;
+    for (int64_t i = 0; i < num_read; i++)
+        p->read_names[i] = p->header.index.names[p->columns->read[i]];
+    qsort(p->read_names, (size_t)num_read, sizeof *p->read_names, by_spelling);
     return KJT_OK;
 }
 
@@ -355,7 +375,9 @@ kjt_status kjti_json_parse_row(kjti_json_parser *parser, const kjti_line *line, 
     const place top = {.object = parser->row_object, .first_object = parser->row_object};
     char *at = kjti_json_skip_space(line->text);
     at = *at == '{' ? take_object(parser, at, KJTI_JSON_ROW, top)
-                    : kjti_json_fail(&parser->scanner, at, "a row of JSON lines must be an object");
+                    : kjti_json_fail(
+                          &parser->scanner, at,
+                          "a row of JSON lines must be an object (for another format, give --input-format)");
     if (at && *at != '\n')
         at = kjti_json_fail(&parser->scanner, at, "text follows the row's object");
     if (!at)

@@ -10,7 +10,8 @@
 /* Zero it to start, and set its columns. It belongs to one thread. */
 typedef struct kjti_json_parser {
     const kjti_json_columns *columns;
-    kjti_header header; /* of the columns' names */
+    kjti_header header;      /* of the columns' names */
+    const char **read_names; /* those that are read, as the header folds them, sorted */
     kjti_json_keys tree;
     kjti_json_scanner scanner;
 

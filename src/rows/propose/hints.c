@@ -1,6 +1,6 @@
 #include "rows/propose/hints.h"
 
-#include <strings.h>
+#include "text/spelling.h"
 
 enum {
     LONGEST_WORD = 31,
@@ -168,7 +168,7 @@ static void squeeze(const char *name, char *letters, size_t room)
         if (!strchr(" _-.", plain.data[i]))
             letters[size++] = plain.data[i];
     letters[size] = 0;
-    if (size > 2 && strcasecmp(letters + size - 2, "id") == 0)
+    if (size > 2 && kjti_equal_in_any_case(kjti_span_of(letters + size - 2), kjti_span_of("id")))
         letters[size - 2] = 0;
 }
 
@@ -177,7 +177,7 @@ bool kjti_names_agree(const char *a, const char *b)
     char letters[2][256];
     squeeze(a, letters[0], sizeof letters[0]);
     squeeze(b, letters[1], sizeof letters[1]);
-    return strcasecmp(letters[0], letters[1]) == 0;
+    return kjti_equal_in_any_case(kjti_span_of(letters[0]), kjti_span_of(letters[1]));
 }
 
 static kjti_span stem_of(const char *name)

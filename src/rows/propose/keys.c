@@ -159,9 +159,9 @@ static bool is_candidate(const kjti_survey *log, const kjti_survey *side, const 
            (is_named || key->position < 2 || (key->hints & KJTI_SAYS_ID && kjti_is_unique(side, key)));
 }
 
-/* best has the two likeliest. */
-static kjt_status find_matches(kjti_survey *surveys, int64_t count, key_list *keys, match best[2],
-                               kjt_error *err)
+/* Tries the pairs whose names agree, or the others. best has the two likeliest so far. */
+static kjt_status find_matches(kjti_survey *surveys, int64_t count, bool by_name, key_list *keys,
+                               match best[2], kjt_error *err)
 {
     const kjti_survey *side = &surveys[count - 1];
     int candidates = 0;
@@ -169,12 +169,15 @@ static kjt_status find_matches(kjti_survey *surveys, int64_t count, key_list *ke
     {
         if (!is_candidate(surveys, side, key) || ++candidates > MOST_CANDIDATES)
             continue;
-        KJTI_TRY(read_keys(side, key, keys, err));
+        bool is_read = false;
         KJTI_EACH_COLUMN(on, surveys)
         {
-            match m = {key, on, agree_by_name(side, key, on), keys->distinct < keys->count};
-            if (!may_be_key(on))
+            if (!may_be_key(on) || agree_by_name(side, key, on) != by_name)
                 continue;
+            if (!is_read)
+                KJTI_TRY(read_keys(side, key, keys, err));
+            is_read = true;
+            match m = {key, on, by_name, keys->distinct < keys->count};
             KJTI_TRY(measure_share(surveys, keys, &m, err));
             m.score = score_of(surveys, count, keys, &m);
             best[1] = m.score > best[0].score ? best[0] : m.score > best[1].score ? m : best[1];
@@ -224,7 +227,10 @@ kjt_status kjti_choose_key(kjti_survey *surveys, int64_t count, kjt_error *err)
     key_list keys = {0};
     match best[2] = {0};
     name_join(surveys, side);
-    const kjt_status status = find_matches(surveys, count, &keys, best, err);
+    kjt_status status = find_matches(surveys, count, true, &keys, best, err);
+    /* Values alone score at most 1, which is not even a close second to 2. */
+    if (status == KJT_OK && best->score < 2)
+        status = find_matches(surveys, count, false, &keys, best, err);
     kjti_buffer_free(&keys.hashes);
     KJTI_TRY(status);
     if (!best->key)

@@ -2,11 +2,11 @@
 
 #include <float.h>
 #include <math.h>
-#include <strings.h>
 
 #include "core/printout.h"
 #include "rows/null_words.h"
 #include "text/numbers.h"
+#include "text/spelling.h"
 
 enum {
     FLAGS_IN_A_RUN = 4
@@ -283,7 +283,7 @@ static kjti_choice *find_wanted(const kjti_survey *survey, kjti_span name)
         const kjti_span plain = kjti_untyped_name(kjti_span_of(c->heading->name));
         if (kjti_span_equal(kjti_span_of(c->heading->name), name))
             return c;
-        if (!alike && plain.size == name.size && strncasecmp(plain.data, name.data, (size_t)name.size) == 0)
+        if (!alike && kjti_equal_in_any_case(plain, name))
             alike = c;
     }
     uint64_t position = 0;

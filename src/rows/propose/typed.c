@@ -1,13 +1,12 @@
 #include "rows/propose/typed.h"
 
 #include <stdio.h>
-#include <time.h>
 
 #include "rows/input.h"
+#include "text/spelling.h"
 
 enum {
     MOST_PARTS = 16,
-    VALUE_ROOM = 40,
 };
 
 typedef struct loading {
@@ -16,37 +15,21 @@ typedef struct loading {
     kjti_input input;
 } loading;
 
-static kjti_span text_of(const kjti_value *value, kjti_heading *heading, char room[VALUE_ROOM])
+static kjti_span text_of(const kjti_value *value, kjti_heading *heading, char room[KJTI_VALUE_TEXT])
 {
-    int size = 0;
     int64_t id = 0;
-    struct tm time;
-    if (!kjti_has_value(value))
-        return kjti_span_of("");
-    switch (value->kind) {
-    case KJTI_TEXT: heading->holds_text = true; return value->text;
-    case KJTI_INTEGER: return kjti_integer_text(value->integer, room);
-    case KJTI_UNSIGNED: size = snprintf(room, VALUE_ROOM, "%" PRIu64, (uint64_t)value->integer); break;
-    case KJTI_TIME:
-        heading->holds_times = true;
-        if (gmtime_r(&(time_t){value->integer}, &time))
-            size = (int)strftime(room, VALUE_ROOM, "%4Y-%m-%dT%H:%M:%S", &time);
-        break;
-    default:
+    heading->holds_text |= value->kind == KJTI_TEXT;
+    heading->holds_times |= value->kind == KJTI_TIME;
+    if ((value->kind == KJTI_FLOAT || value->kind == KJTI_DOUBLE) && kjti_has_value(value))
         heading->is_rounded =
             heading->is_rounded || kjti_id_of_value(&(kjti_id_rule){0}, NULL, value, &id, NULL) != KJT_OK;
-        size = snprintf(room, VALUE_ROOM, value->kind == KJTI_FLOAT ? "%.9g" : "%.17g", value->number);
-        /* The program's locale may have another decimal mark. */
-        for (int i = 0; i < size; i++)
-            room[i] = (char)(room[i] == ',' ? '.' : room[i]);
-    }
-    return (kjti_span){room, size};
+    return kjti_value_text(value, room);
 }
 
 static kjt_status add_cell(kjti_excerpt *excerpt, const kjti_cell *cell, kjti_heading *heading,
                            kjt_error *err)
 {
-    char room[VALUE_ROOM];
+    char room[KJTI_VALUE_TEXT];
     if (cell->kind == KJTI_CELL_VALUE)
         return kjti_excerpt_add_cell(excerpt, text_of(&cell->value, heading, room), err);
     heading->holds_lists = true;

@@ -57,7 +57,9 @@ static json_t *column_of(const kjti_choice *c)
 static void put_file(writer *w, json_t *object, const kjti_excerpt *excerpt)
 {
     const kjt_file_desc *file = &excerpt->file;
-    put_text(w, object, "format", file->format);
+    /* Parquet is known by its first bytes, and the spec then reads delimited text too. */
+    if (file->format && strcmp(file->format, "parquet") != 0)
+        put_text(w, object, "format", file->format);
     if (excerpt->is_delimited) {
         put(w, object, "header", json_boolean(excerpt->has_header));
         put_text(w, object, "separator", file->separator);

@@ -2,7 +2,7 @@
  * rest then follow a column at a time, unless some bag depends on several. */
 #include <kjt/request.h>
 
-#include "rows/request/state.h"
+#include "rows/request/entries.h"
 #include "rows/runs.h"
 
 enum {
@@ -145,10 +145,11 @@ static kjt_status read_cells(run *samples, const kjt_column *column, int64_t key
         }
         return KJT_OK;
     }
+    const kjt_request *request = samples->given->request;
     for (int64_t i = 0; i < samples->count; i++) {
         const kjt_field field = field_at(column, samples->first + i);
-        if (field.size > KJT_MAX_ROW_BYTES ||
-            (key >= 0 && kjti_has_several_items(samples->given->request, key, &field)))
+        if (field.size > KJT_MAX_ROW_BYTES || (key >= 0 && (kjti_has_several_items(request, key, &field) ||
+                                                            kjti_has_entries(request, key, &field))))
             return KJT_ERR_INVALID;
         samples->cells[i] = kjti_cell_of_field(&field);
     }
