@@ -130,13 +130,14 @@ static kjt_status read_settings(json_t *top, kjti_arena *arena, kjti_settings *s
     json_int_t steps = 0;
     json_t *tables = NULL;
     json_error_t fault = {0};
+    errno = 0; /* jansson takes a key that it could not note for one too many */
     if (json_unpack_ex(top, &fault, JSON_STRICT,
                        "{s:s, s:F, s:F, s:F, s:F, s:F, s:s, s:F, s:b, s:s, s:I, s:o}", "algorithm",
                        &algorithm, "lr", &desc->lr, "eps", &desc->eps, "beta1", &desc->beta1, "beta2",
                        &desc->beta2, "weight_decay", &desc->weight_decay, "decay_mode", &decay_mode,
                        "max_gradient", &desc->max_gradient, "scale_grad_by_freq", &by_frequency, "seed",
                        &seed, "steps", &steps, "tables", &tables) != 0)
-        return kjti_fail(err, KJT_ERR_FORMAT, "%s", fault.text);
+        return errno == ENOMEM ? kjti_json_failure(err) : kjti_fail(err, KJT_ERR_FORMAT, "%s", fault.text);
     int choice = 0;
     KJTI_TRY(choose(algorithm, kjti_algorithm_names, &choice, err));
     desc->algorithm = (kjt_algorithm)choice;

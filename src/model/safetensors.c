@@ -281,8 +281,11 @@ static kjt_status read_entry(kjti_safetensors *safetensors, json_t *entry, int64
     json_error_t fault;
     if (json_unpack_ex(entry, &fault, 0, "{s:s, s:o, s:[II!]}", "dtype", &tensor->dtype, "shape", &sizes,
                        "data_offsets", &begin, &end) != 0)
-        return kjti_fail(err, KJT_ERR_FORMAT, "tensor '%s' needs a dtype, a shape and two data_offsets: %s",
-                         tensor->name, fault.text);
+        return json_error_code(&fault) == json_error_out_of_memory
+                   ? kjti_json_failure(err)
+                   : kjti_fail(err, KJT_ERR_FORMAT,
+                               "tensor '%s' needs a dtype, a shape and two data_offsets: %s", tensor->name,
+                               fault.text);
     KJTI_TRY(read_shape(safetensors, sizes, tensor, err));
     read_checksum(safetensors, entry, stored);
     if (begin < 0 || end < begin)

@@ -264,6 +264,8 @@ static kjti_span restore_digits(numeral form, kjti_span text, char room[LONGEST_
 static kjt_status read_written(const kjti_time_rule *rule, const kjti_value *value, int64_t *seconds,
                                kjt_error *err)
 {
+    const bool is_iso = rule->format == KJTI_TIME_ISO;
+    const char *example = is_iso ? "2024-01-31T09:30:00" : rule->pattern;
     char number[KJTI_VALUE_TEXT];
     char restored[LONGEST_TEXT];
     const kjti_span given = kjti_value_text(value, number);
@@ -272,17 +274,16 @@ static kjt_status read_written(const kjti_time_rule *rule, const kjti_value *val
     if (value->kind != KJTI_TEXT && (!form.is_possible || is_rounded))
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "the number %.*s may have lost digits of a time like %s; store the column as text",
-                         KJTI_QUOTED(given), rule->pattern);
+                         KJTI_QUOTED(given), example);
     const kjti_span text = restore_digits(form, given, restored);
     kjti_civil time = {0};
-    const bool is_iso = rule->format == KJTI_TIME_ISO;
     if ((is_iso ? read_iso(text, &time) : read_pattern(rule->pattern, text, &time)) &&
         kjti_seconds_of(time, seconds))
         return KJT_OK;
     return kjti_fail(
         err, KJT_ERR_FORMAT,
         "'%.*s' is not a time like %s; \"format\" may be unix, unix_ms, iso or a strptime pattern",
-        KJTI_QUOTED(given), is_iso ? "2024-01-31T09:30:00" : rule->pattern);
+        KJTI_QUOTED(given), example);
 }
 
 static kjt_status read_count(const kjti_time_rule *rule, const kjti_lexer *lexer, const kjti_value *value,

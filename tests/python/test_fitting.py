@@ -128,13 +128,13 @@ def test_the_bold_rate_must_lead_by_two_nats_over_the_held_out_rows():
     assert any(0 < lead < 2 for lead in leads)
 
 
-def test_a_model_of_libsvm_rows_scores_requests_as_those_rows(tmp_path):
+def test_a_model_of_libsvm_rows_scores_requests_as_those_rows():
     rows = [{i % 5 + 1: 1, 20 + i % 2: i % 7 / 4} for i in range(300)]
     texts = [" ".join(f"{index}:{value}" for index, value in row.items()) for row in rows]
-    log = "".join(f"{i % 2} {text}\n" for i, text in enumerate(texts)).encode()
-    kjt.fit(log, tmp_path / "model", epochs=1)
-    ranker = kjt.Ranker(tmp_path / "model")
-    wanted = ranker.predict(log)
+    log = "".join(f"{i % 2 ^ (i % 11 < 3)} {text}\n" for i, text in enumerate(texts)).encode()
+    kjt.train(log, "model", **QUICK)
+    ranker = kjt.Ranker("model")
+    wanted = kjt.predict("model", log)
     assert len(set(wanted.tolist())) > 10
     for fields in rows, texts:
         np.testing.assert_allclose(ranker.score([{"c1": field} for field in fields]), wanted, rtol=1e-5)

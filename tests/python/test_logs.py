@@ -371,7 +371,7 @@ def test_weights_in_a_request_need_a_weighted_spec():
 def test_a_model_is_known_as_a_spec_by_its_bytes():
     spec = {"features": [{"name": "a"}], "tables": [{"name": "a", "num_embeddings": 9, "embedding_dim": 2}]}
     kjt.init(spec, "m0")
-    assert samples("m0", b"a\n3\n") == samples(spec, b"a\n3\n")
+    assert bags(next(kjt.Reader("m0", b"a\n3\n")).features) == {"a": [[3]]}
 
 
 def test_thresholds_and_standardising():

@@ -63,7 +63,7 @@ typedef struct task {
 /* Of the latest task that made any. */
 static char result[1 << 13];
 
-static kjt_status keep(kjt_status status, char *text)
+static kjt_status keep_text(kjt_status status, char *text)
 {
     if (status == KJT_OK)
         ck_assert_int_lt(snprintf(result, sizeof result, "%s", text), sizeof result);
@@ -86,7 +86,7 @@ static kjt_status print_bare(const task *job, const kjt_spec *spec)
     KJTI_TRY(kjt_spec_without_tables(spec, &bare, &err));
     const kjt_status status = kjt_spec_to_json(bare, &text, &err);
     kjt_spec_free(bare);
-    return keep(status, text);
+    return keep_text(status, text);
 }
 
 static kjt_status fill_request(const task *job, const kjt_spec *spec)
@@ -114,7 +114,7 @@ static kjt_status save_and_load(const task *job, const kjt_spec *spec)
     KJTI_TRY(kjt_model_load(job->path, NULL, &model, &err));
     const kjt_status status = kjt_spec_to_json(kjt_model_spec(model), &text, &err);
     kjt_model_free(model);
-    return keep(status, text);
+    return keep_text(status, text);
 }
 
 static kjt_status propose(const task *job, const kjt_spec *none)
@@ -127,7 +127,7 @@ static kjt_status propose(const task *job, const kjt_spec *none)
     char *reasons = NULL;
     const kjt_status status = kjt_spec_propose_with(&file, &options, &text, &reasons, &err);
     kjt_free(reasons);
-    return keep(status, text);
+    return keep_text(status, text);
 }
 
 /* ---- The table ---- */

@@ -34,6 +34,15 @@ TEST(text_is_not_taken_for_parquet)
 
 #if KJTI_HAVE_PARQUET
 
+TEST(a_proposal_for_parquet_names_no_format)
+{
+    char *json = NULL;
+    OK(kjt_spec_propose(&(kjt_file_desc){sizeof(kjt_file_desc), .path = ROWS}, &json, &err));
+    ck_assert(!strstr(json, "parquet"));
+    OK(try_reading(spec_of(json), &(kjt_file_desc){sizeof(kjt_file_desc), .path = ROWS}));
+    kjt_free(json);
+}
+
 TEST_EACH(parquet_is_read_from_a_path_or_from_memory, 4)
 {
     const file_bytes bytes = read_bytes(ROWS);
