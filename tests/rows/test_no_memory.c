@@ -8,6 +8,7 @@
 #include <jansson.h>
 
 #include "core/error.h"
+#include "rows/parquet/places.h"
 #include "support/folder.h"
 #include "support/reading.h"
 
@@ -106,11 +107,16 @@ static kjt_status fill_request(const task *job, const kjt_spec *spec)
     return status;
 }
 
-static kjt_status save_and_load(const task *job, const kjt_spec *spec)
+static kjt_status save(const task *job, const kjt_spec *spec)
 {
+    return kjt_model_init_file(spec, 1, job->path, NULL, &err);
+}
+
+static kjt_status load(const task *job, const kjt_spec *none)
+{
+    (void)none;
     kjt_model *model = NULL;
     char *text = NULL;
-    KJTI_TRY(kjt_model_init_file(spec, 1, job->path, NULL, &err));
     KJTI_TRY(kjt_model_load(job->path, NULL, &model, &err));
     const kjt_status status = kjt_spec_to_json(kjt_model_spec(model), &text, &err);
     kjt_model_free(model);
@@ -158,7 +164,8 @@ static const char MODEL[] = JSON({
 static const task TASKS[] = {
     /* Those whose JSON is tried too come first. */
     {print_bare, MODEL},
-    {save_and_load, MODEL, "model.safetensors"},
+    {save, MODEL, "saved"},
+    {load, NULL, "model"},
     {propose, NULL, "log.csv", "items.csv"},
 
     {propose, NULL, "parts", "items.jsonl"},
@@ -184,6 +191,13 @@ static const task TASKS[] = {
 #endif
 };
 
+static void prepare(const task *job)
+{
+    write_files();
+    if (job->run == load)
+        OK(save(job, spec_of(MODEL)));
+}
+
 static kjt_status attempt(void *context)
 {
     const task *job = context;
@@ -197,7 +211,7 @@ static kjt_status attempt(void *context)
 
 TEST_EACH(every_refused_allocation_is_reported, COUNT(TASKS))
 {
-    write_files();
+    prepare(&TASKS[_i]);
     ck_assert_int_gt(refuse_each_allocation(attempt, (void *)&TASKS[_i]), 10);
 }
 
@@ -225,9 +239,9 @@ static void json_release(void *block)
     free(block);
 }
 
-TEST_EACH(json_is_whole_or_memory_is_blamed, 2 * 3)
+TEST_EACH(json_is_whole_or_memory_is_blamed, 2 * 4)
 {
-    write_files();
+    prepare(&TASKS[_i / 2]);
     json_set_alloc_funcs(json_allocate, json_release);
     json_heap.recovers = _i % 2;
     void *job = (void *)&TASKS[_i / 2];
