@@ -361,4 +361,6 @@ def test_a_model_keeps_the_options_that_its_log_was_read_with(kjt, head, row, op
 
 def test_a_time_ignores_the_leap_seconds_of_the_zone(read, monkeypatch):
     monkeypatch.setenv("TZ", "right/UTC")
-    assert read.bags(jsonl({"name": "t", "ids": "time", "part": "day"}), '{"t": "2024-03-01T00:00:10"}') == [[1]]
+    assert read.bags(jsonl({"name": "t", "ids": "time", "part": "day"}), '{"t": "2024-03-01T00:00:10"}') == [
+        [1]
+    ]

@@ -349,13 +349,20 @@ def test_the_calendar_holds_for_a_whole_cycle_and_at_its_ends(part):
     assert np.array_equal(kjt.Encoder({"features": [feature]})([{"a": days * 86400}])[0].values(), wanted)
 
 
-@pytest.mark.parametrize(("form", "line"), [("libsvm", b"0 2:1 22:0.5 7"), ("libffm", b"0 0:2:1 0:22:0.5 0:7")])
+@pytest.mark.parametrize(
+    ("form", "line"), [("libsvm", b"0 2:1 22:0.5 7"), ("libffm", b"0 0:2:1 0:22:0.5 0:7")]
+)
 @pytest.mark.parametrize("kind", ["int", "hash"])
 def test_a_request_gives_the_weights_of_a_sparse_row(form, line, kind):
     spec = {"format": form, "features": [{"name": "a", "column": 1, "ids": kind, "buckets": 1000}]}
     [wanted] = bags(next(kjt.Reader(spec, line)).features)["a"]
     assert [weight for _, weight in wanted] == [1, 0.5, 1]
-    fields = [" 2:1\t22:0.5  7", ["2", "22:0.5", 7], {2: 1, 22: 0.5, 7: 1}, {"2": 1, np.int32(22): 0.5, 7.0: 1}]
+    fields = [
+        " 2:1\t22:0.5  7",
+        ["2", "22:0.5", 7],
+        {2: 1, 22: 0.5, 7: 1},
+        {"2": 1, np.int32(22): 0.5, 7.0: 1},
+    ]
     encoder = kjt.Encoder(spec)
     assert bags(encoder([{"a": field} for field in [*fields, {}]])[0])["a"] == [wanted] * 4 + [[]]
     for field, message in [("0:2:1", "ID:VALUE"), ("2:", "no weight"), ({2: np.nan}, "finite weight")]:

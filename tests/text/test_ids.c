@@ -1,10 +1,12 @@
 /* The id rules by themselves. tests/rows has them as files and requests meet them. */
 #include <ctype.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "text/missing.h"
+#include "text/spelling.h"
 #include "support/test.h"
 
 TEST(eight_hex_digits_read_as_strtoull_reads_them)
@@ -107,4 +109,27 @@ TEST(a_listed_number_is_missing_in_every_form)
                                  kjti_text_value(kjti_span_of("-999.00")), kjti_integer_value(999)};
     for (int64_t i = 0; i < COUNT(values); i++)
         ck_assert_int_eq(is_listed(&missing, &RULES[0], values[i]), i < 3);
+}
+
+/* In the environment's locale, which may have a decimal comma, or a dotless i. */
+TEST(spelling_follows_no_locale)
+{
+    (void)setlocale(LC_ALL, "");
+    const struct {
+        kjti_value value;
+        const char *text;
+    } cases[] = {
+        {kjti_float_value(-13000.5, false), "-13000.5"},
+        {kjti_float_value(0x1p-20, true), "9.53674316e-07"},
+        {kjti_float_value(__builtin_nan(""), false), ""},
+        {kjti_integer_value(20240305235959999), "20240305235959999"},
+        {kjti_unsigned_value(UINT64_MAX), "18446744073709551615"},
+        {kjti_time_value(-1), "1969-12-31T23:59:59"},
+    };
+    char room[KJTI_VALUE_TEXT];
+    for (int64_t i = 0; i < COUNT(cases); i++)
+        ck_assert(kjti_span_equal(kjti_value_text(&cases[i].value, room), kjti_span_of(cases[i].text)));
+    ck_assert(kjti_equal_in_any_case(kjti_span_of("ITEM_ID"), kjti_span_of("item_id")));
+    ck_assert(!kjti_equal_in_any_case(kjti_span_of("["), kjti_span_of("{")));
+    (void)setlocale(LC_ALL, "C");
 }

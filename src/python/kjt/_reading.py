@@ -270,7 +270,9 @@ def _weighted_cells(name: str, bag: Mapping[object, object]) -> Iterator[tuple[b
             yield cell, np.full(1 if isinstance(cell, bytes) else cell.size, weight)
 
 
-_Part: TypeAlias = str | bytes | int | Array | tuple[bytes | Array, Array]  # a name, a cell, or one with weights
+_Part: TypeAlias = (
+    str | bytes | int | Array | tuple[bytes | Array, Array]
+)  # a name, a cell, or one with weights
 
 
 def _fields(sample: Mapping[str, object]) -> list[_Part]:
