@@ -130,13 +130,14 @@ static kjt_status read_settings(json_t *top, kjti_arena *arena, kjti_settings *s
     json_int_t steps = 0;
     json_t *tables = NULL;
     json_error_t fault = {0};
+    errno = 0; /* jansson takes a key that it could not note for one too many */
     if (json_unpack_ex(top, &fault, JSON_STRICT,
                        "{s:s, s:F, s:F, s:F, s:F, s:F, s:s, s:F, s:b, s:s, s:I, s:o}", "algorithm",
                        &algorithm, "lr", &desc->lr, "eps", &desc->eps, "beta1", &desc->beta1, "beta2",
                        &desc->beta2, "weight_decay", &desc->weight_decay, "decay_mode", &decay_mode,
                        "max_gradient", &desc->max_gradient, "scale_grad_by_freq", &by_frequency, "seed",
                        &seed, "steps", &steps, "tables", &tables) != 0)
-        return kjti_fail(err, KJT_ERR_FORMAT, "%s", fault.text);
+        return errno == ENOMEM ? kjti_json_failure(err) : kjti_fail(err, KJT_ERR_FORMAT, "%s", fault.text);
     int choice = 0;
     KJTI_TRY(choose(algorithm, kjti_algorithm_names, &choice, err));
     desc->algorithm = (kjt_algorithm)choice;
@@ -153,11 +154,10 @@ kjt_status kjti_settings_parse(const char *json, kjti_arena *arena, kjti_setting
 {
     *settings = (kjti_settings){.desc = {.struct_size = sizeof settings->desc}};
     json_error_t fault = {0};
-    json_t *top = json_loads(json, JSON_REJECT_DUPLICATES, &fault);
+    json_t *top = NULL;
+    KJTI_TRY(kjti_json_decode(json, (int64_t)strlen(json), &top, &fault, err));
     const kjt_status status =
         top ? read_settings(top, arena, settings, err)
-        : json_error_code(&fault) == json_error_out_of_memory
-            ? kjti_json_failure(err)
             : kjti_fail(err, KJT_ERR_FORMAT, "not valid JSON: %s%s", fault.text, kjti_json_advice(&fault));
     json_decref(top);
     if (status != KJT_OK)

@@ -148,3 +148,16 @@ def test_a_delta_that_takes_the_network_away_is_refused():
     with pytest.raises(ValueError, match="no network"):
         ranker.apply("delta")
     assert ranker.score(request) == before
+
+
+def test_a_model_of_libsvm_rows_scores_requests_as_those_rows():
+    rows = [{i % 5 + 1: 1, 20 + i % 2: i % 7 / 4} for i in range(300)]
+    texts = [" ".join(f"{index}:{value}" for index, value in row.items()) for row in rows]
+    log = "".join(f"{i % 2 ^ (i % 11 < 3)} {text}\n" for i, text in enumerate(texts)).encode()
+    kjt.train(log, "model", **QUICK)
+    ranker = kjt.Ranker("model")
+    wanted = kjt.predict("model", log)
+    assert len(set(wanted.tolist())) > 10
+    for fields in rows, texts:
+        np.testing.assert_allclose(ranker.score([{"c1": field} for field in fields]), wanted, rtol=1e-5)
+        np.testing.assert_allclose(ranker.score({"c1": fields}), wanted, rtol=1e-5)
