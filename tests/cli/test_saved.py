@@ -131,7 +131,11 @@ def test_a_file_without_a_version_of_unicode_is_given_none(kjt, spec):
     for name in "01":
         kjt("init", "spec.json", "--seed", name, "-o", name)
         metadata, tensors = read(name)
-        write(name, {key: metadata[key] for key in metadata if "unicode" not in key and "checksum" not in key}, tensors)
+        write(
+            name,
+            {key: metadata[key] for key in metadata if "unicode" not in key and "checksum" not in key},
+            tensors,
+        )
     kjt("diff", "0", "1", "-o", "delta")
     kjt("apply", "0", "delta", "-o", "applied")
     kjt("quantize", "0", "--to=fp16", "-o", "small")

@@ -224,11 +224,12 @@ def test_a_rare_class_gets_its_share_of_the_held_out_rows(train):
 def test_hundreds_of_columns_train(kjt, measure):
     rng = random.Random(0)
     ids = [rng.choices(range(4), k=200) for _ in range(900)]
-    lines = [f"{int(rng.random() < 0.1 + 0.8 * (row[0] % 2))},{str(row)[1:-1].replace(' ', '')}\n" for row in ids]
+    lines = [f"{int(rng.random() < 0.1 + 0.8 * (row[0] % 2))},{','.join(map(str, row))}\n" for row in ids]
     header = "click," + ",".join(f"c{column}_id" for column in range(200)) + "\n"
     write("log.csv", lines[:700], header)
     write("later.csv", lines[700:], header)
-    assert b"diverge" not in kjt.succeeds("train", "log.csv", "-o", "model", "--epochs=4", "--threads=1").stderr
+    said = kjt.succeeds("train", "log.csv", "-o", "model", "--epochs=4", "--threads=1").stderr
+    assert b"diverge" not in said
     assert measure()["auc"] > 0.75
 
 
@@ -278,7 +279,9 @@ def test_eviction_follows_the_logs_order_as_in_init(kjt, train, fields, first_ke
         write(name, (f"{i % 2},{first + i // 16},i{i % 2},0\n" for i in range(3 * 4096)))
     users = range(2 * 768)
     said = train("--spec=spec.json", "--memory", memory).stderr
-    assert re.search(rb"table 'user' kept %d ids, so \d+ ids .* unknown; .*%s" % (768 - first_kept, cause), said)
+    assert re.search(
+        rb"table 'user' kept %d ids, so \d+ ids .* unknown; .*%s" % (768 - first_kept, cause), said
+    )
     kjt.succeeds("init", "spec.json", "--vocabulary-from=log.csv", "-o", "seeded")
     assert known_users(kjt, "model", users) == known_users(kjt, "seeded", users) == [*range(first_kept, 768)]
     kjt.succeeds("train", "next.csv", "--resume=model", "-o", "model", "--epochs=1", "--memory", memory)

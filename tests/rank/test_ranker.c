@@ -239,7 +239,8 @@ TEST(so_may_any_of_a_live_ranker_on_batches_and_files)
     OK(kjt_model_find_extra(later, "rank.couples", &cells, &err));
     memset((void *)cells->data, 0, (size_t)cells->size);
     OK(kjt_model_diff(model_at("model", 0), later, "delta", NULL, &err));
-    kjt_file_desc rows = *TEXT(candidates_text(), .flags = KJT_READ_DENSE | KJT_READ_LABELS, .num_threads = 1);
+    kjt_file_desc rows =
+        *TEXT(candidates_text(), .flags = KJT_READ_DENSE | KJT_READ_LABELS, .num_threads = 1);
     const char *text = rows.data;
     rows.size = strchr(text + 1500, '\n') - text; /* some twenty rows */
     attempt given = {later, query_in_form(INVOLVED_SPEC, SHARED | AS_COLUMNS), .rows = &rows};

@@ -132,7 +132,7 @@ def train(
         spec = _propose(source, label=label, header=header, joins=side_files, **file_options)
         reasons, label = spec.reasons, None  # a proposal has only the one label
     elif side_files and spec is None:
-        raise ValueError('a resumed model keeps its side tables; for new ones, give a spec whose "joins" name them')
+        raise ValueError("a resumed model keeps its side tables; for new ones, give a spec")
     elif side_files or header is not None:
         raise ValueError("joins and header are for proposing a spec, but there is one already")
 

@@ -107,7 +107,7 @@ _serials = itertools.count()
 
 @run_while_tracing
 def new_serial() -> int:
-    """Tells calls apart. A compiler would merge two that are alike, though each admits or adds to an optimizer."""
+    """A compiler would merge two calls that are alike, though each admits ids or adds to an optimizer."""
     return next(_serials)
 
 
