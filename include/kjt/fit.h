@@ -22,7 +22,7 @@ typedef enum kjt_fit_event {
 /* Belongs to the call, and may gain fields at its end. */
 typedef struct kjt_fit_state {
     kjt_fit_event event;
-    const char *warning; /* for KJT_FIT_WARNING */
+    const char *warning; /* for KJT_FIT_WARNING, which may come before any row is read */
 
     int64_t train_rows; /* so far, while reading */
     int64_t held_out_rows;
@@ -59,7 +59,7 @@ typedef struct kjt_fit_desc {
     const char *label; /* which of the spec's, if it has several [--label] */
 
     kjt_network network;  /* [--network] */
-    int64_t dim;          /* of every table. Default: the spec's, or 16 [--dim] */
+    int64_t dim;          /* of every table. Default: the spec's widest, or 16 [--dim] */
     kjt_array hidden;     /* integers: the widths of the hidden layers. Default: 64, 32 [--hidden] */
     int64_t cross_layers; /* of dcn. Default: 2 [--cross-layers] */
     int64_t cross_rank;   /* Default: 32 [--cross-rank] */
@@ -67,8 +67,8 @@ typedef struct kjt_fit_desc {
     /* Giving epochs, lr or l2 leaves one trial. */
     int64_t epochs;     /* at most. Default: until the held-out loss stops falling [--epochs] */
     int64_t batch_size; /* Default: by the size of the log [--batch-size] */
-    double lr;          /* of the tables; that of the layers follows it. Default: 0.1 [--lr] */
-    double l2;          /* on embeddings. Negative for none. Default: found on the held-out rows [--l2] */
+    double lr; /* of the tables, and the layers' follows. Default: 0.1, less if that diverges [--lr] */
+    double l2; /* on embeddings. Negative for none. Default: found on the held-out rows [--l2] */
     uint64_t seed;
     int64_t num_threads; /* as for kjt_workspace_create. The model does not depend on it */
     /* Bytes of rows to hold; the rest wait in a file in TMPDIR. Default: 128 MiB [--memory] */

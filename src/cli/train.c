@@ -38,7 +38,7 @@ static const cli_option options[] = {
     {"network", .value = "NAME", .choice = &given.network, .choices = network_names,
      .help = "linear, fm, deepfm, dlrm or dcn (default: chosen)"},
     {"dim", .value = "N", .number = &given.dim, .min = 1, .max = KJT_MAX_LAYER_WIDTH,
-     .help = "columns of every table (default: the spec's, or 16)"},
+     .help = "columns of every table (default: the spec's widest, or 16)"},
     {"hidden", .value = "N,N", .numbers = &given.hidden, .min = 1, .max = KJT_MAX_LAYER_WIDTH,
      .help = "the widths of the hidden layers (default 64,32)"},
     {"cross-layers", .value = "N", .number = &given.cross_layers, .min = 1, .max = KJT_MAX_LAYERS,

@@ -63,8 +63,10 @@ static inline void vec_stream_bf16(uint16_t *out, vec x)
 {
     typedef uint32_t lanes __attribute__((vector_size(sizeof(vec))));
     const lanes bits = (lanes)x, rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    const __m256i halves = (__m256i)_mm256_blendv_ps((vec)rounded, (vec)_mm256_set1_epi32(0x7fc0), _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
-    _mm_stream_si128((void *)out, _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+    const __m256i halves = (__m256i)_mm256_blendv_ps((vec)rounded, (vec)_mm256_set1_epi32(0x7fc0),
+                                                     _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
+    _mm_stream_si128((void *)out,
+                     _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
 }
 
 static inline void finish_streaming(void)

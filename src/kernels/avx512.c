@@ -62,8 +62,10 @@ static inline void vec_stream_bf16(uint16_t *out, vec x)
 {
     const __m512i bits = _mm512_castps_si512(x);
     const __mmask16 is_odd = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x10000));
-    const __m512i rounded = _mm512_mask_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), is_odd, bits, _mm512_set1_epi32(0x8000));
-    const __m512i halves = _mm512_mask_srli_epi32(_mm512_set1_epi32(0x7fc0), _mm512_cmp_ps_mask(x, x, _CMP_ORD_Q), rounded, 16);
+    const __m512i rounded = _mm512_mask_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), is_odd,
+                                                  bits, _mm512_set1_epi32(0x8000));
+    const __m512i halves =
+        _mm512_mask_srli_epi32(_mm512_set1_epi32(0x7fc0), _mm512_cmp_ps_mask(x, x, _CMP_ORD_Q), rounded, 16);
     _mm256_stream_si256((void *)out, _mm512_cvtepi32_epi16(halves));
 }
 

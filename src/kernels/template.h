@@ -5,7 +5,7 @@
  *   MOST_VECTORS          optional, if not 8: the widest block, in registers, of an unweighted sum
  *   MOST_FLOAT_VECTORS    optional: the same for float rows, if that many leave too few registers spare
  *   vec_splat, vec_add, vec_div, vec_fma, vec_store, vec_stream, finish_streaming
- *   STREAMS_HALVES        optional: it has vec_stream_fp16 and vec_stream_bf16, which round as core/half.h does
+ *   STREAMS_HALVES        optional: it has vec_stream_fp16 and vec_stream_bf16
  *   vec_max(x, acc)       x > acc ? x : acc in each lane
  *   vec_keep(x, mask)     x if mask is all ones, and zeros if it is 0
  *   vec_load_FORMAT(codes, column)   LANES elements from any address, as floats

@@ -178,6 +178,8 @@ static kjt_status announce(kjt_request *request, int64_t column, const kjt_field
                          "it is shared by the whole request, so a sample cannot give it");
     if (number >= 0 && (receiving->given_in == request->call || field->values.count > 1))
         return kjti_fail(err, KJT_ERR_INVALID, "it is a dense column, which takes one value");
+    if (number >= 0 && field->weights)
+        return kjti_fail(err, KJT_ERR_INVALID, "it is a dense column, which takes no weight");
     if (column < spec->num_features)
         KJTI_TRY(check_feature(request, column, field, err));
     receiving->given_by =

@@ -375,6 +375,12 @@ def test_weights_in_a_request_need_a_weighted_spec():
         kjt.Encoder({"features": [{"name": "a"}]})([{"a": {2: 0.5}}])
 
 
+def test_a_dense_column_takes_no_weight():
+    spec = {"weighted": True, "features": [{"name": "a"}], "dense": [{"name": "b"}]}
+    with pytest.raises(ValueError, match="takes no weight"):
+        kjt.Encoder(spec)([{"b": {2: 0.5}}])
+
+
 def test_a_model_is_known_as_a_spec_by_its_bytes():
     spec = {"features": [{"name": "a"}], "tables": [{"name": "a", "num_embeddings": 9, "embedding_dim": 2}]}
     kjt.init(spec, "m0")

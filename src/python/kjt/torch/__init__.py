@@ -15,6 +15,7 @@ Gradients:
 - Max pooling and weights read parameters again in backward, which fails if those have changed.
 - A gradient goes to the row that its id reads when backward runs, after any admission or eviction since.
   Quantised or frozen tables admit only through `admit`.
+  A lookup that torch.utils.checkpoint repeats admits nothing, nor does a compiled one whose result is unused.
 
 Graphs:
 - A batch's leaves are its values, weights, lengths, None, strides and inverse indices. One made from leaves
