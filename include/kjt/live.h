@@ -15,7 +15,9 @@ extern "C" {
 typedef struct kjt_live kjt_live;
 
 /* Loads the base as kjt_model_load does. Under KJT_LOAD_COPY, new rows take the place of the old. A mapped
- * base keeps them beside it, so memory grows with the distinct rows that have changed. */
+ * base keeps them beside it, so memory grows with the distinct rows that have changed. Either keeps the
+ * scratch of a small delta for the next: up to a quarter of the tables' size, in blocks of at most 256 MiB.
+ */
 kjt_status kjt_live_open(const char *path, const kjt_load_options *options, kjt_live **live, kjt_error *err);
 
 /* Each reference needs a kjt_live_free. */

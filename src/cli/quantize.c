@@ -58,7 +58,7 @@ static void print_reports(FILE *stream, const kjt_spec *spec, const kjt_quantize
         before += report->bytes_before;
         after += report->bytes_after;
     }
-    fprintf(stream, "%14" PRId64 " %14" PRId64 "  in all, %.1f%% of the size\n", before, after,
+    fprintf(stream, "%14" PRId64 " %14" PRId64 "  in all, %.1f%% of the tables' size\n", before, after,
             100 * (double)after / (double)before);
 }
 

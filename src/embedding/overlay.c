@@ -137,10 +137,12 @@ void kjti_overlays_clear(kjti_overlays *overlays, int side)
 {
     kjti_overlay *overlay = &overlays->sides[side];
     kjti_slot_map *map = &overlay->slots;
-    const bool keeps = kjti_is_worth_keeping(overlays->spare.usable, overlay->base_rows * overlay->stride);
+    const int64_t map_size = words_in_map(map->capacity) * (int64_t)sizeof *map->entries;
+    const bool keeps =
+        kjti_is_worth_keeping(overlays->spare.usable + map_size, overlay->base_rows * overlay->stride);
     /* Emptying a map that an earlier patch made large would take longer than this one did. */
     if (keeps && map->count > map->capacity / 16) {
-        memset(map->entries, 0, (size_t)words_in_map(map->capacity) * sizeof *map->entries);
+        memset(map->entries, 0, (size_t)map_size);
         map->count = 0;
     } else {
         free_map(map);

@@ -74,7 +74,7 @@ static inline int64_t kjti_patched_row(const kjti_row_patch *patch, int64_t inde
  * work, and on some virtual machines ten times that. */
 static inline bool kjti_is_worth_keeping(int64_t bytes, int64_t base_size)
 {
-    return bytes <= kjti_max(1 << 20, base_size / 8);
+    return bytes <= kjti_min(kjti_max(1 << 20, base_size / 8), 256 << 20);
 }
 
 typedef struct kjti_overlays {

@@ -40,15 +40,16 @@ struct kjti_decompressor {
 
 /* ---- Opening ---- */
 
-/* The magic that the bytes so far agree with, of which they may be only a part. */
-static const struct magic *find_magic(const char *start, int64_t size)
+/* The magic that the bytes so far agree with, of which they may be only a part. A codec, if given, is the
+ * only one tried. */
+static const struct magic *find_magic(const char *start, int64_t size, const kjti_codec *codec)
 {
     for (const struct magic *magic = MAGICS; magic < MAGICS + sizeof MAGICS / sizeof *MAGICS; magic++) {
         const int64_t shared = kjti_min(size, magic->size);
         int64_t same = 0;
         while (same < shared && (magic->bytes[same] == start[same] || magic->bytes[same] == '?'))
             same++;
-        if (same == shared)
+        if (same == shared && (!codec || magic->codec == codec))
             return magic;
     }
     return NULL;
@@ -63,7 +64,7 @@ static kjt_status find_codec(kjti_decompressor *made, kjt_error *err)
         int64_t size = 0;
         KJTI_TRY(kjti_stored_read(made->stored, made->stage + count, STAGE_SIZE - count, &size, err));
         count += size;
-        magic = size > 0 ? find_magic(made->stage, count) : NULL;
+        magic = size > 0 ? find_magic(made->stage, count, NULL) : NULL;
     }
     made->flow = (kjti_flow){made->stage, made->stage + count};
     if (!magic)
@@ -133,8 +134,7 @@ static kjt_status decode(kjti_decompressor *from, char *out, int64_t capacity, i
             flow->in++;
         if (flow->in == flow->in_end)
             return KJT_OK;
-        const struct magic *magic = find_magic(flow->in, flow->in_end - flow->in);
-        if (!magic || magic->codec != from->codec)
+        if (!find_magic(flow->in, flow->in_end - flow->in, from->codec))
             return kjti_refuse_damage(from->codec->name, "other bytes follow it", err);
         KJTI_TRY(from->codec->start(from->state, err));
     }

@@ -55,8 +55,9 @@ static kjt_status refuse(const kjti_lexer *lexer, kjti_span text, const char *wa
     if (lexer->decimal && memchr(text.data, other_mark, (size_t)text.size))
         return kjti_fail(err, KJT_ERR_FORMAT,
                          "'%.*s' is not %s. The decimal mark is '%c', which --decimal can change; digits "
-                         "cannot be grouped in thousands, and a list needs \"split\"",
-                         KJTI_QUOTED(text), wanted, lexer->decimal);
+                         "cannot be grouped in thousands, and a list needs \"split\"%s",
+                         KJTI_QUOTED(text), wanted, lexer->decimal,
+                         text.data[0] == '[' ? " and \"brackets\"" : "");
     return kjti_fail(err, KJT_ERR_FORMAT, "'%.*s' is not %s; if it means no value, list it in \"missing\"",
                      KJTI_QUOTED(text), wanted);
 }

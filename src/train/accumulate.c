@@ -251,7 +251,7 @@ kjt_status kjti_sort_into_bags(kjt_gradient *gradient, kjti_backward call, kjt_w
         const share *own = &plan.shares[i];
         plan.stagings[i].staged = own->part->staged + own->first_staged * own->part->table->rows.dim;
         plan.stagings[i].uses = own->part->uses + own->first_staged;
-        plan.stagings[i].in_place = own->part->num_unlisted == 1 && !own->part->additions;
+        plan.stagings[i].in_place = !call.must_copy && own->part->num_unlisted == 1 && !own->part->additions;
     }
 
     KJTI_TRY(kjti_stage(plan.stagings, plan.count, work, workspace, list_and_sort, &plan, err));

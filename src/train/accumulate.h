@@ -14,6 +14,7 @@ typedef struct kjti_backward {
     /* NULL, or says that the gradients are relayed: clipped and summed over samples already. It then has an
      * entry for each lookup, as in a staging. */
     const int64_t *const *stands_for;
+    bool must_copy; /* otherwise the gradients may be read where they lie, until their bags are summed */
 } kjti_backward;
 
 /* Stages the gradients, and gives each table the rows of its summed gradient, and a bag of staged rows for

@@ -2,6 +2,7 @@
  *
  * Samples that share a stored bag add their gradients into one staged row, so the rest of the work is done
  * once for each stored bag. A pooled lookup stages a row for each bag, and a sequence lookup one for each id.
+ * Where that would be a plain copy, the gradient's own rows can stand for the staged ones.
  */
 #ifndef KJTI_STAGING_H
 #define KJTI_STAGING_H

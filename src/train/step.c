@@ -178,10 +178,52 @@ kjt_status kjt_optimizer_step(kjt_optimizer *optimizer, kjt_workspace *workspace
     return kjti_workspace_end(workspace, &temporary, status);
 }
 
+/* Addresses from the first byte to past the last. */
+typedef struct extent {
+    uintptr_t start;
+    uintptr_t end;
+} extent;
+
+static extent extent_of(const void *rows, int64_t count, int64_t stride)
+{
+    return (extent){(uintptr_t)rows, (uintptr_t)rows + (uintptr_t)(count * stride)};
+}
+
+static bool meet(extent a, extent b)
+{
+    return a.start < b.end && b.start < a.end;
+}
+
+/* A penalty's gradient may be the table itself. A false alarm costs only a copy. */
+static bool may_overwrite(const kjt_optimizer *optimizer, kjti_backward call)
+{
+    extent all = {UINTPTR_MAX, 0};
+    for (const kjti_lookup *lookup = call.lookups; lookup < call.lookups + call.count; lookup++) {
+        const int64_t count =
+            call.kind == KJTI_POOLED ? lookup->input.num_samples : lookup->input.values.count;
+        const extent own =
+            extent_of(lookup->out.data, count, kjti_out_bytes(lookup->out, lookup->out.stride));
+        if (count > 0)
+            all = (extent){own.start < all.start ? own.start : all.start,
+                           own.end > all.end ? own.end : all.end};
+    }
+    bool found = false;
+    for (int64_t t = 0; t < optimizer->desc.num_tables; t++) {
+        const kjti_rows *rows = &optimizer->trainees[t].table->rows;
+        const kjt_matrix *state = optimizer->trainees[t].state;
+        found |= meet(all, extent_of(rows->data, rows->num_rows, rows->stride));
+        for (int slot = 0; slot < KJTI_STATE_SLOTS; slot++)
+            found |= meet(
+                all, extent_of(state[slot].data, rows->num_rows, state[slot].cols * (int64_t)sizeof(float)));
+    }
+    return found;
+}
+
 kjt_status kjti_update(kjt_optimizer *optimizer, kjti_backward call, kjt_workspace *workspace, kjt_error *err)
 {
     bool bounded = false;
     KJTI_TRY(kjti_reserve_step(optimizer, workspace, err));
+    call.must_copy = may_overwrite(optimizer, call);
     KJTI_TRY(kjti_sort_into_bags(optimizer->pending, call, workspace, &bounded, err));
     if (!bounded) {
         KJTI_TRY(kjti_sum_bags(optimizer->pending, workspace, err));

@@ -109,6 +109,15 @@ def test_rarer_beginnings_are_known(kjt, spec):
     assert "xz -dc" in refusal(kjt, lzma.compress(TEXT[:99], lzma.FORMAT_ALONE, preset=0))
 
 
+@pytest.mark.parametrize("left", range(5))
+def test_a_member_may_begin_in_the_last_bytes_of_a_read(kjt, spec, left):
+    def skipped(size):
+        return b"P*M\x18" + size.to_bytes(4, "little") + b"x" * size
+
+    first, rest = map(COMPRESSORS["zstd"], (TEXT[:99], TEXT[99:]))
+    same_as_plain(kjt, skipped(2**16 - left - len(first) - 8) + first + skipped(4) + rest)
+
+
 def test_a_zip_of_several_files_lists_them(kjt, spec):
     packed = zipped({"a.csv": TEXT, "b.csv": TEXT})
     for message in refusal(kjt, packed), kjt.fails(1, "batch", "spec.json", "-", input=packed):

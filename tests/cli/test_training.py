@@ -65,7 +65,12 @@ def train(kjt):
 
 @pytest.fixture
 def measure(kjt):
-    return lambda *arguments: json.loads(kjt("eval", *(arguments or ("model", "later.csv"))))
+    def figures(*arguments):
+        result = kjt.succeeds("eval", *(arguments or ("model", "later.csv")))
+        assert all(b"does not know" in note for note in result.stderr.splitlines())
+        return json.loads(result.stdout)
+
+    return figures
 
 
 # ---- Training ----
@@ -437,6 +442,13 @@ def test_predictions_are_what_eval_measures(kjt, train, measure):
     losses = [-math.log(p if line[0] == "1" else 1 - p) for p, line in zip(scores, LATER, strict=True)]
     assert measure()["log_loss"] == pytest.approx(sum(losses) / 300, abs=1e-8)
     assert list(measure()) == ["rows", "auc", "log_loss"]
+
+
+def test_eval_says_when_many_ids_are_new(kjt, train):
+    train("--spec=spec.json")
+    write("new.csv", [f"{n % 2},{n % 2 * 100},i1,0.5\n" for n in range(20000)])
+    [note] = kjt.succeeds("eval", "model", "new.csv").stderr.splitlines()
+    assert note.endswith(b"does not know 10000 ids of 'user' in these 20000 samples")
 
 
 def test_what_is_undefined_is_null(train, measure):

@@ -60,6 +60,29 @@ TEST_EACH(a_delta_makes_no_warm_request_allocate, COUNT(WAYS))
     ck_assert_int_eq(allocations_so_far(), before);
 }
 
+TEST(the_scratch_of_a_large_delta_is_given_back)
+{
+    enum {
+        CHANGED = 100000
+    };
+    enter_test_folder();
+    const kjt_model *model =
+        init_model(SPEC({"tables": [{"name": "t", "num_embeddings": 1000000, "embedding_dim": 1}]}), 1);
+    kjt_live *live = open_live(save_model(model), KJT_LOAD_COPY);
+    kjt_tracker *tracker = track(model, 0);
+    const kjt_matrix zeros =
+        kjt_matrix_f32(memset(test_alloc(CHANGED, 4), 0, 4 * (size_t)CHANGED), CHANGED, 1);
+    for (int64_t first = 0; first <= 2 * (int64_t)CHANGED; first += CHANGED) {
+        OK(kjt_table_write_rows(kjt_model_table(model, 0), first, zeros, &err));
+        if (first == CHANGED)
+            continue; /* so the second delta is twice as large */
+        OK(kjt_tracker_save_delta(tracker, model, "delta", NULL, &err));
+        const int64_t before = bytes_live();
+        OK(kjt_live_apply(live, "delta", &err));
+        ck_assert_int_lt(bytes_live() - before, first == 0 ? 1 << 20 : 0);
+    }
+}
+
 TEST(the_range_check_stays_on)
 {
     enter_test_folder();

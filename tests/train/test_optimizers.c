@@ -459,3 +459,15 @@ TEST(lookups_may_overlap_backward_calls)
     ck_assert_int_eq(it.torn_rows, 0);
     ck_assert(((const float *)table_rows(table).data)[0] == 1 - SERVED_STEPS);
 }
+
+TEST_EACH(a_gradient_may_be_the_table_that_it_changes, 2)
+{
+    kjt_table *table = TABLE(.name = "a", .num_embeddings = 3, .embedding_dim = 1, .data = (float[]){1, 2, 4},
+                             .flags = KJT_TABLE_COPY);
+    kjt_optimizer *optimizer = OPTIMIZER(TABLES(table), .algorithm = KJT_SGD, .lr = 1);
+    const kjt_matrix rows = kjt_matrix_f32((float *)kjt_table_describe(table)->data, 3, 1);
+    const kjt_tensor *batch = TENSOR(.keys = NAMES("a"), .values = I32(2, 1, 0), .lengths = I32(1, 1, 1));
+    OK(_i ? kjt_ebc_update(EBC(TABLES(table)), batch, NULL, rows, optimizer, &err)
+          : kjt_ec_update(EC(TABLES(table)), batch, KJT_EXPANDED, NULL, &rows, optimizer, &err));
+    SAME(flat(rows), F32(-3, 0, 3));
+}
