@@ -6,7 +6,7 @@
 #define KERNELS kjti_avx2_kernels
 #define NARROWER (&kjti_sse_kernels)
 #define MOST_VECTORS 16 /* 128 columns in one pass over a bag */
-#define MOST_FLOAT_VECTORS 14
+#define SPARE_VECTORS 2
 
 typedef __m256 vec;
 enum {

@@ -3,7 +3,7 @@
  *   KERNELS, NARROWER     the name of its table, and the table for dims below LANES
  *   vec, LANES            a vector of floats
  *   MOST_VECTORS          optional, if not 8: the widest block, in registers, of an unweighted sum
- *   MOST_FLOAT_VECTORS    optional: the same for float rows, if that many leave too few registers spare
+ *   SPARE_VECTORS         optional: how many fewer float rows get, where registers are scarce
  *   vec_splat, vec_add, vec_div, vec_fma, vec_store, vec_stream, finish_streaming
  *   STREAMS_HALVES        optional: it has vec_stream_fp16 and vec_stream_bf16
  *   vec_max(x, acc)       x > acc ? x : acc in each lane
@@ -23,8 +23,8 @@
 #ifndef MOST_VECTORS
 #define MOST_VECTORS 8
 #endif
-#ifndef MOST_FLOAT_VECTORS
-#define MOST_FLOAT_VECTORS MOST_VECTORS
+#ifndef SPARE_VECTORS
+#define SPARE_VECTORS 0
 #endif
 
 /* A shape is a constant after inlining. Without an optimiser, inlining would only make the build slow. */
@@ -195,7 +195,7 @@ static kjti_tile_fn *loop_for(kjti_loop loop, const kjti_rows *rows)
         return loops[rows->format][loop][vectors <= 4 ? vectors : 0];
     /* A block of more than 8 pays only if it holds the whole row. One that leaves too few registers spare
      * pays only if it saves reading the scales again. */
-    const uint32_t widest = kjti_is_quantised(rows->format) ? MOST_VECTORS : MOST_FLOAT_VECTORS;
+    const uint32_t widest = MOST_VECTORS - SPARE_VECTORS * !kjti_is_quantised(rows->format);
     if (loop == KJTI_POOL_BAGS && vectors <= widest)
         return loops[rows->format][loop][vectors];
     return loops[rows->format][loop][vectors_in_block(vectors, loop == KJTI_POOL_MAX_OF_BAGS ? 4 : 8)];
