@@ -18,6 +18,8 @@ static void find_every_row(const kjti_side_table *table)
 {
     for (int64_t row = 0; row < table->missing_row; row = kjti_next_side_row(table, row)) {
         HOLDS(kjti_side_row(table, table->words[row]) == row);
+        if (table->words[row] == UINT64_MAX)
+            continue; /* no key follows it */
         const int64_t next = kjti_side_row(table, table->words[row] + 1);
         HOLDS(next == table->missing_row || next == kjti_next_side_row(table, row));
     }
