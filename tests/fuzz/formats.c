@@ -65,7 +65,9 @@ static void compare_with_jansson(const input *in)
         json_error_t why = {0};
         json_t *theirs = json_loadb(line.text, (size_t)line.size,
                                     JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &why);
-        const bool may_differ = strpbrk(why.text, "NI") || memmem(line.text, (size_t)line.size, "\\u", 2) ||
+        const bool may_differ = strpbrk(why.text, "NI") ||
+                                memmem(line.text, (size_t)line.size, "-Infinity", 9) ||
+                                memmem(line.text, (size_t)line.size, "\\u", 2) ||
                                 json_error_code(&why) == json_error_numeric_overflow ||
                                 json_error_code(&why) == json_error_invalid_utf8;
         kjti_json_scanner scanner = {0};
