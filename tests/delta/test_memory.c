@@ -141,3 +141,32 @@ TEST_EACH(each_allocation_may_fail_beside_vocabularies, COUNT(ATTEMPTS))
     given.pooled = blank_matrix(kjt_tensor_batch_size(given.batch), kjt_ebc_dim(kjt_model_ebc(given.base)));
     ck_assert_int_gt(refuse_each_allocation(ATTEMPTS[_i], &given), 2);
 }
+
+/* ---- Part of a dense tensor, a lineage, and an index of files ---- */
+
+static kjt_status patch_and_load(void *base)
+{
+    kjt_live *live = NULL;
+    kjt_status status = kjt_model_apply(base, (const char *[]){"delta"}, 1, "out", NULL, NULL, &err);
+    THEN(try_load("out", NULL));
+    THEN(try_load("model.safetensors.index.json", NULL));
+    THEN(kjt_live_open("base", NULL, &live, &err));
+    THEN(kjt_live_apply(live, "delta", &err));
+    kjt_live_free(live);
+    return status;
+}
+
+TEST(each_allocation_may_fail_beside_dense_rows_and_an_index)
+{
+    enter_test_folder();
+    float layer[8][4] = {{0}};
+    const kjt_model *model = create_model(
+        MODEL_DESC(ebc_of_w(), .extras = EXTRAS(EXTRA("layer", "F32", SHAPE(8, 4), layer, sizeof layer))));
+    OK(kjt_model_save(model, "base", NULL, &err));
+    layer[3][1] = 1;
+    OK(kjt_model_save(model, "next", NULL, &err));
+    diff_files("base", "next", "delta");
+    const char index[] = JSON({"weight_map": {"layer": "base"}});
+    write_bytes("model.safetensors.index.json", index, sizeof index - 1);
+    ck_assert_int_gt(refuse_each_allocation(patch_and_load, load_model("base", NULL)), 50);
+}

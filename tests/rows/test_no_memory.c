@@ -58,7 +58,7 @@ typedef struct task {
     kjt_status (*run)(const struct task *job, const kjt_spec *spec);
     const char *spec;
     const char *path; /* or a request's shared field */
-    const char *side; /* or its samples' field */
+    const char *side; /* or its samples' field, or a reader's decimal mark */
 } task;
 
 /* Of the latest task that made any. */
@@ -75,7 +75,7 @@ static kjt_status keep_text(kjt_status status, char *text)
 static kjt_status read_by(const task *job, const kjt_spec *spec)
 {
     const kjt_file_desc file = {sizeof file, job->path, .flags = KJT_READ_DENSE | KJT_READ_LABELS,
-                                .num_threads = 1};
+                                .num_threads = 1, .decimal = job->side};
     return try_reading(spec, &file);
 }
 
@@ -155,6 +155,8 @@ static const char EXPLODED[] = JSON({"explode": {"column": "shown", "split": " "
 static const char JOINED[] = JSON({"joins": [{"name": "items", "file": "items.csv", "on": "b", "key": "item_id"}],
     "dense": [{"name": "price", "from": "items"}],
     "features": [{"name": "a", "split": " "}, {"name": "genre", "from": "items", "ids": "hash", "buckets": 9}]});
+static const char WEIGHTED_SIDE[] = JSON({"joins": [{"name": "items", "file": "items.csv", "on": "item_id"}],
+    "features": [{"name": "genre", "from": "items", "ids": "hash", "buckets": 9, "weight_column": "price"}]});
 static const char MODEL[] = JSON({
     "dense": [{"name": "price", "transform": "standardize", "mean": 45.123456789012344, "std": 0.1}],
     "features": [{"name": "a", "missing": ["a word that is longer than any before it"]}],
@@ -173,7 +175,8 @@ static const task TASKS[] = {
     {propose, NULL, "log.svm"},
     {propose, NULL, "log.ffm"},
     {propose, NULL, "shown.csv"},
-    {read_by, LOG, "parts"},
+    {read_by, LOG, "parts", "."},
+    {read_by, WEIGHTED_SIDE, "log.csv"},
     {read_by, NESTED, "log.jsonl"},
     {read_by, LIBSVM, "log.svm"},
     {read_by, LIBFFM, "log.ffm"},

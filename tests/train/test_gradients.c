@@ -217,3 +217,31 @@ TEST(frequencies_count_expanded_occurrences)
                 ck_abort_msg("round %d: %g, but expanded %g", round, got[i], wanted[i]);
     }
 }
+
+static kjt_status try_long_sum(void *batch)
+{
+    const int64_t count = kjt_tensor_batch_size(batch);
+    static float out_gradient[3000][2];
+    kjt_table *table = NULL;
+    kjt_ebc *ebc = NULL;
+    kjt_optimizer *optimizer = NULL;
+    kjt_status status =
+        kjt_table_create(TABLE_DESC(.name = "a", .num_embeddings = 1, .embedding_dim = 2), &table, &err);
+    THEN(kjt_ebc_create(COLLECTION_DESC(TABLES(table)), &ebc, &err));
+    THEN(kjt_optimizer_create(
+        &(kjt_optimizer_desc){sizeof(kjt_optimizer_desc), .tables = &table, .num_tables = 1}, &optimizer,
+        &err));
+    THEN(kjt_ebc_update(ebc, batch, NULL, kjt_matrix_f32(out_gradient[0], count, 2), optimizer, &err));
+    kjt_optimizer_free(optimizer);
+    kjt_ebc_free(ebc);
+    kjt_table_free(table);
+    return status;
+}
+
+TEST(each_allocation_may_fail_where_thousands_of_samples_share_a_bag)
+{
+    static const int32_t inverse[3000];
+    kjt_tensor *batch = TENSOR(.keys = NAMES("a"), .values = I32(0), .lengths = I32(1),
+                               .inverse_indices = kjt_i32(inverse, COUNT(inverse)));
+    ck_assert_int_gt(refuse_each_allocation(try_long_sum, batch), 10);
+}
