@@ -1,4 +1,6 @@
 /* Each allocation is refused in turn, in the calls on a model that has vocabularies and a chain of deltas. */
+#include "model/safetensors.h"
+
 #include "delta/chain.h"
 
 typedef struct job {
@@ -144,6 +146,23 @@ TEST_EACH(each_allocation_may_fail_beside_vocabularies, COUNT(ATTEMPTS))
 
 /* ---- Part of a dense tensor, a lineage, and an index of files ---- */
 
+/* Another writer may pad its header so that no tensor is aligned, and each must then be copied. */
+static void misalign(const char *path)
+{
+    const file_bytes file = read_bytes(path);
+    int64_t size = 0;
+    memcpy(&size, file.data, sizeof size);
+    char *moved = test_alloc(file.size + 1, 1), *header = moved + sizeof size;
+    memcpy(moved + 1, file.data, (size_t)file.size);
+    memcpy(header, file.data + sizeof size, (size_t)size);
+    header[size++] = ' ';
+    memcpy(moved, &size, sizeof size);
+    kjti_checksum_text seal;
+    const int64_t place = kjti_find_seal(header, size, &seal);
+    memcpy(header + place, seal.digits, sizeof seal.digits - 1);
+    write_bytes(path, moved, file.size + 1);
+}
+
 static kjt_status patch_and_load(void *base)
 {
     kjt_live *live = NULL;
@@ -166,6 +185,7 @@ TEST(each_allocation_may_fail_beside_dense_rows_and_an_index)
     layer[3][1] = 1;
     OK(kjt_model_save(model, "next", NULL, &err));
     diff_files("base", "next", "delta");
+    misalign("delta");
     const char index[] = JSON({"weight_map": {"layer": "base"}});
     write_bytes("model.safetensors.index.json", index, sizeof index - 1);
     ck_assert_int_gt(refuse_each_allocation(patch_and_load, load_model("base", NULL)), 50);
