@@ -54,12 +54,15 @@ TEST(freed_blocks_between_lasting_ones_cost_no_memory)
         const kjti_lasting passing = kjti_alloc_lasting(LARGE, 1, &err);
         kept[i] = kjti_alloc_lasting(64 << 10, 1, &err);
         memset(passing.data, 1, LARGE);
-        kjti_free_lasting(passing);
         const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-        unsigned char resident = 0;
         char *middle = (char *)passing.data + LARGE / 2;
+        middle -= (uintptr_t)middle % page;
+        /* Or khugepaged might fill the gap again before it is looked at. */
+        (void)madvise(middle, page, MADV_NOHUGEPAGE);
+        kjti_free_lasting(passing);
+        unsigned char resident = 0;
         if (passing.slab && passing.slab == kept[i].slab)
-            ck_assert(mincore(middle - (uintptr_t)middle % page, page, &resident) == 0);
+            ck_assert(mincore(middle, page, &resident) == 0);
         resident_pages += resident & 1;
     }
     ck_assert_int_eq(resident_pages, 0);
