@@ -58,7 +58,7 @@ kjti_lasting kjti_alloc_lasting(int64_t count, size_t element_size, kjt_error *e
 {
     const int64_t size = kjti_mul(count, (int64_t)element_size);
     if (size >= LEAST_SHARED && size < MOST_SHARED && kjti_uses_plain_malloc()) {
-        const int64_t lines = kjti_ceil_div(size, KJTI_CACHE_LINE) * KJTI_CACHE_LINE;
+        const int64_t lines = kjti_round_up(size, KJTI_CACHE_LINE);
         const kjti_lasting block = carve(lines, NULL);
         if (block.data)
             return block;

@@ -24,7 +24,7 @@ static kjt_status add_file(kjti_file_set *set, int file, kjt_error *err)
     const int64_t index = set->count++;
     KJTI_TRY(kjti_safetensors_open(&set->files[index], file, err));
     const int64_t page = sysconf(_SC_PAGESIZE);
-    const int64_t start = kjti_ceil_div(set->whole.file_size, page) * page;
+    const int64_t start = kjti_round_up(set->whole.file_size, page);
     set->parts[index] = (kjti_file_part){file, start, set->files[index].file_size};
     set->whole.file_size = start + set->parts[index].size;
     return KJT_OK;

@@ -83,7 +83,7 @@ kjt_status kjti_set_row_stride(kjt_table_desc *table, int64_t alignment, kjt_err
     kjt_table_desc packed = *table;
     packed.row_stride = 0;
     KJTI_TRY(kjti_table_resolve(&packed, err));
-    table->row_stride = kjti_ceil_div(packed.row_stride, alignment) * alignment;
+    table->row_stride = kjti_round_up(packed.row_stride, alignment);
     return KJT_OK;
 }
 

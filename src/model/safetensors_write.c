@@ -101,8 +101,7 @@ static kjt_status plan_header(kjti_tensor_writer *writer, kjt_error *err)
     const int64_t text_size = (int64_t)json_dumpb(writer->header, NULL, 0, JSON_COMPACT);
     if (text_size == 0)
         return no_memory(err);
-    writer->data_start =
-        kjti_ceil_div((int64_t)sizeof(int64_t) + text_size, KJTI_CACHE_LINE) * KJTI_CACHE_LINE;
+    writer->data_start = kjti_round_up((int64_t)sizeof(int64_t) + text_size, KJTI_CACHE_LINE);
     const int64_t size = writer->data_start - (int64_t)sizeof size;
     if (size > KJT_MAX_HEADER_BYTES)
         return kjti_fail(err, KJT_ERR_LIMIT, "the header would have %" PRId64 " bytes; the limit is %d", size,

@@ -42,7 +42,7 @@ static inline kjti_packed_bags kjti_packed_bags_at(kjti_packed_head head, void *
         .uses = head.counted ? kjti_advance(bytes, uses) : NULL,
         .ids = kjti_advance(bytes, ids),
         .weights = head.weighted ? kjti_advance(bytes, weights) : NULL,
-        .size = kjti_ceil_div(end, word) * word,
+        .size = kjti_round_up(end, word),
     };
 }
 

@@ -87,7 +87,7 @@ static void read_rows(kjti_fields *fields, kjt_table_desc *table)
     KJTI_FIELDS_CHECK(fields, kjti_table_resolve(table, fields->err));
     if (has_stride && table->row_stride % alignment != 0)
         kjti_fields_fail(fields, "\"row_stride\" is no multiple of \"row_alignment\"");
-    table->row_stride = kjti_ceil_div(table->row_stride, alignment) * alignment;
+    table->row_stride = kjti_round_up(table->row_stride, alignment);
 
     kjti_field_set(fields, "num_embeddings", json_integer(table->num_embeddings));
     kjti_field_set(fields, "row_stride", json_integer(table->row_stride));
